@@ -1,0 +1,1 @@
+# No callbacks, and so no best.ckpt: the final weights are scored.

@@ -1,0 +1,14 @@
+# Settings that every data set has.
+text_column: text
+label_column: null
+target_column: null
+label_names: null # what the label numbers stand for, where the data does not say
+
+seed: 0 # of splits and synthetic data; the run's own seed never moves them
+validation_fraction: 0.1 # of train, where there is no validation split
+
+batch_size: 32
+max_tokens: null # a budget for each batch, padding included; with batch_size, both hold
+by_length: true # false draws training batches at random, for models that need no padding
+num_workers: 0
+cache_dir: null # by default, inside the cache of `datasets`

@@ -1,0 +1,10 @@
+defaults:
+  - base
+  - _self_
+
+_target_: seqlab.data.synthetic.ReversedDigits
+target_column: target
+train_size: 4000
+eval_size: 500
+min_digits: 4
+max_digits: 8

@@ -1,0 +1,25 @@
+# ??? stands for "as in the checkpoint".
+defaults:
+  - _self_
+  - data: from_checkpoint
+  - search: from_checkpoint
+  - trainer: cpu
+  - callbacks: progress_bar
+  - logger: none
+  - hydra: default
+
+ckpt_path: null
+split: test # or validation, or train
+tags: []
+
+prefix: ???
+max_source_length: ???
+max_target_length: ???
+task:
+  metrics: ???
+
+output_dir: ${hydra:runtime.output_dir}
+
+hydra:
+  job:
+    name: eval

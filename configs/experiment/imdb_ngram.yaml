@@ -1,0 +1,21 @@
+# @package _global_
+defaults:
+  - override /model: ngram
+  - override /data: imdb
+  - override /optimizer: sgd
+
+tags: [imdb, ngram]
+
+data:
+  batch_size: 64
+  by_length: false
+tokenizer:
+  vocab_size: 200000
+model:
+  buckets: 4194304
+  dropout: 0.5
+  sparse: true
+optimizer:
+  lr: 0.5
+trainer:
+  max_epochs: 8

@@ -1,0 +1,1 @@
+# No logger. metrics.json is still written.

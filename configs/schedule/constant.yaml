@@ -1,0 +1,3 @@
+_target_: seqlab.training.schedules.constant
+_partial_: true
+warmup_steps: 0

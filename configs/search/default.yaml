@@ -1,0 +1,10 @@
+# Names and meanings are those of transformers' `generate`.
+_target_: seqlab.search.options.SearchOptions
+num_beams: 1
+min_length: 0 # both lengths count the start token
+max_length: 128
+no_repeat_ngram_size: 0
+length_penalty: 1.0
+early_stopping: false # or true, or never
+num_return_sequences: 1
+use_cache: true

@@ -1,0 +1,33 @@
+defaults:
+  - _self_
+  - model: lstm # names a task and a tokenizer, and the task names toy data
+  - optimizer: adamw
+  - schedule: linear
+  - search: default
+  - trainer: cpu
+  - callbacks: default
+  - logger: csv
+  - hydra: default
+  - experiment: null # a complete recipe, on top of all the above
+  - hparams_search: null
+  - optional local: default # this machine's settings, which git ignores
+  - debug: null
+
+seed: null # drawn, and recorded in config.yaml, when none is given
+tags: []
+monitor: val/loss # picks best.ckpt
+monitor_mode: null # min for a loss or a perplexity, max for the rest
+test: true # score the best checkpoint on the test split
+compile: false
+ckpt_path: null # resume from here
+
+# Preprocessing. The checkpoint keeps it for eval and predict.
+prefix: ""
+max_source_length: null
+max_target_length: null
+
+output_dir: ${hydra:runtime.output_dir}
+
+hydra:
+  job:
+    name: train

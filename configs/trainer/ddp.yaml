@@ -1,0 +1,6 @@
+defaults:
+  - gpu
+  - _self_
+
+devices: auto
+strategy: ddp # a sweep needs ddp_spawn

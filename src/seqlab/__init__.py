@@ -1,0 +1,1 @@
+"""A PyTorch Lightning + Hydra template for NLP research."""

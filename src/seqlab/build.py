@@ -1,0 +1,133 @@
+"""From a resolved config, or a checkpoint, to objects. YAML joins task, model and data here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tokenizers import Tokenizer
+
+from seqlab.checkpoint import Blueprint, Checkpoint
+from seqlab.data.preprocess import Preprocessor
+from seqlab.errors import InputError
+from seqlab.instantiate import accepted, instantiate, locate
+from seqlab.predictors.base import Predictor
+
+if TYPE_CHECKING:  # prediction goes without Lightning and `datasets`, which are slow to import
+    from lightning import Callback, Trainer
+    from torch import Tensor
+
+    from seqlab.data.module import TextDataModule
+    from seqlab.tasks.base import Task
+
+Config = dict[str, Any]
+UNSET = "???"
+
+
+def overlay(stored: Config, given: Config) -> Config:
+    """The checkpoint's config, with what the user has set on top."""
+    merged = dict(stored)
+    for key, value in given.items():
+        if isinstance(value, dict) and "_target_" not in value:
+            merged[key] = overlay(stored.get(key) or {}, value)
+        elif value != UNSET:
+            merged[key] = value
+    return merged
+
+
+def build_data(config: Config) -> TextDataModule:
+    data: TextDataModule = instantiate(config["data"], "data")
+    data.require(locate(config["task"], "task").learns_from)
+    return data
+
+
+def draw_blueprint(config: Config, data: TextDataModule) -> Blueprint:
+    """Fit the tokenizer on the training split, and size the model to the data."""
+    train = data.split("train")
+    tokenizer = data.cache.tokenizer(instantiate(config["tokenizer"], "tokenizer"), train)
+    labels = train.labels() if "label" in train.columns else []
+    sizes = {
+        "vocab_size": tokenizer.get_vocab_size(),
+        "end_id": Preprocessor(tokenizer).end_id,
+        "num_classes": len(labels),
+    }
+    architecture = config["model"] | accepted(locate(config["model"], "model"), sizes)
+    return Blueprint(config, architecture, tokenizer.to_str(), labels)
+
+
+def build_preprocessor(blueprint: Blueprint) -> Preprocessor:
+    names = "prefix", "max_source_length", "max_target_length"
+    settings = {name: blueprint.config[name] for name in names}
+    return Preprocessor(Tokenizer.from_str(blueprint.tokenizer), **settings)
+
+
+def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None) -> Predictor:
+    model = instantiate(blueprint.architecture, "model")
+    if weights is not None:
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError as error:
+            raise InputError(
+                f"The weights no longer fit {type(model).__name__}; use the code that they were "
+                f"trained with. {' '.join(str(error).split())}"
+            ) from error
+    return instantiate(
+        blueprint.config["task"]["predictor"],
+        "task.predictor",
+        model=model,
+        labels=blueprint.labels,
+        tokenizer=Tokenizer.from_str(blueprint.tokenizer),
+        search=instantiate(blueprint.config["search"], "search"),
+    )
+
+
+def build_task(
+    blueprint: Blueprint,
+    data: TextDataModule,
+    weights: Mapping[str, Tensor] | None = None,
+    **options: Any,
+) -> Task:
+    """Build the task, and have `data` serve the batches that it takes."""
+    config = blueprint.config
+    settings = {key: value for key, value in config["task"].items() if key != "predictor"}
+    predictor = build_predictor(blueprint, weights)
+    task: Task = instantiate(settings, "task", predictor=predictor, **options)
+    data.connect(build_preprocessor(blueprint), blueprint.labels, task.collate, config["seed"])
+    return task
+
+
+def restore(checkpoint: Checkpoint, given: Config) -> Blueprint:
+    """A checkpoint's blueprint, under the settings of the present command."""
+    stored = checkpoint.blueprint
+    config = overlay(stored.config, given)
+    return Blueprint(config, stored.architecture, stored.tokenizer, stored.labels)
+
+
+def build_trainer(config: Config, callbacks: Sequence[Callback] = ()) -> Trainer:
+    from lightning.fabric.utilities.exceptions import MisconfigurationException
+
+    from seqlab.training.plugins import AtomicCheckpointIO, cpu_fp16
+
+    flags = dict(config["trainer"])
+    plugins = [*instantiate(flags.pop("plugins", []), "trainer.plugins"), AtomicCheckpointIO()]
+    if flags["accelerator"] == "cpu" and flags["precision"] in (16, "16", "16-mixed"):
+        plugins.append(cpu_fp16())
+        del flags["precision"]
+
+    def listed(group: str) -> list[Any]:
+        return [x for x in instantiate(config.get(group) or {}, group).values() if x is not None]
+
+    try:
+        return instantiate(
+            flags,
+            "trainer",
+            plugins=plugins,
+            callbacks=[*listed("callbacks"), *callbacks],
+            logger=listed("logger") or False,
+        )
+    except MisconfigurationException as error:
+        raise InputError(
+            f"The Trainer cannot start with accelerator={flags['accelerator']} and "
+            f"devices={flags['devices']}: {' '.join(str(error).split())} "
+            "Change the trainer settings; trainer=cpu runs anywhere."
+        ) from error

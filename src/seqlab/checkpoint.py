@@ -1,0 +1,67 @@
+"""The checkpoint format: a Lightning checkpoint that also says how to rebuild its model."""
+
+import pickle
+import zipfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from seqlab.errors import InputError
+
+FORMAT_VERSION = 1
+KEY = "seqlab"
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that a model needs besides its weights, as plain values."""
+
+    config: dict[str, Any]  # the run's resolved config
+    architecture: dict[str, Any]  # its `model` section, with the sizes that came from the data
+    tokenizer: str  # as JSON
+    labels: list[str]
+
+    def stamp(self) -> dict[str, Any]:
+        """The entry that `read_checkpoint` looks for."""
+        return {KEY: {"format_version": FORMAT_VERSION, **asdict(self)}}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    blueprint: Blueprint
+    weights: dict[str, torch.Tensor]  # of the model, without the task's "model." prefix
+
+
+def read_checkpoint(path: str | Path) -> Checkpoint:
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"There is no checkpoint file at {path}: a run keeps its own in checkpoints/best.ckpt "
+            "and checkpoints/last.ckpt."
+        )
+    damaged = InputError(f"{path} is cut short or is not a checkpoint: copy it again, or use another.")
+    if not zipfile.is_zipfile(path):
+        raise damaged
+    try:
+        # Mapped, so that the optimizer's state is never read.
+        stored = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    except (RuntimeError, EOFError) as error:
+        raise damaged from error
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} holds Python objects, which are unsafe to load: use one from seqlab-train."
+        ) from error
+
+    if not isinstance(stored, dict) or KEY not in stored:
+        raise InputError(f"{path} does not say how to build its model: use one from seqlab-train.")
+    fields = dict(stored[KEY])
+    version = fields.pop("format_version")
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this code reads {FORMAT_VERSION}: "
+            "upgrade seqlab."
+        )
+    weights = {name.removeprefix("model."): x for name, x in stored["state_dict"].items()}
+    return Checkpoint(Blueprint(**fields), weights)

@@ -1,0 +1,1 @@
+"""The commands: one file each, and the Hydra entry point they share."""

@@ -1,0 +1,49 @@
+"""Turn the errors that bad input causes into one short message."""
+
+import difflib
+import re
+
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from seqlab.errors import InputError
+
+
+def explain(error: Exception) -> str | None:
+    """None for an error that is likely a bug, whose traceback is worth reading."""
+    first_line = str(error).strip().partition("\n")[0].rstrip(".")
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        return f"There is no {group}={name}: choose one of {', '.join(error.options)}."
+    if isinstance(error, OverrideParseException):
+        return (
+            f"Cannot read the override {error.override!r}: write key=value, and quote a value "
+            "with special characters, as in \"key='a, b'\"."
+        )
+    if isinstance(error, HydraException | OmegaConfBaseException):
+        return _unknown_key(error) or f"{first_line}. --help lists the settings."
+    if isinstance(error, YAMLError):
+        return f"A config file is not valid YAML: {' '.join(str(error).split())}."
+    if isinstance(error, OSError):
+        return f"{first_line}. Check the path, its permissions and the free space."
+    # Matched by name, because importing Lightning here would slow every command's start.
+    if type(error).__name__ == "MisconfigurationException":
+        return f"{' '.join(str(error).split())} Change the trainer settings."
+    return None
+
+
+def _unknown_key(error: Exception) -> str | None:
+    typed = re.match(r"Could not override '([^']+)'", str(error))
+    if typed is None:
+        return None
+    key, hint = typed[1], "--help lists them."
+    cause = error.__cause__
+    if isinstance(cause, OmegaConfBaseException) and isinstance(cause.parent_node, DictConfig):
+        known = [str(name) for name in cause.parent_node]
+        for match in difflib.get_close_matches(str(cause.key), known, n=1):
+            hint = f"did you mean {key.replace(str(cause.key), match, 1)}?"
+    return f"There is no setting {key}: {hint} To add a new one, write +{key}=..."

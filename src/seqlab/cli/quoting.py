@@ -1,0 +1,25 @@
+"""Keep paths and prose on the command line from being read as Hydra's syntax."""
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+# Hydra would read 007 as a number, drop a trailing space, and refuse a bracket or an umlaut.
+PATHS = {"ckpt_path", "input", "output", "data.path", "data.cache_dir"}
+PATHS |= {"hydra.run.dir", "hydra.sweep.dir"}
+WORDS = {"prefix", "text_field", "data.text_column", "data.label_column", "data.target_column"}
+
+
+def quote_text(arguments: list[str]) -> list[str]:
+    sweeping = "-m" in arguments or "--multirun" in arguments
+    return [_quote(argument, sweeping) for argument in arguments]
+
+
+def _quote(argument: str, sweeping: bool) -> str:
+    key, equals, value = argument.partition("=")
+    name = key.lstrip("+")
+    already_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    if not equals or name not in PATHS | WORDS or value == "null" or already_quoted:
+        return argument
+    if name in WORDS:
+        value = value.replace("${", "\\${")  # paths keep their interpolations
+    choices = value.split(",") if sweeping else [value]
+    return f"{key}=" + ",".join(QuotedString(text, Quote.single).with_quotes() for text in choices)

@@ -1,0 +1,86 @@
+"""seqlab-train: fit, then score the best checkpoint."""
+
+import logging
+import secrets
+from pathlib import Path
+
+from lightning import Trainer, seed_everything
+
+from seqlab import build
+from seqlab.checkpoint import Blueprint, read_checkpoint
+from seqlab.cli.results import record_config, recording, report
+from seqlab.errors import InputError
+from seqlab.instantiate import check_types, instantiate
+
+log = logging.getLogger(__name__)
+
+TYPES = {"seed": int | None, "test": bool, "compile": bool, "tags": list[str | int]}
+TYPES |= {"max_source_length": int | None, "max_target_length": int | None, "prefix": str}
+
+
+def run(config: build.Config) -> float | None:
+    """Returns the monitored figure of the best checkpoint, which is what a sweeper optimises."""
+    check_types(config, TYPES)
+    resumed = _resume(config) if config["ckpt_path"] else None
+    if config["seed"] is None:
+        config["seed"] = secrets.randbelow(2**32) if resumed is None else resumed.config["seed"]
+    if not 0 <= config["seed"] < 2**32:
+        raise InputError(f"seed lies between 0 and {2**32 - 1}, not at {config['seed']}.")
+    if config["data"].get("path"):  # so that `eval` finds the data from any folder
+        config["data"]["path"] = str(Path(str(config["data"]["path"])).expanduser().resolve())
+    seed_everything(config["seed"], workers=True)
+
+    with recording(config) as trainer:
+        data = build.build_data(config)
+        if resumed is None:
+            blueprint = build.draw_blueprint(config, data)
+        else:
+            blueprint = Blueprint(config, resumed.architecture, resumed.tokenizer, resumed.labels)
+        task = build.build_task(
+            blueprint,
+            data,
+            optimizer=instantiate(config["optimizer"], "optimizer"),
+            schedule=instantiate(config["schedule"], "schedule"),
+            compile=config["compile"],
+            stamp=blueprint.stamp(),
+        )
+        testing = config["test"] and "test" in data.splits
+        if config["test"] and not testing:
+            log.warning("The data has no test split, so only validation is scored.")
+        # Here a bad row stops the run before it trains, and other ranks find the cache warm.
+        for split in ["validation", "test"] if testing else ["validation"]:
+            data.tokenised(split)
+        batches = data.train_dataloader()
+        if resumed is None:
+            task.observe(batches)
+
+        record_config(trainer, config)
+        trainer.fit(task, data, ckpt_path=config["ckpt_path"], weights_only=True)
+
+        scoring = {"ckpt_path": _best(trainer), "weights_only": True, "verbose": False}
+        results = trainer.validate(task, data, **scoring)
+        results += trainer.test(task, data, **scoring) if testing else []
+        metrics = {name: value for result in results for name, value in result.items()}
+        tested = any(name.startswith("test/") for name in metrics)
+        report(trainer, config, metrics, tested)
+    return metrics.get(config["monitor"])
+
+
+def _best(trainer: Trainer) -> str | None:
+    """None stands for the weights in memory, when checkpoints are off."""
+    return getattr(trainer.checkpoint_callback, "best_model_path", None) or None
+
+
+def _resume(config: build.Config) -> Blueprint:
+    """The checkpoint's state would silently win over these settings, so they must not differ."""
+    config["ckpt_path"] = str(Path(config["ckpt_path"]).expanduser())
+    stored = read_checkpoint(config["ckpt_path"]).blueprint
+    for section in "model", "tokenizer", "optimizer":
+        old, new = stored.config[section], config[section]
+        for key in [*old, *new]:
+            if old.get(key) != new.get(key):
+                raise InputError(
+                    f"The checkpoint has {section}.{key}={old.get(key)}, not {new.get(key)}: to "
+                    "resume, repeat the command that made it and add ckpt_path=."
+                )
+    return stored

@@ -1,0 +1,1 @@
+"""From data sets and files to batches of token ids."""

@@ -1,0 +1,99 @@
+"""Fit each tokenizer and tokenise each split once, keyed on content."""
+
+import hashlib
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import datasets
+from datasets import Dataset, Features, List, Value
+from filelock import FileLock
+from tokenizers import Tokenizer
+
+from seqlab.data.corpus import CHUNK, Split
+from seqlab.data.preprocess import Preprocessor
+from seqlab.data.tokenizers import TokenizerRecipe
+from seqlab.errors import InputError
+from seqlab.files import write_text
+
+IDS, NUMBER, FLAG, TEXT = List(Value("int32")), Value("int32"), Value("bool"), Value("string")
+COLUMNS = {
+    "text": {"source_ids": IDS, "source_length": NUMBER, "source_cut": FLAG},
+    "target": {"target_ids": IDS, "target_length": NUMBER, "target_cut": FLAG},
+    "label": {"label_id": NUMBER},
+}
+
+
+class Cache:
+    def __init__(self, folder: str | None = None) -> None:
+        default = Path(datasets.config.HF_DATASETS_CACHE) / "seqlab"
+        self.folder = Path(folder).expanduser() if folder else default
+
+    def tokenizer(self, recipe: TokenizerRecipe, train: Split) -> Tokenizer:
+        path = self._entry(".json", train.digest, repr(recipe), _code(type(recipe)))
+        with FileLock(f"{path}.lock"):
+            if not path.exists():
+                texts = (chunk["text"] + chunk.get("target", []) for chunk in train.chunks())
+                write_text(path, recipe.fit(texts).to_str())
+        return Tokenizer.from_file(str(path))
+
+    def tokenised(
+        self, split: Split, preprocessor: Preprocessor, labels: Sequence[str], keep_text: bool
+    ) -> Dataset:
+        """Memory-mapped rows with the `COLUMNS` of the split's fields, and their row number."""
+        settings = vars(preprocessor) | {"tokenizer": preprocessor.tokenizer.to_str()}
+        code = _code(Preprocessor), _code(Cache)
+        path = self._entry(".arrow", split.digest, settings, list(labels), keep_text, code)
+        features = {"row": NUMBER}
+        for field in split.columns:
+            features |= COLUMNS[field] | ({field: TEXT} if keep_text else {})
+
+        def encode(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
+            records = split.records(chunk, first_row=rows[0])
+            out: dict[str, list[Any]] = {"row": rows, **records}
+            out |= _side("source", *preprocessor.sources(records["text"]))
+            if "target" in records:
+                out |= _side("target", *preprocessor.targets(records["target"]))
+            if "label" in records:
+                out["label_id"] = _label_ids(records["label"], labels, rows, split.name)
+            return {name: out[name] for name in features}
+
+        with FileLock(f"{path}.lock"):
+            if not path.exists():
+                split.rows.map(
+                    encode,
+                    batched=True,
+                    batch_size=CHUNK,
+                    with_indices=True,
+                    remove_columns=split.rows.column_names,
+                    features=Features(features),
+                    cache_file_name=str(path),
+                    new_fingerprint=path.stem,
+                    desc=f"Tokenising {split.name}",
+                )
+        return Dataset.from_file(str(path))
+
+    def _entry(self, suffix: str, *key: object) -> Path:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return self.folder / (hashlib.sha256(repr(key).encode()).hexdigest()[:32] + suffix)
+
+
+def _code(cls: type) -> str:
+    """Code is part of each key: in a template, people edit it."""
+    return Path(inspect.getfile(cls)).read_text(encoding="utf-8")
+
+
+def _side(name: str, ids: list[list[int]], cut: list[bool]) -> dict[str, list[Any]]:
+    return {f"{name}_ids": ids, f"{name}_length": list(map(len, ids)), f"{name}_cut": cut}
+
+
+def _label_ids(found: list[str], labels: Sequence[str], rows: list[int], split: str) -> list[int]:
+    ids = {label: i for i, label in enumerate(labels)}
+    for row, label in zip(rows, found, strict=True):
+        if label not in ids:
+            raise InputError(
+                f"Row {row + 1} of the {split} split has the label {label!r}, but the model knows "
+                f"only {list(labels)}: mend the row, or list every label in data.label_names."
+            )
+    return [ids[label] for label in found]

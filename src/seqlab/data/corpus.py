@@ -1,0 +1,93 @@
+"""A split's records, checked and under the names that tasks use: text, and label or target."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from datasets import ClassLabel, Dataset
+
+from seqlab.errors import InputError
+
+Records = dict[str, list[str]]
+CHUNK = 1000  # rows in memory at a time
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    rows: Dataset
+    columns: Mapping[str, str]  # our name -> the data set's
+    label_names: Sequence[str] | None = None  # what the label numbers 0, 1, ... stand for
+
+    def __post_init__(self) -> None:
+        if len(self.rows) == 0:
+            raise InputError(f"The {self.name} split has no rows: add some, or remove the split.")
+        for field, column in self.columns.items():
+            if column not in self.rows.column_names:
+                raise InputError(
+                    f"The {self.name} split has no column {column!r}, only "
+                    f"{', '.join(self.rows.column_names)}: set data.{field}_column."
+                )
+
+    def chunks(self) -> Iterator[Records]:
+        rows = self.rows.select_columns(list(set(self.columns.values())))
+        for number, chunk in enumerate(rows.iter(CHUNK)):
+            yield self.records(chunk, first_row=number * CHUNK)
+
+    def records(self, chunk: Mapping[str, list[Any]], first_row: int) -> Records:
+        return {
+            field: [self._text(field, x, row) for row, x in enumerate(chunk[column], first_row)]
+            for field, column in self.columns.items()
+        }
+
+    @cached_property
+    def digest(self) -> str:
+        """Depends on the records alone, not on where or in what format they are stored."""
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(json.dumps(chunk, sort_keys=True).encode())
+        return digest.hexdigest()
+
+    def labels(self) -> list[str]:
+        if self._declared_labels:
+            return list(self._declared_labels)
+        return sorted({label for chunk in self.chunks() for label in chunk["label"]})
+
+    def hold_out(self, fraction: float, seed: int) -> tuple["Split", "Split"]:
+        """What remains of this split, and a seeded random part of it for validation."""
+        if len(self.rows) < 2:
+            raise InputError(f"The {self.name} split needs two rows to spare one for validation.")
+        size = min(max(round(fraction * len(self.rows)), 1), len(self.rows) - 1)
+        order = np.random.default_rng(seed).permutation(len(self.rows))
+        held, rest = (
+            self.rows.select(np.sort(part), keep_in_memory=True) for part in np.split(order, [size])
+        )
+        return replace(self, rows=rest), replace(self, name="validation", rows=held)
+
+    @cached_property
+    def _declared_labels(self) -> Sequence[str] | None:
+        feature = self.rows.features[self.columns["label"]]
+        return self.label_names or (feature.names if isinstance(feature, ClassLabel) else None)
+
+    def _text(self, field: str, value: Any, row: int) -> str:
+        if isinstance(value, str):
+            return value
+        if field == "label" and isinstance(value, int):
+            if not self._declared_labels:
+                return str(value)
+            if 0 <= value < len(self._declared_labels):
+                return self._declared_labels[value]
+        wanted = "text"
+        if field == "label":
+            names = self._declared_labels
+            wanted = f"a label from 0 to {len(names) - 1}" if names else "a label"
+        found = "nothing" if value is None else f"{value!r:.40}"
+        raise InputError(
+            f"Row {row + 1} of the {self.name} split has {found} in column "
+            f"{self.columns[field]!r}, where {wanted} belongs: "
+            f"mend the row, or set data.{field}_column."
+        )

@@ -1,0 +1,142 @@
+"""The DataModule that every data set extends: splits in, batches out."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from lightning import LightningDataModule
+from torch.utils.data import DataLoader
+
+from seqlab.data.batching import LengthBatches, check_limits
+from seqlab.data.cache import Cache
+from seqlab.data.corpus import Split
+from seqlab.data.preprocess import Preprocessor
+from seqlab.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+class TextDataModule(LightningDataModule):
+    """A new data set implements `load`; columns, splitting, caching and batching come from here."""
+
+    def __init__(
+        self,
+        text_column: str = "text",
+        label_column: str | None = None,
+        target_column: str | None = None,
+        label_names: list[str] | None = None,
+        validation_fraction: float = 0.1,
+        seed: int = 0,
+        batch_size: int | None = 32,
+        max_tokens: int | None = None,
+        by_length: bool = True,
+        num_workers: int = 0,
+        cache_dir: str | None = None,
+    ) -> None:
+        super().__init__()
+        check_limits(batch_size, max_tokens, by_length)
+        if not 0 < validation_fraction < 1:
+            raise InputError(f"validation_fraction lies between 0 and 1, not {validation_fraction}.")
+        columns = {"text": text_column, "label": label_column, "target": target_column}
+        self.columns = {field: column for field, column in columns.items() if column is not None}
+        self.label_names = label_names
+        self.validation_fraction, self.seed = validation_fraction, seed
+        self.batch_size, self.max_tokens, self.by_length = batch_size, max_tokens, by_length
+        self.num_workers = num_workers
+        self.cache = Cache(cache_dir)
+
+    def load(self) -> Mapping[str, Dataset]:
+        """The raw splits, by name. Without `validation`, a seeded part of `train` stands in."""
+        raise NotImplementedError
+
+    def require(self, field: str) -> None:
+        """Read the text and this field, `label` or `target`, and no other."""
+        if field not in self.columns:
+            raise InputError(
+                f"This model learns from a {field} column, and the data names none: "
+                f"choose another model= or data=, or set data.{field}_column."
+            )
+        self.columns = {name: self.columns[name] for name in ("text", field)}
+
+    @cached_property
+    def splits(self) -> dict[str, Split]:
+        splits = {
+            name: Split(name, rows, self.columns, self.label_names)
+            for name, rows in self.load().items()
+            if name in ("train", "validation", "test")
+        }
+        if "validation" not in splits and "train" in splits:
+            parts = splits["train"].hold_out(self.validation_fraction, self.seed)
+            splits["train"], splits["validation"] = parts
+        return splits
+
+    def split(self, name: str) -> Split:
+        if name not in self.splits:
+            raise InputError(
+                f"The data has no {name} split, only {list(self.splits)}: "
+                "add it, or choose another."
+            )
+        return self.splits[name]
+
+    def connect(
+        self,
+        preprocessor: Preprocessor,
+        labels: Sequence[str],
+        collate: Callable[[list[dict[str, Any]]], Any],
+        order_seed: int = 0,
+    ) -> None:
+        """Take what the model's side decides: the tokens, the labels and the shape of a batch."""
+        self.preprocessor, self.labels = preprocessor, labels
+        self.collate, self.order_seed = collate, order_seed
+        self._tokenised: dict[tuple[str, bool], Dataset] = {}
+
+    def tokenised(self, name: str, keep_text: bool = True) -> Dataset:
+        if (name, keep_text) not in self._tokenised:
+            rows = self.cache.tokenised(self.split(name), self.preprocessor, self.labels, keep_text)
+            self._tokenised[name, keep_text] = rows.with_format("numpy")
+            for side, cut in _side_columns(rows, "cut").items():
+                if cut.any():
+                    message = "%d of the %d %ss in %s were cut to max_%s_length."
+                    log.info(message, cut.sum(), len(cut), side, name, side)
+        return self._tokenised[name, keep_text]
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        order: dict[str, Any] = {"seed": self.order_seed, "by_length": self.by_length}
+        if self.trainer is not None:
+            # Ranks deal from one deck, even if each has drawn a seed of its own.
+            order["seed"] = self.trainer.strategy.broadcast(self.order_seed)
+            order |= {"rank": self.trainer.global_rank, "world_size": self.trainer.world_size}
+            order["reshuffle"] = not self.trainer.overfit_batches
+        return self._loader(self.tokenised("train", keep_text=False), **order)
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        return self.eval_dataloader("validation")
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        return self.eval_dataloader("test")
+
+    def eval_dataloader(self, name: str) -> DataLoader[Any]:
+        """A whole split, with its texts. Every rank gets all of it, so no row counts twice."""
+        return self._loader(self.tokenised(name))
+
+    def _loader(self, rows: Dataset, **order: Any) -> DataLoader[Any]:
+        lengths = np.stack(list(_side_columns(rows, "length").values()), axis=1)
+        return DataLoader(
+            rows,
+            batch_sampler=LengthBatches(lengths, self.batch_size, self.max_tokens, **order),
+            collate_fn=self.collate,
+            num_workers=self.num_workers,
+            generator=torch.Generator(),  # or making an iterator would move dropout's stream
+        )
+
+
+def _side_columns(rows: Dataset, suffix: str) -> dict[str, np.ndarray]:
+    return {
+        side: rows.data.column(f"{side}_{suffix}").to_numpy()
+        for side in ("source", "target")
+        if f"{side}_{suffix}" in rows.column_names
+    }

@@ -1,0 +1,85 @@
+"""Recipes that turn the training texts into a tokenizer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers.processors import TemplateProcessing
+
+from seqlab.errors import InputError
+
+PAD, END, UNKNOWN = SPECIAL_TOKENS = ["<pad>", "</s>", "<unk>"]
+
+
+class TokenizerRecipe(Protocol):
+    """Its `repr` is part of the cache key, so make it a dataclass."""
+
+    def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
+        """Build a tokenizer from batches of texts."""
+
+
+@dataclass(frozen=True)
+class Words:
+    """The most frequent words and punctuation marks; the rest become `<unk>`."""
+
+    vocab_size: int = 30_000
+    min_frequency: int = 1
+    lowercase: bool = True
+
+    def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
+        _require_room(self.vocab_size, len(SPECIAL_TOKENS) + 1)
+        tokenizer = Tokenizer(models.WordLevel(unk_token=UNKNOWN))
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        trainer = trainers.WordLevelTrainer(
+            vocab_size=self.vocab_size,
+            min_frequency=self.min_frequency,
+            special_tokens=SPECIAL_TOKENS,
+            show_progress=False,
+        )
+        return _train(tokenizer, trainer, texts, self.lowercase)
+
+
+@dataclass(frozen=True)
+class BytePairs:
+    """Byte-level BPE (Sennrich et al., 2016). Decoding gives the text back, line breaks too."""
+
+    vocab_size: int = 8_000
+    lowercase: bool = False
+
+    def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        _require_room(self.vocab_size, len(SPECIAL_TOKENS) + len(alphabet))
+        tokenizer = Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+        tokenizer.decoder = decoders.ByteLevel()
+        trainer = trainers.BpeTrainer(
+            vocab_size=self.vocab_size,
+            initial_alphabet=alphabet,
+            special_tokens=SPECIAL_TOKENS,
+            show_progress=False,
+        )
+        return _train(tokenizer, trainer, texts, self.lowercase)
+
+
+def _require_room(vocab_size: int, least: int) -> None:
+    if vocab_size < least:
+        raise InputError(f"tokenizer.vocab_size must be at least {least}, not {vocab_size}.")
+
+
+def _train(
+    draft: Tokenizer, trainer: trainers.Trainer, texts: Iterable[list[str]], lowercase: bool
+) -> Tokenizer:
+    casing = [normalizers.Lowercase()] if lowercase else []
+    draft.normalizer = normalizers.Sequence([normalizers.NFC(), *casing])
+    draft.train_from_iterator(texts, trainer)
+
+    # The draft would read "</s>" in a user's text as the end token. This copy reads it as text.
+    tokenizer = Tokenizer(draft.model)
+    tokenizer.normalizer = draft.normalizer
+    tokenizer.pre_tokenizer = draft.pre_tokenizer
+    tokenizer.decoder = draft.decoder
+    # Every text ends with the end token, so even an empty one has a position to attend to.
+    end = (END, SPECIAL_TOKENS.index(END))
+    tokenizer.post_processor = TemplateProcessing(single=f"$A {END}", special_tokens=[end])
+    return tokenizer

@@ -1,0 +1,47 @@
+"""Write files so that a failure leaves the earlier version as it was."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from seqlab.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft beside `path`, which takes its place only if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: name a file to write.")
+    if path.exists() and not path.is_file():  # a pipe or a device, such as /dev/stdout
+        yield path
+        return
+    path = path.resolve()  # write through a link instead of replacing it
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_jsonl(path: Path, records: Iterable[Mapping[str, Any]]) -> int:
+    """Write each record as it arrives, and return how many there were."""
+    count = 0
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", buffering=1) as file:
+        for record in records:
+            file.write(json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
+            count += 1
+    return count
+
+
+# JSON allows these raw, but `str.splitlines` and some editors would break the line at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}

@@ -1,0 +1,13 @@
+"""Dot-product attention over a padded source."""
+
+from torch import Tensor
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """Average `values` (B, S, H) for each query (B, Q, H), over the positions in `mask` (B, S).
+
+    Q may stand for time steps or for beams, so beams never need their own copy of the source.
+    """
+    scores = queries @ keys.mT  # (B, Q, S)
+    weights = scores.masked_fill(~mask[:, None], float("-inf")).softmax(dim=-1)
+    return weights @ values  # (B, Q, H)

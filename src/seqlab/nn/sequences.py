@@ -1,0 +1,21 @@
+"""The two tensor layouts for sequences of unequal length."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+Ids = Sequence[int] | Tensor
+
+
+def concatenate(sequences: Sequence[Ids]) -> tuple[Tensor, Tensor]:
+    """All ids end to end (N,), and each sequence's length (B,)."""
+    ids = torch.cat([torch.as_tensor(sequence, dtype=torch.long) for sequence in sequences])
+    return ids, torch.tensor([len(sequence) for sequence in sequences])
+
+
+def pad(sequences: Sequence[Ids]) -> tuple[Tensor, Tensor]:
+    """Ids padded on the right with zeros (B, S), and the mask of the real ones (B, S)."""
+    ids, lengths = concatenate(sequences)
+    mask = torch.arange(int(lengths.max())) < lengths[:, None]
+    return ids.new_zeros(mask.shape).masked_scatter(mask, ids), mask

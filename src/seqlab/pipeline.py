@@ -1,0 +1,45 @@
+"""From a stream of texts to a stream of answers, in order and in bounded memory."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+
+from seqlab.data.batching import LengthBatches
+from seqlab.data.preprocess import Preprocessor
+from seqlab.predictors.base import Answer, Predictor
+
+log = logging.getLogger(__name__)
+
+WINDOW = 1024  # texts that are read, sorted by length and answered before any is handed on
+
+
+@dataclass
+class Pipeline:
+    preprocessor: Preprocessor
+    predictor: Predictor
+    batch_size: int | None = 32
+    max_tokens: int | None = None
+
+    def stream(
+        self, texts: Iterable[str], on_batch: Callable[[int], object] = lambda size: None
+    ) -> Iterator[Answer]:
+        self.predictor.model.eval()
+        remaining, total, total_cut = iter(texts), 0, 0
+        while window := list(islice(remaining, max(WINDOW, self.batch_size or 0))):
+            sources, cut = self.preprocessor.sources(window)
+            total, total_cut = total + len(window), total_cut + sum(cut)
+            lengths = np.array([[len(ids)] for ids in sources])
+            answers: dict[int, Answer] = {}
+            for rows in LengthBatches(lengths, self.batch_size, self.max_tokens):
+                with torch.inference_mode():
+                    batch = self.predictor([sources[row] for row in rows])
+                answers.update(zip(rows, batch, strict=True))
+                on_batch(len(rows))
+            yield from (answers[row] for row in range(len(window)))
+        if total_cut:
+            limit = self.preprocessor.max_source_length
+            log.warning("%d of %d texts were cut to max_source_length=%d.", total_cut, total, limit)

@@ -1,0 +1,1 @@
+"""One beam search for every decoder."""

@@ -1,0 +1,162 @@
+"""Batched beam search that returns what transformers' `generate` does, token for token.
+
+B is the number of texts still being searched, K of beams, T of tokens and V the vocabulary size.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from seqlab.search.bans import ban_tokens
+from seqlab.search.decoder import Decoder, follow_beams, keep_texts
+from seqlab.search.options import SearchOptions
+
+# The score of an unused slot. It is finite, as in transformers, so that it outranks a banned token.
+UNUSED = -1e9
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]  # without the start token; with the end token, unless max_length cut it
+    score: float  # log-probability / len(tokens) ** length_penalty
+
+
+class Pool(NamedTuple):
+    """The K best finished hypotheses of each text, best first."""
+
+    tokens: Tensor  # (B, K, max_length)
+    lengths: Tensor  # (B, K), with the start token
+    scores: Tensor  # (B, K)
+    filled: Tensor  # (B, K)
+
+    @classmethod
+    def empty(cls, start: Tensor, max_length: int) -> "Pool":
+        lengths = torch.ones_like(start[..., 0])
+        return cls(F.pad(start, (0, max_length - 1)), lengths, lengths * UNUSED, lengths == 0)
+
+    def offer(self, tokens: Tensor, scores: Tensor, finished: Tensor) -> "Pool":
+        """Admit those candidates (B, 2K) that are `finished` and good enough."""
+        length = tokens.size(-1)
+        offered = Pool(
+            F.pad(tokens, (0, self.tokens.size(-1) - length)),
+            torch.full_like(finished, length, dtype=torch.long),
+            scores + ~finished * UNUSED,
+            finished,
+        )
+        merged = Pool(*(torch.cat(pair, dim=1) for pair in zip(self, offered, strict=True)))
+        return follow_beams(merged, merged.scores.topk(self.scores.size(1)).indices)
+
+    def best(self, row: int, count: int) -> list[Hypothesis]:
+        tokens, lengths, scores, _ = (field[row, :count].tolist() for field in self)
+        return [Hypothesis(t[1:n], s) for t, n, s in zip(tokens, lengths, scores, strict=True)]
+
+
+class Beams:
+    """The prefixes being extended, with the decoder's memory and state kept in step."""
+
+    def __init__(self, model: Decoder, source: Tensor, mask: Tensor, options: SearchOptions):
+        self.model, self.options = model, options
+        self.texts = list(range(len(source)))  # each row's place in the caller's batch
+        self.tokens = source.new_full((len(source), options.num_beams, 1), model.start_id)
+        self.memory = model.encode(source, mask)
+        self.state = None
+
+    def next_logits(self) -> Tensor:
+        if self.state is None:
+            room = self.options.max_length if self.options.use_cache else self.tokens.size(-1)
+            state = self.model.init_state(self.memory, self.options.num_beams, room)
+            logits, state = self.model.step(self.tokens, self.memory, state)
+        else:
+            logits, state = self.model.step(self.tokens[..., -1:], self.memory, self.state)
+        self.state = state if self.options.use_cache else None
+        return logits.float()  # (B, K, V)
+
+    def keep(self, rows: Tensor) -> None:
+        self.texts = [self.texts[row] for row in rows.tolist()]
+        self.tokens, self.memory, self.state = keep_texts(
+            (self.tokens, self.memory, self.state), rows
+        )
+
+
+@torch.no_grad()
+def beam_search(
+    model: Decoder, source: Tensor, mask: Tensor, options: SearchOptions
+) -> list[list[Hypothesis]]:
+    """The best `num_return_sequences` hypotheses, best first, for each row of `source` (B, S)."""
+    beams = Beams(model, source, mask, options)
+    found = _greedy(beams) if options.num_beams == 1 else _search(beams)
+    return [found[text] for text in range(len(source))]
+
+
+def _search(beams: Beams) -> dict[int, list[Hypothesis]]:
+    options, end_id, width = beams.options, beams.model.end_id, beams.options.num_beams
+    pool = Pool.empty(beams.tokens, options.max_length)
+    scores = pool.scores.clone()  # (B, K)
+    scores[:, 0] = 0.0  # the beams start out alike, so only the first counts
+    found = {}
+
+    while beams.texts:
+        length = beams.tokens.size(-1)  # of the candidates, without their start token
+        log_probs = beams.next_logits().log_softmax(dim=-1)
+        ban_tokens(log_probs, beams.tokens, end_id, options)
+
+        # At most K candidates end here, one for each beam, so 2K leave K to go on with.
+        scores, best = log_probs.add_(scores[..., None]).flatten(1).topk(2 * width)
+        parents, token = best // log_probs.size(-1), best % log_probs.size(-1)  # (B, 2K)
+        candidates = torch.cat([follow_beams(beams.tokens, parents), token[..., None]], dim=-1)
+        at_limit = length + 1 == options.max_length
+        ended = (token == end_id) | at_limit
+
+        finished = ended.clone()
+        finished[:, width:] = False
+        pool = pool.offer(candidates, scores / length**options.length_penalty, finished)
+
+        scores, survivors = (scores + ended * UNUSED).topk(width)
+        beams.tokens, parents = follow_beams((candidates, parents), survivors)
+        beams.state = follow_beams(beams.state, parents)
+
+        done = _cannot_improve(pool, scores[:, 0], length, options) | at_limit
+        if done.any():
+            for row in done.nonzero()[:, 0].tolist():
+                found[beams.texts[row]] = pool.best(row, options.num_return_sequences)
+            rows = (~done).nonzero()[:, 0]
+            beams.keep(rows)
+            pool, scores = keep_texts((pool, scores), rows)
+    return found
+
+
+def _cannot_improve(pool: Pool, best_open: Tensor, length: int, options: SearchOptions) -> Tensor:
+    """Which texts are done. Only `early_stopping="never"` makes this a bound and not a guess."""
+    if options.early_stopping == "never" and options.length_penalty > 0:
+        length = options.max_length - 1
+    hope = best_open / length**options.length_penalty
+    to_beat = torch.where(pool.filled, pool.scores[:, -1:], UNUSED)
+    done = ~(hope[:, None] > to_beat).any(dim=1)
+    return done | pool.filled.all(dim=1) if options.early_stopping is True else done
+
+
+def _greedy(beams: Beams) -> dict[int, list[Hypothesis]]:
+    """One beam needs no pool: it takes the best token, and the first end token is final."""
+    options, end_id = beams.options, beams.model.end_id
+    scores = torch.zeros(len(beams.texts), device=beams.tokens.device)
+    found = {}
+
+    while beams.texts:
+        length = beams.tokens.size(-1)
+        logits = beams.next_logits()
+        normaliser = logits.logsumexp(dim=-1)
+        ban_tokens(logits, beams.tokens, end_id, options)
+        best, token = logits.max(dim=-1)  # (B, 1)
+        scores += (best - normaliser)[:, 0]
+        beams.tokens = torch.cat([beams.tokens, token[..., None]], dim=-1)
+
+        done = (token[:, 0] == end_id) | (length + 1 == options.max_length)
+        if done.any():
+            for row in done.nonzero()[:, 0].tolist():
+                score = float(scores[row]) / length**options.length_penalty
+                found[beams.texts[row]] = [Hypothesis(beams.tokens[row, 0, 1:].tolist(), score)]
+            rows = (~done).nonzero()[:, 0]
+            beams.keep(rows)
+            scores = scores[rows]
+    return found

@@ -1,0 +1,41 @@
+"""The search's settings, with the names and meanings they have in transformers' `generate`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from seqlab.errors import InputError, require_positive
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    num_beams: int = 1
+    min_length: int = 0  # both lengths count the start token
+    max_length: int = 128
+    no_repeat_ngram_size: int = 0
+    length_penalty: float = 1.0
+    early_stopping: bool | Literal["never"] = False
+    num_return_sequences: int = 1
+    use_cache: bool = True
+
+    def __post_init__(self) -> None:
+        require_positive(num_beams=self.num_beams, num_return_sequences=self.num_return_sequences)
+        if self.max_length < 2:
+            raise InputError(
+                f"max_length counts the start token: make it at least 2, not {self.max_length}."
+            )
+        if self.min_length > self.max_length:
+            raise InputError(
+                f"min_length ({self.min_length}) is above max_length ({self.max_length}): "
+                "lower the first or raise the second."
+            )
+        if self.num_return_sequences > self.num_beams:
+            raise InputError(
+                f"num_return_sequences ({self.num_return_sequences}) is above num_beams "
+                f"({self.num_beams}): ask for fewer sequences or more beams."
+            )
+        if self.no_repeat_ngram_size < 0:
+            raise InputError("no_repeat_ngram_size cannot be negative; 0 turns the ban off.")
+        if not isinstance(self.early_stopping, bool) and self.early_stopping != "never":
+            raise InputError(
+                f"early_stopping is true, false or never, not {self.early_stopping!r}."
+            )

@@ -1,0 +1,1 @@
+"""LightningModules: what is optimised and how it is scored."""

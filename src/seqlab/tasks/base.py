@@ -1,0 +1,112 @@
+"""What all tasks share: the optimizer, the evaluation loop and self-contained checkpoints."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, NamedTuple
+
+from lightning import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from seqlab.errors import InputError
+from seqlab.predictors.base import Answer, Predictor
+from seqlab.training.sparse import check_sparse_gradients
+
+Row = dict[str, Any]  # one row of a tokenised split
+
+
+class Example(NamedTuple):
+    """A row as people read it. Evaluation batches carry these beside their tensors."""
+
+    row: int
+    text: str
+    reference: str
+
+
+class Task(LightningModule):
+    """A task says how rows become a batch, and a batch a loss and scores."""
+
+    learns_from: ClassVar[str]  # the data's field with the right answers
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        optimizer: Callable[..., Optimizer] | None = None,
+        schedule: Callable[..., LRScheduler] | None = None,
+        compile: bool = False,
+        stamp: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.model = predictor.model
+        self.make_optimizer, self.make_schedule = optimizer, schedule
+        self.compile_model = compile
+        self.stamp = stamp or {}
+        self.test_prefix = "test"
+
+    @classmethod
+    def collate(cls, rows: list[Row]) -> Any:
+        """Make a batch, with `examples=cls.examples(rows)`."""
+        raise NotImplementedError
+
+    def loss(self, batch: Any) -> Tensor:
+        raise NotImplementedError
+
+    def evaluate(self, batch: Any, testing: bool) -> list[Answer]:
+        """Update the metrics. When `testing`, return an answer for each row."""
+        raise NotImplementedError
+
+    def scores(self) -> dict[str, float]:
+        """Compute the metrics and reset them."""
+        raise NotImplementedError
+
+    def observe(self, batches: Iterable[Any]) -> None:
+        """Look over the training data once, before a new model's first step."""
+
+    @classmethod
+    def examples(cls, rows: list[Row]) -> list[Example]:
+        """Empty for training rows, which carry no text."""
+        return [
+            Example(int(row["row"]), str(row["text"]), str(row[cls.learns_from]))
+            for row in rows
+            if "text" in row
+        ]
+
+    def setup(self, stage: str) -> None:
+        if self.compile_model and stage == "fit":
+            self.model.compile()  # in place, so the names in a checkpoint stay the same
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        if self.make_optimizer is None:
+            raise InputError("This task was built without an optimizer, so it cannot be trained.")
+        optimizer = self.make_optimizer([p for p in self.model.parameters() if p.requires_grad])
+        check_sparse_gradients(self.model, optimizer, bool(self.trainer.gradient_clip_val))
+        if self.make_schedule is None:
+            return optimizer
+        schedule = self.make_schedule(optimizer, self.trainer.estimated_stepping_batches)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        loss = self.loss(batch)
+        self.log("train/loss", loss, prog_bar=True)
+        return loss
+
+    def validation_step(self, batch: Any, batch_idx: int) -> None:
+        self.evaluate(batch, testing=False)
+
+    def test_step(self, batch: Any, batch_idx: int) -> Any:
+        pairs = zip(batch.examples, self.evaluate(batch, testing=True), strict=True)
+        return [example._asdict() | answer for example, answer in pairs]
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores(self.test_prefix)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(self.stamp)
+
+    def _log_scores(self, prefix: str) -> None:
+        scores = {f"{prefix}/{name}": score for name, score in self.scores().items()}
+        self.log_dict(scores, sync_dist=True)  # the ranks' figures are equal: each scored all rows

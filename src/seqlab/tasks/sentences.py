@@ -1,0 +1,22 @@
+"""Split text into sentences by rule, for ROUGE-Lsum and the lead baseline."""
+
+import regex
+
+_ABBREVIATIONS = (
+    "Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|Sen|Rep|Gov|Gen|Col|Lt|Sgt|Capt|Rev|No|vs|Inc|Corp|Co|Ltd|"
+    "Jan|Feb|Aug|Sept|Oct|Nov|Dec"
+)
+_BOUNDARY = regex.compile(
+    rf"""
+    \s*\n\s*
+    | (?<=\s[.!?]) \s+                               # a stop that stands alone, before any case
+    | (?<=[.!?]["'\p{{Pf}})]*)                       # a stop, and what closes around it,
+      (?<!\b(?:{_ABBREVIATIONS}|\p{{L}})\.)          # not of an abbreviation or an initial,
+      \s+ (?=["'\p{{Pi}}(]*[\p{{Lu}}\p{{Lo}}\d])     # before what can open a sentence
+    """,
+    regex.VERBOSE,
+)
+
+
+def split_sentences(text: str) -> list[str]:
+    return [sentence for sentence in _BOUNDARY.split(text.strip()) if sentence]

@@ -1,0 +1,1 @@
+"""Optimizers, schedules, callbacks and loggers that serve every task."""

@@ -1,0 +1,24 @@
+"""Where Lightning's own precision and checkpoint writing need help."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins import MixedPrecision, TorchCheckpointIO
+
+from seqlab.files import replacing
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning writes through the temp folder, which is atomic only on the same file system."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
+    ) -> None:
+        with replacing(Path(path)) as draft, draft.open("wb") as file:
+            torch.save(checkpoint, file)
+
+
+def cpu_fp16() -> MixedPrecision:
+    """Real fp16 with loss scaling; on a CPU, Lightning would turn `16-mixed` into bf16."""
+    return MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu"))

@@ -1,0 +1,31 @@
+"""Refuse, before training starts, what sparse embedding gradients cannot do."""
+
+from torch import nn, optim
+
+from seqlab.errors import InputError
+from seqlab.training.decay import DecoupledDecay
+
+
+def check_sparse_gradients(model: nn.Module, optimizer: optim.Optimizer, clipping: bool) -> None:
+    tables = [m for m in model.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)]
+    sparse = {id(table.weight) for table in tables if table.sparse}
+    inner = optimizer.inner if isinstance(optimizer, DecoupledDecay) else optimizer
+    all_sparse = all(id(parameter) in sparse for parameter in model.parameters())
+
+    if isinstance(inner, optim.SparseAdam):
+        if not all_sparse:
+            raise InputError(
+                "SparseAdam cannot train this model's dense layers: "
+                "use optimizer=adagrad or optimizer=sgd."
+            )
+    elif sparse and (not isinstance(inner, optim.SGD | optim.Adagrad) or inner.defaults["fused"]):
+        name = ("Fused " if inner.defaults.get("fused") else "") + type(inner).__name__
+        raise InputError(
+            f"{name} cannot take sparse gradients: "
+            "use optimizer=adagrad or optimizer=sgd, or set model.sparse=false."
+        )
+    if sparse and clipping:
+        raise InputError(
+            "Sparse gradients cannot be clipped: "
+            "set trainer.gradient_clip_val=null, or model.sparse=false."
+        )
