@@ -105,6 +105,8 @@ def restore(checkpoint: Checkpoint, given: Config) -> Blueprint:
 
 def build_trainer(config: Config, callbacks: Sequence[Callback] = ()) -> Trainer:
     from lightning.fabric.utilities.exceptions import MisconfigurationException
+    from lightning.pytorch.callbacks import Checkpoint as Saver
+    from lightning.pytorch.callbacks import ProgressBar
 
     from seqlab.training.plugins import AtomicCheckpointIO, cpu_fp16
 
@@ -117,14 +119,15 @@ def build_trainer(config: Config, callbacks: Sequence[Callback] = ()) -> Trainer
     def listed(group: str) -> list[Any]:
         return [x for x in instantiate(config.get(group) or {}, group).values() if x is not None]
 
+    callbacks = [*listed("callbacks"), *callbacks]
+    # Lightning refuses a callback whose flag is off, and adds one of its own where a flag is on.
+    for flag, kind in ("enable_progress_bar", ProgressBar), ("enable_checkpointing", Saver):
+        callbacks = [c for c in callbacks if flags.get(flag, True) or not isinstance(c, kind)]
+        flags[flag] = any(isinstance(callback, kind) for callback in callbacks)
+
     try:
-        return instantiate(
-            flags,
-            "trainer",
-            plugins=plugins,
-            callbacks=[*listed("callbacks"), *callbacks],
-            logger=listed("logger") or False,
-        )
+        loggers = listed("logger") or False
+        return instantiate(flags, "trainer", plugins=plugins, callbacks=callbacks, logger=loggers)
     except MisconfigurationException as error:
         raise InputError(
             f"The Trainer cannot start with accelerator={flags['accelerator']} and "

@@ -41,7 +41,9 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
             f"There is no checkpoint file at {path}: a run keeps its own in checkpoints/best.ckpt "
             "and checkpoints/last.ckpt."
         )
-    damaged = InputError(f"{path} is cut short or is not a checkpoint: copy it again, or use another.")
+    damaged = InputError(
+        f"{path} is cut short or is not a checkpoint: copy it again, or use another."
+    )
     if not zipfile.is_zipfile(path):
         raise damaged
     try:

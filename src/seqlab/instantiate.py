@@ -58,13 +58,17 @@ def check_types(settings: Mapping[str, Any], hints: Mapping[str, Any], where: st
             continue
         try:
             adapter = TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))
-            adapter.validate_python(value, strict=not isinstance(value, list))  # lists may be tuples
+            adapter.validate_python(
+                value, strict=not isinstance(value, list)
+            )  # lists may be tuples
         except PydanticUserError:
             continue  # a hint that cannot be checked at run time
         except ValidationError as error:
             wanted = error.errors()[0]["msg"].removeprefix("Input ")
             key = f"{where}.{name}".lstrip(".")
-            raise InputError(f"{key}={value!r} has the wrong kind of value: it {wanted}.") from error
+            raise InputError(
+                f"{key}={value!r} has the wrong kind of value: it {wanted}."
+            ) from error
 
 
 def _parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:

@@ -3,6 +3,8 @@
 import importlib
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,30 +36,38 @@ def predict() -> None:
 
 def run(command: str) -> None:
     """Run `seqlab.cli.<command>` on `configs/<command>.yaml`."""
+    brief = os.environ.get("HYDRA_FULL_ERROR") != "1"
 
     @hydra.main(config_path=str(CONFIGS), config_name=command, version_base="1.3")
     def job(composed: DictConfig) -> Any:
-        config: Any = OmegaConf.to_container(composed, resolve=True)
-        _refuse_sweeps_that_relaunch(config)
-        # Imported late, so that --help and a mistyped override do not wait for torch.
-        return importlib.import_module(f"seqlab.cli.{command}").run(config)
+        sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
+        # A sweep leaves its errors to Hydra, which runs the other jobs and names the failed one.
+        with _exit_on_bad_input(brief and not sweeping):
+            config: Any = OmegaConf.to_container(composed, resolve=True)
+            if sweeping:
+                _refuse_relaunching(str(config.get("trainer", {}).get("strategy")))
+            # Imported late, so that --help and a mistyped override do not wait for torch.
+            return importlib.import_module(f"seqlab.cli.{command}").run(config)
 
     sys.argv[1:] = quote_text(sys.argv[1:])
-    show_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # has Hydra pass errors on instead of printing them
-    try:
+    with _exit_on_bad_input(brief):
         job()
+
+
+@contextmanager
+def _exit_on_bad_input(enabled: bool) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         message = explain(error)
-        if message is None or show_traceback:
+        if message is None or not enabled:
             raise
         sys.exit(f"Error: {message} (HYDRA_FULL_ERROR=1 shows the traceback.)")
 
 
-def _refuse_sweeps_that_relaunch(config: dict[str, Any]) -> None:
-    strategy = str(config.get("trainer", {}).get("strategy"))
-    relaunches = strategy.startswith("ddp") and "spawn" not in strategy
-    if relaunches and HydraConfig.get().mode == RunMode.MULTIRUN:
+def _refuse_relaunching(strategy: str) -> None:
+    if strategy.startswith("ddp") and "spawn" not in strategy:
         raise InputError(
             f"Under {strategy}, every rank would run the whole sweep again: "
             "add trainer.strategy=ddp_spawn."

@@ -81,7 +81,8 @@ def _scores(metrics: Mapping[str, float]) -> Table:
 
 
 def _quieten_lightning() -> None:
-    logging.getLogger("lightning.pytorch").propagate = False  # it prints its own lines
+    logging.getLogger("lightning").handlers.clear()  # Hydra's handlers print each line already
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)  # tips
     # Rows are tokenised beforehand, so loading them needs no workers.
     warnings.filterwarnings("ignore", ".*does not have many workers")
     warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")

@@ -28,7 +28,8 @@ def run(config: build.Config) -> float | None:
         raise InputError(f"seed lies between 0 and {2**32 - 1}, not at {config['seed']}.")
     if config["data"].get("path"):  # so that `eval` finds the data from any folder
         config["data"]["path"] = str(Path(str(config["data"]["path"])).expanduser().resolve())
-    seed_everything(config["seed"], workers=True)
+    seed_everything(config["seed"], workers=True, verbose=False)
+    log.info("seed=%d", config["seed"])
 
     with recording(config) as trainer:
         data = build.build_data(config)

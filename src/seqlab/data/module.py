@@ -40,7 +40,9 @@ class TextDataModule(LightningDataModule):
         super().__init__()
         check_limits(batch_size, max_tokens, by_length)
         if not 0 < validation_fraction < 1:
-            raise InputError(f"validation_fraction lies between 0 and 1, not {validation_fraction}.")
+            raise InputError(
+                f"validation_fraction lies between 0 and 1, not {validation_fraction}."
+            )
         columns = {"text": text_column, "label": label_column, "target": target_column}
         self.columns = {field: column for field, column in columns.items() if column is not None}
         self.label_names = label_names

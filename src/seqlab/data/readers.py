@@ -62,5 +62,7 @@ def _text_of(line: str, field: str, where: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError as error:
-        raise InputError(f"{where} holds half of an escaped character: mend or remove it.") from error
+        raise InputError(
+            f"{where} holds half of an escaped character: mend or remove it."
+        ) from error
     return text

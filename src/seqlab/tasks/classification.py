@@ -35,7 +35,9 @@ class Classification(Task):
             )
         self.classifier, self.label_smoothing = predictor, label_smoothing
         self.mean_loss = MeanMetric(nan_strategy="disable", sync_on_compute=False)
-        self.counts = MulticlassStatScores(len(predictor.labels), average=None, sync_on_compute=False)
+        self.counts = MulticlassStatScores(
+            len(predictor.labels), average=None, sync_on_compute=False
+        )
 
     @classmethod
     def collate(cls, rows: list[Row]) -> Batch:

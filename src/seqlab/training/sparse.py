@@ -19,7 +19,7 @@ def check_sparse_gradients(model: nn.Module, optimizer: optim.Optimizer, clippin
                 "use optimizer=adagrad or optimizer=sgd."
             )
     elif sparse and (not isinstance(inner, optim.SGD | optim.Adagrad) or inner.defaults["fused"]):
-        name = ("Fused " if inner.defaults.get("fused") else "") + type(inner).__name__
+        name = type(inner).__name__ + (" with fused=true" if inner.defaults.get("fused") else "")
         raise InputError(
             f"{name} cannot take sparse gradients: "
             "use optimizer=adagrad or optimizer=sgd, or set model.sparse=false."

@@ -1,0 +1,160 @@
+import csv
+import subprocess
+import sys
+
+import pytest
+import torch
+import yaml
+from lightning import Callback
+from torch.testing import assert_close
+
+from tests.conftest import SMALL
+from tests.helpers import best, metrics, records, stored, write_splits
+
+
+class Probe(Callback):
+    """Notes what training really did. It joins a run by override."""
+
+    notes = None
+
+    def on_fit_start(self, trainer, task):
+        Probe.notes = self.notes = {"dtypes": set(), "norms": [], "batches": []}
+        last = [m for m in task.model.modules() if isinstance(m, torch.nn.Linear)][-1]
+        last.register_forward_hook(lambda _, x, y: self.notes["dtypes"].add(y.dtype))
+
+    def on_train_batch_end(self, trainer, task, outputs, batch, index):
+        gradients = [p.grad for p in task.parameters() if p.grad is not None]
+        self.notes["norms"].append(torch.nn.utils.get_total_norm(gradients).item())
+        self.notes["batches"].append(batch[0].tolist())
+
+
+PROBE = f"+callbacks.probe._target_={__name__}.Probe"
+
+
+def test_the_toy_seq2seq_task_is_learned(lstm_run):
+    assert metrics(lstm_run)["test/exact_match"] >= 0.95
+    assert [record["row"] for record in records(lstm_run / "predictions.jsonl")] == list(range(500))
+
+
+def test_a_run_folder(bow_run):
+    assert metrics(bow_run)["test/acc"] >= 0.95
+    assert {"val/loss", "test/loss", "test/macro_f1", "test/f1/sport"} <= set(metrics(bow_run))
+    assert sorted(p.name for p in (bow_run / "checkpoints").iterdir()) == ["best.ckpt", "last.ckpt"]
+    assert not [path for path in bow_run.rglob("*") if "=" in path.name]
+    config = yaml.safe_load((bow_run / "config.yaml").read_text())
+    assert config["callbacks"]["best_checkpoint"]["monitor"] == "val/loss"
+    with next(bow_run.rglob("metrics.csv")).open() as file:
+        assert "train/loss" in csv.DictReader(file).fieldnames
+
+
+def test_a_bare_command_shows_examples_and_scores(cli, capsys):
+    run = cli.train_briefly("search.max_length=5", "trainer.enable_progress_bar=false")
+    shown = capsys.readouterr().out
+    assert all(word in shown for word in ["prediction", "perplexity", "bleu", "rouge1", str(run)])
+
+
+def test_a_seed_repeats_a_run_and_is_recorded_when_drawn(cli):
+    def weights(seed):
+        run = cli.train_briefly("model.dropout=0.3", "search.max_length=3", f"seed={seed}")
+        return stored(run)["state_dict"]["model.head.weight"], stored(run)["seqlab"]["config"][
+            "seed"
+        ]
+
+    drawn, seed = weights("null")
+    assert torch.equal(weights(seed)[0], drawn)
+    assert torch.equal(weights(0)[0], weights(0)[0])
+    assert not torch.equal(weights(0)[0], drawn)
+
+
+@pytest.mark.parametrize("model", ["model=bow", "model.variant=attention", "model.variant=fused"])
+@pytest.mark.parametrize(
+    ("precision", "dtype"),
+    [("32-true", torch.float32), ("bf16-mixed", torch.bfloat16), ("16-mixed", torch.float16)],
+)
+def test_precision_and_clipping_come_from_trainer_flags(cli, model, precision, dtype):
+    flags = f"trainer.precision={precision}", "trainer.gradient_clip_val=0.001"
+    run = cli.train_briefly(model, *flags, "search.max_length=4", "data.batch_size=16", PROBE)
+    assert Probe.notes["dtypes"] == {dtype}
+    assert Probe.notes["norms"][-1] == pytest.approx(0.001, rel=0.01)
+    assert 0 < metrics(run)["test/loss"] < 10
+
+
+def test_batches_change_with_the_epoch_unless_overfitting(cli):
+    cli.train_briefly("model=bow", "trainer.max_epochs=2", PROBE)
+    assert Probe.notes["batches"][:2] != Probe.notes["batches"][2:]
+    cli.train("model=bow", "debug=overfit", "trainer.max_epochs=2", PROBE)
+    assert Probe.notes["batches"][:3] == Probe.notes["batches"][3:]
+
+
+def test_best_is_scored_and_last_is_last(cli):
+    run = cli.train_briefly("model=bow", "trainer.max_epochs=3", "monitor_mode=max")
+    assert (stored(run)["global_step"], stored(run, "last")["global_step"]) == (2, 6)
+    assert metrics(cli.evaluate(f"ckpt_path={best(run)}"))["test/loss"] == metrics(run)["test/loss"]
+
+
+@pytest.mark.parametrize(
+    ("stop", "steps"),
+    [
+        (["trainer.max_steps=1"], 1),
+        (["trainer.max_steps=3", "trainer.max_epochs=9"], 3),
+        (["trainer.check_val_every_n_epoch=5"], 2),
+        (["trainer.val_check_interval=3", "data.batch_size=16"], 4),
+        (["+trainer.max_time=00:00:00:00"], 1),
+    ],
+)
+def test_a_fit_that_stops_between_validations_validates_once_more(cli, stop, steps):
+    run = cli.train_briefly("model=bow", *stop)
+    assert stored(run)["global_step"] == stored(run, "last")["global_step"] == steps
+
+
+def test_resuming_carries_on_from_the_checkpoint(cli):
+    recipe = "model=bow", "schedule=constant"
+    whole, half = cli.train_briefly(*recipe, "trainer.max_epochs=2"), cli.train_briefly(*recipe)
+    last = f"ckpt_path={half}/checkpoints/last.ckpt"
+    resumed = cli.train_briefly(*recipe, "trainer.max_epochs=2", last)
+    assert_close(stored(resumed, "last")["state_dict"], stored(whole, "last")["state_dict"])
+    assert "optimizer.lr=0.003" in cli.error("train", *SMALL, *recipe, "optimizer.lr=0.1", last)
+
+
+def test_resuming_a_finished_run_scores_its_weights(cli):
+    run = cli.train_briefly("model=bow")
+    again = cli.train_briefly("model=bow", f"ckpt_path={run}/checkpoints/last.ckpt")
+    assert metrics(again) == metrics(run)
+
+
+def test_a_grid_gives_each_job_a_folder_and_a_wandb_run(cli):
+    grid = "model=bow", "seed=1,2", "logger=wandb", "test=false", "hydra.sweep.dir=sweep"
+    cli("train", "-m", *SMALL[1:], *grid)
+    jobs = [cli.folder / "sweep" / name for name in "01"]
+    assert metrics(jobs[0]) != metrics(jobs[1])
+    assert "test/loss" not in metrics(jobs[0])
+    runs = [path for job in jobs for path in job.glob("wandb/offline-run-*/*.wandb")]
+    assert len({path.name for path in runs}) == 2
+    assert all(b"val/loss" in path.read_bytes() for path in runs)
+
+
+def test_data_without_a_test_split(cli, capsys):
+    rows = {"text": ["good", "bad"] * 10, "label": [1, 0] * 10}
+    folder = write_splits(cli.folder / "Rezensionen (neu), März", train=rows)
+    run = cli.train("model=bow", "data=imdb", f"data.path={folder}", "trainer.max_epochs=1")
+    assert "val/f1/pos" in metrics(run) and "test/loss" not in metrics(run)
+    assert "no test split" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adagrad"])
+def test_sparse_gradients_train_like_dense_ones(cli, optimizer):
+    recipe = "model=bow", f"optimizer={optimizer}", "optimizer.weight_decay=0.1"
+    dense, sparse = (cli.train_briefly(*recipe, f"model.sparse={x}") for x in ("false", "true"))
+    assert metrics(sparse)["test/loss"] == pytest.approx(metrics(dense)["test/loss"], rel=1e-3)
+
+
+def test_two_processes_score_each_row_once(cli):
+    program = "from seqlab.cli.main import train\nif __name__ == '__main__': train()"
+    (cli.folder / "launch.py").write_text(program)
+    arguments = *SMALL, "model=bow", "data.eval_size=5", "trainer=ddp_sim", "hydra.run.dir=ddp"
+    subprocess.run([sys.executable, "launch.py", *arguments], cwd=cli.folder, check=True)
+
+    run = cli.folder / "ddp"
+    alone = metrics(cli.evaluate(f"ckpt_path={best(run)}"))
+    assert {name: metrics(run)[name] for name in alone} == pytest.approx(alone)
+    assert len(records(run / "predictions.jsonl")) == 5

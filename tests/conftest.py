@@ -1,0 +1,108 @@
+import os
+import sys
+from pathlib import Path
+
+import datasets
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from seqlab.cli import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parents[1]
+SMALL = ["seed=0", "data.train_size=64", "data.eval_size=10", "trainer.max_epochs=1"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """Keep the tests out of the user's data cache and wandb account."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(datasets.config, "HF_DATASETS_CACHE", home / "datasets")
+        patch.setenv("HF_DATASETS_CACHE", str(home / "datasets"))
+        for name in [name for name in os.environ if name.startswith("WANDB_")]:
+            patch.delenv(name)
+        for name in "NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR":
+            patch.setenv(name, str(home / name))
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of one real data set. SEQLAB_DATA names the folder that holds them all."""
+    root = Path(os.environ.get("SEQLAB_DATA", ROOT.parent / "shared" / "data"))
+
+    def find(name):
+        if not (root / name).is_dir():
+            pytest.skip(f"needs a copy of {name} in {root}; SEQLAB_DATA names another folder")
+        return root / name
+
+    return find
+
+
+class Commands:
+    """Runs the real entry points in this process, which spares each test the imports."""
+
+    def __init__(self, folder):
+        self.folder, self.runs = folder, 0
+
+    def __call__(self, command, *arguments):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(self.folder)
+            patch.setenv("HYDRA_FULL_ERROR", "0")
+            patch.setattr(sys, "argv", [f"seqlab-{command}", *map(str, arguments)])
+            main.run(command)
+
+    def in_new_folder(self, command, *arguments):
+        self.runs += 1
+        run = self.folder / f"run{self.runs}"
+        self(command, f"hydra.run.dir={run}", *arguments)
+        return run
+
+    def train(self, *arguments):
+        return self.in_new_folder("train", *arguments)
+
+    def train_briefly(self, *arguments):
+        return self.train(*SMALL, *arguments)
+
+    def evaluate(self, *arguments):
+        return self.in_new_folder("eval", *arguments)
+
+    def error(self, command, *arguments):
+        """The one line with which a command gives up."""
+        with pytest.raises(SystemExit) as stop:
+            self(command, *arguments)
+        message = stop.value.code
+        assert message.startswith("Error: ") and "\n" not in message
+        return message
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Commands(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def bow_run(tmp_path_factory):
+    return Commands(tmp_path_factory.mktemp("bow")).train("experiment=toy_bow", "seed=0")
+
+
+@pytest.fixture(scope="session")
+def lstm_run(tmp_path_factory):
+    return Commands(tmp_path_factory.mktemp("lstm")).train("experiment=toy_seq2seq", "seed=0")

@@ -1,0 +1,45 @@
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Tokenizer
+
+from seqlab.data.preprocess import Preprocessor
+from seqlab.data.tokenizers import BytePairs, Words
+from seqlab.errors import InputError
+
+CORPUS = [["The cat sat on the mat.", "A dog, a cat and a rat.", "Zwei Männer stehen am Herd."]]
+
+
+def fitted(recipe):
+    return Tokenizer.from_str(recipe.fit(CORPUS).to_str())  # as a checkpoint holds it
+
+
+@pytest.mark.parametrize("recipe", [Words(12), BytePairs(280)])
+def test_fitting_is_repeatable_despite_ties(recipe):
+    assert len({recipe.fit(CORPUS).to_str() for _ in range(5)}) == 1
+
+
+@pytest.mark.parametrize("recipe", [Words(), BytePairs(280)])
+def test_a_special_token_in_a_text_is_text(recipe):
+    preprocessor = Preprocessor(fitted(recipe))
+    ((*text, last), empty), _ = preprocessor.sources(["a </s> <pad> cat", ""])
+    assert [last] == empty == [preprocessor.end_id]
+    assert not {0, preprocessor.end_id} & set(text)
+
+
+@given(st.text(st.characters(codec="utf-8", max_codepoint=0x52F)) | st.just("日本語 🙂\nneu"))
+def test_byte_pairs_give_the_text_back(text):
+    tokenizer = fitted(BytePairs(280))
+    decoded = tokenizer.decode(tokenizer.encode(text).ids[:-1])
+    assert decoded.strip() == unicodedata.normalize("NFC", text).strip()
+
+
+def test_cutting_keeps_prefix_and_end_token_and_is_reported():
+    tokenizer = fitted(Words())
+    rows, cut = Preprocessor(tokenizer, "dog ", max_source_length=3).sources(["cat", "cat sat on"])
+    assert rows == [tokenizer.encode("dog cat").ids] * 2
+    assert cut == [False, True]
+    with pytest.raises(InputError, match="no room"):
+        Preprocessor(tokenizer, "dog ", max_source_length=2)

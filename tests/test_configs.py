@@ -1,0 +1,75 @@
+"""Every YAML is found here by itself, so a new one is tested from the day that it is added."""
+
+import pytest
+import yaml
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+
+from seqlab.cli.main import CONFIGS
+from seqlab.instantiate import locate
+from tests.helpers import best, metrics, records, write_splits
+
+PARTS = {"base", "from_checkpoint"}  # of other configs; not for use alone
+
+
+def options(*groups):
+    paths = (path for group in groups for path in sorted((CONFIGS / group).glob("*.yaml")))
+    return [f"{path.parent.name}={path.stem}" for path in paths if path.stem not in PARTS]
+
+
+def composed(*overrides):
+    with initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        config = compose("train", [*overrides, "output_dir=out"])
+    return OmegaConf.to_container(config, resolve=True)
+
+
+def targets(node):
+    if isinstance(node, dict):
+        yield from [node] if "_target_" in node else []
+        for value in node.values():
+            yield from targets(value)
+
+
+def small_data(folder, data):
+    """Overrides that shrink synthetic data, or stand in for a hub's."""
+    if "path" not in data:
+        return ["data.train_size=40", "data.eval_size=4"]
+    rows = {data["text_column"]: [f"Text number {i}. It is short." for i in range(20)]}
+    rows |= {data["label_column"]: [0, 1] * 10} if data["label_column"] else {}
+    rows |= {data["target_column"]: ["A target."] * 20} if data["target_column"] else {}
+    return [f"data.path={write_splits(folder / 'data', train=rows, test=rows)}"]
+
+
+@pytest.mark.parametrize("option", options("data", "trainer", "hparams_search"))
+def test_composes_and_names_real_targets(option):
+    found = list(targets(composed(option)))
+    assert found and all(callable(locate(node, option)) for node in found)
+
+
+@pytest.mark.parametrize("option", options("model", "experiment"))
+def test_trains_scores_and_predicts(cli, option):
+    config = composed(option)
+    brief = "trainer.max_steps=2", "search.min_length=0", "search.max_length=4", "seed=0"
+    run = cli.train(option, *small_data(cli.folder, config["data"]), *brief)
+    assert metrics(run)["test/loss"] > 0 and config["monitor"] in metrics(run)
+
+    tested = records(run / "predictions.jsonl")[0]
+    (cli.folder / "in.txt").write_text(tested["text"], encoding="utf-8")
+    cli("predict", f"ckpt_path={best(run)}", "input=in.txt", "output=out.jsonl")
+    assert records(cli.folder / "out.jsonl")[0]["prediction"] == tested["prediction"]
+
+
+@pytest.mark.parametrize(
+    "option", options("optimizer", "schedule", "tokenizer", "logger", "callbacks", "debug")
+)
+def test_trains(cli, option):
+    run = cli.train("model=bow", option, "data.train_size=128", "data.eval_size=10", "seed=0")
+    assert 0 < metrics(run)["val/loss"] < 10
+    assert yaml.safe_load((run / "config.yaml").read_text())["seed"] == 0
+    assert not [path for path in run.rglob("*") if "=" in path.name]
+
+
+def test_a_model_brings_its_own_task_and_no_experiment_leaks_in():
+    config = composed("model=bow")
+    assert config["task"]["_target_"].endswith("Classification")
+    assert config["tags"] == [] and config["monitor"] == "val/loss"
