@@ -4,5 +4,6 @@ defaults:
   - _self_
 
 name: stanfordnlp/imdb
+subset: plain_text
 label_column: label
 label_names: [neg, pos]

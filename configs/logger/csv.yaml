@@ -1,4 +1,4 @@
 csv:
-  _target_: lightning.pytorch.loggers.CSVLogger
+  _target_: seqlab.training.loggers.Csv
   save_dir: ${output_dir}
   name: csv

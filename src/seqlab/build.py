@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from seqlab.checkpoint import Blueprint, Checkpoint
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
-from seqlab.instantiate import accepted, instantiate, locate
+from seqlab.instantiate import accepted, check_types, instantiate, locate
 from seqlab.predictors.base import Predictor
 
 if TYPE_CHECKING:  # prediction goes without Lightning and `datasets`, which are slow to import
@@ -58,6 +58,7 @@ def draw_blueprint(config: Config, data: TextDataModule) -> Blueprint:
 def build_preprocessor(blueprint: Blueprint) -> Preprocessor:
     names = "prefix", "max_source_length", "max_target_length"
     settings = {name: blueprint.config[name] for name in names}
+    check_types(settings, Preprocessor.__annotations__)
     return Preprocessor(Tokenizer.from_str(blueprint.tokenizer), **settings)
 
 

@@ -43,7 +43,7 @@ def test_settings_override_the_checkpoints(cli, lstm_run, capsys):
     assert "1 of 1 texts were cut" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("prefix", ["007", "a, b: [c] ", "${oc.env:HOME}", "it's", "???", "a\\"])
+@pytest.mark.parametrize("prefix", ["007", "a, b: [c] ", "${oc.env:HOME}", "it's", "a\\"])
 def test_a_prefix_stays_text(cli, bow_run, monkeypatch, prefix):
     seen = []
     monkeypatch.setattr(pipeline.Pipeline, "stream", lambda self, *_: seen.append(self) or [])

@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -99,7 +100,7 @@ def test_best_is_scored_and_last_is_last(cli):
         (["trainer.max_steps=3", "trainer.max_epochs=9"], 3),
         (["trainer.check_val_every_n_epoch=5"], 2),
         (["trainer.val_check_interval=3", "data.batch_size=16"], 4),
-        (["+trainer.max_time=00:00:00:00"], 1),
+        (["+trainer.max_time={microseconds:1}"], 1),
     ],
 )
 def test_a_fit_that_stops_between_validations_validates_once_more(cli, stop, steps):
@@ -135,7 +136,7 @@ def test_a_grid_gives_each_job_a_folder_and_a_wandb_run(cli):
 
 def test_data_without_a_test_split(cli, capsys):
     rows = {"text": ["good", "bad"] * 10, "label": [1, 0] * 10}
-    folder = write_splits(cli.folder / "Rezensionen (neu), März", train=rows)
+    folder = write_splits(cli.folder / "Rezensionen [neu], März", train=rows)
     run = cli.train("model=bow", "data=imdb", f"data.path={folder}", "trainer.max_epochs=1")
     assert "val/f1/pos" in metrics(run) and "test/loss" not in metrics(run)
     assert "no test split" in capsys.readouterr().out
@@ -149,12 +150,19 @@ def test_sparse_gradients_train_like_dense_ones(cli, optimizer):
 
 
 def test_two_processes_score_each_row_once(cli):
-    program = "from seqlab.cli.main import train\nif __name__ == '__main__': train()"
-    (cli.folder / "launch.py").write_text(program)
     arguments = *SMALL, "model=bow", "data.eval_size=5", "trainer=ddp_sim", "hydra.run.dir=ddp"
-    subprocess.run([sys.executable, "launch.py", *arguments], cwd=cli.folder, check=True)
+    subprocess.run(
+        [Path(sys.executable).with_name("seqlab-train"), *arguments], cwd=cli.folder, check=True
+    )
 
     run = cli.folder / "ddp"
     alone = metrics(cli.evaluate(f"ckpt_path={best(run)}"))
     assert {name: metrics(run)[name] for name in alone} == pytest.approx(alone)
     assert len(records(run / "predictions.jsonl")) == 5
+    with next(run.rglob("metrics.csv")).open() as file:
+        rows = list(csv.DictReader(file))
+    assert [(bool(row["val/loss"]), bool(row["test/loss"])) for row in rows] == [
+        (1, 0),
+        (1, 0),
+        (0, 1),
+    ]

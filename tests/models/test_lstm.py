@@ -140,3 +140,15 @@ def test_tied_embeddings_are_one_table():
 def test_impossible_shapes_are_refused(settings, cause):
     with pytest.raises(InputError, match=cause):
         LSTMSeq2Seq(50, 1, **settings)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("lengths", [[4, 4], [4, 2]])  # equal lengths take another kernel
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_autocast(variant, lengths, dtype):
+    task = task_for(parity_model(variant))
+    batch = Batch(*random_texts(lengths, 1000), *random_texts(lengths, 1000), [])
+    with torch.autocast("cpu", dtype):
+        loss = task.loss(batch)
+    loss.backward()
+    assert_close(loss, task.loss(batch), rtol=0.01, atol=0)

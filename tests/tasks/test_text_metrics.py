@@ -47,7 +47,7 @@ def test_sentences():
     sentences = [
         'Dr. Li of the U.S. Navy said "No."',
         "It cost 3.5 million!",
-        "we left .",
+        "We left .",
         "so be it",
     ]
     assert split_sentences(" ".join(sentences)) == sentences

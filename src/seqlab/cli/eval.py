@@ -8,8 +8,7 @@ from seqlab.cli.results import record_config, recording, report
 from seqlab.errors import InputError
 from seqlab.instantiate import check_types
 
-TYPES = {"split": Literal["train", "validation", "test"], "prefix": str}
-TYPES |= {"max_source_length": int | None, "max_target_length": int | None}
+TYPES = {"split": Literal["train", "validation", "test"]}
 
 
 def run(given: build.Config) -> None:

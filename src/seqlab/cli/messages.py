@@ -8,12 +8,12 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from seqlab.errors import InputError
+from seqlab.errors import InputError, brief
 
 
 def explain(error: Exception) -> str | None:
     """None for an error that is likely a bug, whose traceback is worth reading."""
-    first_line = str(error).strip().partition("\n")[0].rstrip(".")
+    first_line = brief(error)
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, MissingConfigException) and error.options:
@@ -24,6 +24,8 @@ def explain(error: Exception) -> str | None:
             f"Cannot read the override {error.override!r}: write key=value, and quote a value "
             "with special characters, as in \"key='a, b'\"."
         )
+    if isinstance(error, HydraException) and first_line.startswith("Ambiguous value"):
+        return f"{first_line}: add -m to sweep over the values, or write a list as [a,b]."
     if isinstance(error, HydraException | OmegaConfBaseException):
         return _unknown_key(error) or f"{first_line}. --help lists the settings."
     if isinstance(error, YAMLError):

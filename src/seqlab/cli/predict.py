@@ -16,8 +16,7 @@ from seqlab.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
-TYPES = {"batch_size": int | None, "max_tokens": int | None, "max_source_length": int | None}
-TYPES |= {"prefix": str, "encoding": str}
+TYPES = {"batch_size": int | None, "max_tokens": int | None, "encoding": str, "device": str}
 
 
 def run(given: build.Config) -> None:

@@ -85,4 +85,5 @@ def _quieten_lightning() -> None:
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)  # tips
     # Rows are tokenised beforehand, so loading them needs no workers.
     warnings.filterwarnings("ignore", ".*does not have many workers")
+    warnings.filterwarnings("ignore", ".*is not supported by the model summary")
     warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")

@@ -15,7 +15,6 @@ from seqlab.instantiate import check_types, instantiate
 log = logging.getLogger(__name__)
 
 TYPES = {"seed": int | None, "test": bool, "compile": bool, "tags": list[str | int]}
-TYPES |= {"max_source_length": int | None, "max_target_length": int | None, "prefix": str}
 
 
 def run(config: build.Config) -> float | None:
@@ -58,7 +57,11 @@ def run(config: build.Config) -> float | None:
         record_config(trainer, config)
         trainer.fit(task, data, ckpt_path=config["ckpt_path"], weights_only=True)
 
-        scoring = {"ckpt_path": _best(trainer), "weights_only": True, "verbose": False}
+        scoring: build.Config = {
+            "ckpt_path": _best(trainer),
+            "weights_only": True,
+            "verbose": False,
+        }
         results = trainer.validate(task, data, **scoring)
         results += trainer.test(task, data, **scoring) if testing else []
         metrics = {name: value for result in results for name, value in result.items()}

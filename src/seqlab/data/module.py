@@ -112,7 +112,7 @@ class TextDataModule(LightningDataModule):
             # Ranks deal from one deck, even if each has drawn a seed of its own.
             order["seed"] = self.trainer.strategy.broadcast(self.order_seed)
             order |= {"rank": self.trainer.global_rank, "world_size": self.trainer.world_size}
-            order["reshuffle"] = not self.trainer.overfit_batches
+            order["reshuffle"] = not self.trainer.overfit_batches  # type: ignore[attr-defined]
         return self._loader(self.tokenised("train", keep_text=False), **order)
 
     def val_dataloader(self) -> DataLoader[Any]:

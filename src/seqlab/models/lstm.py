@@ -43,10 +43,19 @@ def stacked_lstm(
     )
 
 
+def autocast(inputs: Tensor) -> Tensor:
+    """`nn.LSTM` picks its kernel by the input's type before autocast, and a CPU may then lack it."""
+    device = inputs.device.type
+    if device == "cpu" and torch.is_autocast_enabled(device):
+        return inputs.to(torch.get_autocast_dtype(device))
+    return inputs
+
+
 def run_lstm(
     lstm: nn.LSTM, inputs: Tensor, hidden: Tensor, cell: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Call `nn.LSTM` with states that have their rows first, as the search needs them."""
+    inputs = autocast(inputs)
     start = [x.transpose(0, 1).contiguous().to(inputs.dtype) for x in (hidden, cell)]
     outputs, (hidden, cell) = lstm(inputs, start)
     return outputs, hidden.transpose(0, 1), cell.transpose(0, 1)
@@ -192,7 +201,7 @@ class LSTMSeq2Seq(nn.Module):
         return self.head(outputs[target_mask])
 
     def encode(self, source: Tensor, mask: Tensor) -> Memory:
-        embedded = self._embed(self.source_embedding, source)
+        embedded = autocast(self._embed(self.source_embedding, source))
         lengths = mask.sum(dim=1).cpu()
         packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
         packed, final = self.encoder(packed)

@@ -55,7 +55,9 @@ class Pool(NamedTuple):
 class Beams:
     """The prefixes being extended, with the decoder's memory and state kept in step."""
 
-    def __init__(self, model: Decoder, source: Tensor, mask: Tensor, options: SearchOptions):
+    def __init__(
+        self, model: Decoder, source: Tensor, mask: Tensor, options: SearchOptions
+    ) -> None:
         self.model, self.options = model, options
         self.texts = list(range(len(source)))  # each row's place in the caller's batch
         self.tokens = source.new_full((len(source), options.num_beams, 1), model.start_id)

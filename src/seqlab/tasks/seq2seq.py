@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 from torch.nn import functional as F
-from torchmetrics import MeanMetric, MetricCollection
+from torchmetrics import MeanMetric, Metric, MetricCollection
 
 from seqlab.nn.sequences import pad
 from seqlab.predictors.base import Answer
@@ -14,7 +14,7 @@ from seqlab.tasks.base import Example, Row, Task
 from seqlab.tasks.sentences import split_sentences
 from seqlab.tasks.text_metrics import Bleu, ExactMatch, Rouge
 
-METRICS = {"exact_match": ExactMatch, "bleu": Bleu, "rouge": Rouge}
+METRICS: dict[str, type[Metric]] = {"exact_match": ExactMatch, "bleu": Bleu, "rouge": Rouge}
 
 
 class Batch(NamedTuple):
