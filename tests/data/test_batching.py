@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -33,7 +35,7 @@ def test_batches_are_sorted_and_as_full_as_they_can_be(lengths, limits):
     sources = [lengths[row, 0] for batch in batches for row in batch]
 
     assert sources == sorted(sources, reverse=True)
-    for batch, following in zip(batches, batches[1:], strict=False):
+    for batch, following in pairwise(batches):
         cost = (len(batch) + 1) * lengths[[*batch, following[0]]].max(axis=0).sum()
         assert len(batch) == batch_size or cost > max_tokens
 

@@ -44,7 +44,7 @@ def stacked_lstm(
 
 
 def autocast(inputs: Tensor) -> Tensor:
-    """`nn.LSTM` picks its kernel by the input's type before autocast, and a CPU may then lack it."""
+    """`nn.LSTM` picks its kernel by the type before autocast, and a CPU may then lack it."""
     device = inputs.device.type
     if device == "cpu" and torch.is_autocast_enabled(device):
         return inputs.to(torch.get_autocast_dtype(device))

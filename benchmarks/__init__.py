@@ -1,0 +1,1 @@
+"""Each benchmark prints ours beside its peers, from one run: `python -m benchmarks.NAME --help`."""

@@ -1,0 +1,75 @@
+"""Time and peak memory of preparing IMDB, and of preparing ten times its rows.
+
+Preparing is all that comes before the first step, from a cold cache: reading, splitting, fitting
+the tokenizer, tokenising every split and sorting an epoch's batches. Imports are not timed.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from pathlib import Path
+
+from pyarrow import compute, parquet
+
+from benchmarks.measure import in_own_process, megabytes, print_table, train_config
+from seqlab import build
+
+
+def enlarge(source: Path, folder: Path, times: int) -> None:
+    """Each copy of a review gets a word of its own, so that no two rows are alike."""
+    for name in "train.parquet", "test.parquet":
+        rows = parquet.read_table(source / name)
+        column = rows.schema.get_field_index("text")
+        with parquet.ParquetWriter(folder / name, rows.schema) as writer:
+            for copy in range(times):
+                texts = compute.utf8_replace_slice(rows["text"], 0, 0, f"copy{copy} ")
+                writer.write_table(rows.set_column(column, "text", texts), row_group_size=1000)
+
+
+def prepare(folder: Path) -> dict[str, float]:
+    paths = f"data.path='{folder}'", f"data.cache_dir='{folder}/cache'", f"output_dir='{folder}'"
+    config = train_config("experiment=imdb_bow", "seed=0", *paths)
+    for section in "data", "task":
+        build.locate(config[section], section)  # imports them
+    start = time.perf_counter()
+    data = build.build_data(config)
+    build.build_task(build.draw_blueprint(config, data), data)
+    for loader in data.train_dataloader(), data.val_dataloader(), data.test_dataloader():
+        next(iter(loader))
+    rows = sum(len(split.rows) for split in data.splits.values())
+    return {"rows": rows, "seconds": time.perf_counter() - start, "peak": megabytes("VmHWM")}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("imdb", type=Path, help="a folder with train.parquet and test.parquet")
+    parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.worker:
+        print(json.dumps(prepare(args.imdb)))
+        return
+
+    results = []
+    for times in 1, 10:
+        with tempfile.TemporaryDirectory() as folder:
+            enlarge(args.imdb, Path(folder), times)
+            results.append(in_own_process("benchmarks.data_scale", "--worker", folder))
+    first = results[0]
+    print_table(
+        ["Rows", "Seconds", "Ratio", "Peak MB", "Ratio"],
+        (
+            [
+                f"{x['rows']:,}",
+                f"{x['seconds']:.1f}",
+                f"{x['seconds'] / first['seconds']:.2f}",
+                f"{x['peak']:.0f}",
+                f"{x['peak'] / first['peak']:.2f}",
+            ]
+            for x in results
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()

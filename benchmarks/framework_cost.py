@@ -1,0 +1,94 @@
+"""Time steady-state training of the LSTM: `seqlab-train`'s loop against a bare PyTorch one.
+
+Both train the same model on the same batches. The bare loop gets them ready-made; ours reads and
+collates them, logs to CSV and draws its progress bar. The two take turns, and medians are compared.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from itertools import islice
+from statistics import median
+from typing import Any
+
+import torch
+from lightning.pytorch.callbacks import LambdaCallback
+
+from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
+from seqlab import build
+from seqlab.instantiate import instantiate
+
+WARM_UP = 10  # steps that are not timed
+
+
+def prepare(config: build.Config) -> tuple[Any, Any]:
+    torch.manual_seed(0)
+    data = build.build_data(config)
+    recipes = {name: instantiate(config[name], name) for name in ("optimizer", "schedule")}
+    return build.build_task(build.draw_blueprint(config, data), data, **recipes), data
+
+
+def ours(config: build.Config) -> list[float]:
+    task, data = prepare(config)
+    starts: list[float] = []
+    clock = LambdaCallback(on_train_batch_start=lambda *_: starts.append(time.perf_counter()))
+    build.build_trainer(config, [clock]).fit(task, data)
+    return starts
+
+
+def bare(config: build.Config) -> list[float]:
+    task, data = prepare(config)
+    steps, starts = config["trainer"]["max_steps"], []
+    batches = list(islice(data.train_dataloader(), steps))
+    settings = {key: config["optimizer"][key] for key in ("lr", "betas", "weight_decay", "fused")}
+    optimizer = torch.optim.AdamW(task.model.parameters(), **settings)
+    schedule = task.make_schedule(optimizer, steps)
+    for batch in batches:
+        starts.append(time.perf_counter())
+        optimizer.zero_grad()
+        task.loss(batch).backward()
+        torch.nn.utils.clip_grad_norm_(task.model.parameters(), 1.0)
+        optimizer.step()
+        schedule.step()
+    return starts
+
+
+def take_turns(overrides: list[str], steps: int, rounds: int) -> dict[str, list[float]]:
+    seconds: dict[str, list[float]] = {"bare": [], "ours": []}
+    for loop in [bare, ours] * rounds:
+        with tempfile.TemporaryDirectory() as folder:
+            limits = f"trainer.max_steps={WARM_UP + steps + 1}", "trainer.limit_val_batches=0"
+            starts = loop(train_config(*overrides, *limits, "seed=0", f"output_dir={folder}"))
+        seconds[loop.__name__].append((starts[WARM_UP + steps] - starts[WARM_UP]) / steps)
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="+", help="as for seqlab-train")
+    parser.add_argument("--steps", type=int, default=60, help="timed; at most an epoch")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.worker:
+        print("\n" + json.dumps(take_turns(args.overrides, args.steps, args.rounds)))
+        return
+
+    options = "--worker", "--steps", args.steps, "--rounds", args.rounds
+    seconds = in_own_process("benchmarks.framework_cost", *options, *args.overrides, **KEEP_MEMORY)
+    print_table(
+        ["Loop", "ms a step, each round", "Median against bare"],
+        (
+            [
+                name,
+                ", ".join(f"{1000 * x:.1f}" for x in rounds),
+                f"{median(rounds) / median(seconds['bare']):.3f}",
+            ]
+            for name, rounds in seconds.items()
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
