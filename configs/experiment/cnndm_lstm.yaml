@@ -35,5 +35,5 @@ search:
   no_repeat_ngram_size: 3
   early_stopping: true
 trainer:
-  max_epochs: 8
+  max_epochs: 5
   gradient_clip_val: 1.0

@@ -6,9 +6,11 @@ defaults:
 tags: [imdb, bow]
 
 data:
-  batch_size: 64
+  validation_fraction: 0.05
+  batch_size: 32
   by_length: false
 optimizer:
   lr: 0.001
+  eps: 1.0e-4 # damps the steps of rare words
 trainer:
   max_epochs: 1

@@ -7,6 +7,7 @@ defaults:
 tags: [imdb, ngram]
 
 data:
+  validation_fraction: 0.05
   batch_size: 64
   by_length: false
 tokenizer:
