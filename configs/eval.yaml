@@ -9,6 +9,7 @@ defaults:
   - hydra: default
 
 ckpt_path: null
+pretrained: null # or a hub name or a folder, in place of ckpt_path
 split: test # or validation, or train
 tags: []
 

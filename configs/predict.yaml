@@ -1,33 +1,23 @@
 # ??? stands for "as in the checkpoint".
 defaults:
   - search: from_checkpoint
-  - hydra: default
+  - hydra: no_folder
   - _self_
 
 ckpt_path: null
+pretrained: null # or a hub name or a folder, in place of ckpt_path
 input: null # .txt with one text a line, or .jsonl with one record a line
 output: null # .jsonl
 encoding: utf-8-sig # of the input: UTF-8, with or without a byte-order mark
 text_field: text # of a .jsonl record
 device: cpu
+precision: 32-true # bf16-true changes some answers, and pays only where the hardware has bf16
 
 batch_size: ???
 max_tokens: ???
 prefix: ???
 max_source_length: ???
 
-# The output file is all that predict writes.
 hydra:
   job:
     name: predict
-  run:
-    dir: .
-  output_subdir: null
-  job_logging:
-    handlers:
-      console:
-        stream: ext://sys.stderr
-      file:
-        delay: true
-    root:
-      handlers: [console]

@@ -18,8 +18,10 @@ tags: []
 monitor: val/loss # picks best.ckpt
 monitor_mode: null # min for a loss or a perplexity, max for the rest
 test: true # score the best checkpoint on the test split
+test_before: false # also score the starting weights there, as before/...
 compile: false
 ckpt_path: null # resume from here
+init_from: null # start from the model and tokenizer of a checkpoint, a hub name or a folder
 
 # Preprocessing. The checkpoint keeps it for eval and predict.
 prefix: ""

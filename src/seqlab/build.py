@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
+from torch.overrides import TorchFunctionMode
 
 from seqlab.checkpoint import Blueprint, Checkpoint
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.instantiate import accepted, check_types, instantiate, locate
+from seqlab.pipeline import Pipeline
 from seqlab.predictors.base import Predictor
 
 if TYPE_CHECKING:  # prediction goes without Lightning and `datasets`, which are slow to import
@@ -62,15 +65,27 @@ def build_preprocessor(blueprint: Blueprint) -> Preprocessor:
     return Preprocessor(Tokenizer.from_str(blueprint.tokenizer), **settings)
 
 
+class _SkipRandomInit(TorchFunctionMode):
+    """Drawing weights that are about to be overwritten takes seconds for a large model."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__module__", None) == "torch.nn.init" and kwargs["tensor"].requires_grad:
+            return kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
 def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None) -> Predictor:
-    model = instantiate(blueprint.architecture, "model")
+    with nullcontext() if weights is None else _SkipRandomInit():
+        model = instantiate(blueprint.architecture, "model")
     if weights is not None:
         try:
             model.load_state_dict(weights)
         except RuntimeError as error:
             raise InputError(
-                f"The weights no longer fit {type(model).__name__}; use the code that they were "
-                f"trained with. {' '.join(str(error).split())}"
+                f"The weights do not fit {type(model).__name__}; use the code and the config that "
+                f"they were trained with. {' '.join(str(error).split()):.300}"
             ) from error
     return instantiate(
         blueprint.config["task"]["predictor"],
@@ -80,6 +95,12 @@ def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None =
         tokenizer=Tokenizer.from_str(blueprint.tokenizer),
         search=instantiate(blueprint.config["search"], "search"),
     )
+
+
+def build_pipeline(blueprint: Blueprint, weights: Mapping[str, Tensor]) -> Pipeline:
+    config = blueprint.config
+    limits = {key: config.get(key, config["data"][key]) for key in ("batch_size", "max_tokens")}
+    return Pipeline(build_preprocessor(blueprint), build_predictor(blueprint, weights), **limits)
 
 
 def build_task(

@@ -1,10 +1,10 @@
-"""seqlab-eval: score a checkpoint, and write each prediction beside its reference."""
+"""seqlab-eval: score a model, and write each prediction beside its reference."""
 
 from typing import Literal
 
 from seqlab import build
-from seqlab.checkpoint import read_checkpoint
 from seqlab.cli.results import record_config, recording, report
+from seqlab.cli.sources import trained_model
 from seqlab.errors import InputError
 from seqlab.instantiate import check_types
 
@@ -12,9 +12,11 @@ TYPES = {"split": Literal["train", "validation", "test"]}
 
 
 def run(given: build.Config) -> None:
-    if not given["ckpt_path"]:
-        raise InputError("There is nothing to score: add ckpt_path=.../checkpoints/best.ckpt.")
-    checkpoint = read_checkpoint(given["ckpt_path"])
+    if given["pretrained"] and "_target_" not in given["data"]:
+        raise InputError(
+            "A pretrained model names no data of its own: add data=, as in data=cnndm."
+        )
+    checkpoint = trained_model(given)
     blueprint = build.restore(checkpoint, given)
     config = blueprint.config
     # The training run's callbacks and loggers would write into its folder.
@@ -24,6 +26,7 @@ def run(given: build.Config) -> None:
     with recording(config) as trainer:
         data = build.build_data(config)
         task = build.build_task(blueprint, data, checkpoint.weights)
+        del checkpoint  # the model has its own copy
         task.test_prefix = "val" if config["split"] == "validation" else config["split"]
         batches = data.eval_dataloader(config["split"])
         record_config(trainer, config)

@@ -34,6 +34,10 @@ def predict() -> None:
     run("predict")
 
 
+def export() -> None:
+    run("export")
+
+
 def run(command: str) -> None:
     """Run `seqlab.cli.<command>` on `configs/<command>.yaml`."""
     brief = os.environ.get("HYDRA_FULL_ERROR") != "1"

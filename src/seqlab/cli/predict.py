@@ -2,12 +2,13 @@
 
 import logging
 from pathlib import Path
+from typing import Literal
 
 import torch
 from tqdm import tqdm
 
 from seqlab import build
-from seqlab.checkpoint import read_checkpoint
+from seqlab.cli.sources import trained_model
 from seqlab.data.readers import read_texts
 from seqlab.errors import InputError
 from seqlab.files import write_jsonl
@@ -16,34 +17,39 @@ from seqlab.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
-TYPES = {"batch_size": int | None, "max_tokens": int | None, "encoding": str, "device": str}
+DTYPES = {"32-true": torch.float32, "bf16-true": torch.bfloat16, "16-true": torch.float16}
+TYPES = {
+    "batch_size": int | None,
+    "max_tokens": int | None,
+    "encoding": str,
+    "device": str,
+    "precision": Literal["32-true", "bf16-true", "16-true"],
+}
 
 
 def run(given: build.Config) -> None:
-    for key in "ckpt_path", "input", "output":
+    for key in "input", "output":
         if not given[key]:
-            raise InputError(
-                f"{key}= is missing: write ckpt_path=best.ckpt input=texts.txt output=out.jsonl."
-            )
+            raise InputError(f"{key}= is missing: write input=texts.txt output=out.jsonl.")
     source, output = Path(given["input"]).expanduser(), Path(given["output"]).expanduser()
     for key in "ckpt_path", "input":
-        if output.resolve() == Path(given[key]).expanduser().resolve():
+        if given[key] and output.resolve() == Path(given[key]).expanduser().resolve():
             raise InputError(f"output= would overwrite {key}=: name another file.")
-
-    checkpoint = read_checkpoint(given["ckpt_path"])
-    blueprint = build.restore(checkpoint, given)
-    config = blueprint.config
-    check_types(config, TYPES)
-    reading = source, config["encoding"], config["text_field"]
+    check_types({key: value for key, value in given.items() if value != build.UNSET}, TYPES)
+    reading = source, given["encoding"], given["text_field"]
     total = sum(1 for _ in read_texts(*reading))  # finds a bad line before hours are spent
 
-    predictor = build.build_predictor(blueprint, checkpoint.weights)
-    predictor.model.to(_device(config["device"]))
-    limits = {key: config.get(key, config["data"][key]) for key in ("batch_size", "max_tokens")}
-    pipeline = Pipeline(build.build_preprocessor(blueprint), predictor, **limits)
+    pipeline = _load(given)
     with tqdm(total=total, unit="text", disable=None) as bar:
         count = write_jsonl(output, pipeline.stream(read_texts(*reading), bar.update))
     log.info("Wrote %d predictions to %s", count, output)
+
+
+def _load(given: build.Config) -> Pipeline:
+    device, checkpoint = _device(given["device"]), trained_model(given)
+    pipeline = build.build_pipeline(build.restore(checkpoint, given), checkpoint.weights)
+    pipeline.predictor.model.to(device, DTYPES[given["precision"]])
+    return pipeline
 
 
 def _device(name: str) -> torch.device:

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from dataclasses import replace
 from pathlib import Path
 
 from lightning import Trainer, seed_everything
@@ -9,12 +10,16 @@ from lightning import Trainer, seed_everything
 from seqlab import build
 from seqlab.checkpoint import Blueprint, read_checkpoint
 from seqlab.cli.results import record_config, recording, report
+from seqlab.cli.sources import starting_point
+from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.instantiate import check_types, instantiate
+from seqlab.tasks.base import Task
 
 log = logging.getLogger(__name__)
 
-TYPES = {"seed": int | None, "test": bool, "compile": bool, "tags": list[str | int]}
+TYPES = {"seed": int | None, "tags": list[str | int], "init_from": str | None}
+TYPES |= dict.fromkeys(["test", "test_before", "compile"], bool)
 
 
 def run(config: build.Config) -> float | None:
@@ -32,18 +37,7 @@ def run(config: build.Config) -> float | None:
 
     with recording(config) as trainer:
         data = build.build_data(config)
-        if resumed is None:
-            blueprint = build.draw_blueprint(config, data)
-        else:
-            blueprint = Blueprint(config, resumed.architecture, resumed.tokenizer, resumed.labels)
-        task = build.build_task(
-            blueprint,
-            data,
-            optimizer=instantiate(config["optimizer"], "optimizer"),
-            schedule=instantiate(config["schedule"], "schedule"),
-            compile=config["compile"],
-            stamp=blueprint.stamp(),
-        )
+        task = _build_task(config, data, resumed)
         testing = config["test"] and "test" in data.splits
         if config["test"] and not testing:
             log.warning("The data has no test split, so only validation is scored.")
@@ -51,10 +45,15 @@ def run(config: build.Config) -> float | None:
         for split in ["validation", "test"] if testing else ["validation"]:
             data.tokenised(split)
         batches = data.train_dataloader()
-        if resumed is None:
+        if resumed is None and not config["init_from"]:
             task.observe(batches)
 
         record_config(trainer, config)
+        results = []
+        if testing and config["test_before"] and resumed is None:
+            task.test_prefix = "before"
+            results += trainer.test(task, data, verbose=False)
+            task.test_prefix = "test"
         trainer.fit(task, data, ckpt_path=config["ckpt_path"], weights_only=True)
 
         scoring: build.Config = {
@@ -62,12 +61,37 @@ def run(config: build.Config) -> float | None:
             "weights_only": True,
             "verbose": False,
         }
-        results = trainer.validate(task, data, **scoring)
+        results += trainer.validate(task, data, **scoring)
         results += trainer.test(task, data, **scoring) if testing else []
         metrics = {name: value for result in results for name, value in result.items()}
         tested = any(name.startswith("test/") for name in metrics)
         report(trainer, config, metrics, tested)
     return metrics.get(config["monitor"])
+
+
+def _build_task(config: build.Config, data: TextDataModule, resumed: Blueprint | None) -> Task:
+    weights = None
+    if resumed is not None:
+        blueprint = replace(resumed, config=config)
+    elif config["init_from"]:
+        source = starting_point(config)
+        blueprint, weights = source.blueprint, source.weights
+        if blueprint.labels and (new := set(data.split("train").labels()) - set(blueprint.labels)):
+            raise InputError(
+                f"init_from= knows the labels {blueprint.labels}, and the data adds {sorted(new)}: "
+                "train without init_from=."
+            )
+    else:
+        blueprint = build.draw_blueprint(config, data)
+    return build.build_task(
+        blueprint,
+        data,
+        weights,
+        optimizer=instantiate(config["optimizer"], "optimizer"),
+        schedule=instantiate(config["schedule"], "schedule"),
+        compile=config["compile"],
+        stamp=blueprint.stamp(),
+    )
 
 
 def _best(trainer: Trainer) -> str | None:
@@ -79,8 +103,10 @@ def _resume(config: build.Config) -> Blueprint:
     """The checkpoint's state would silently win over these settings, so they must not differ."""
     config["ckpt_path"] = str(Path(config["ckpt_path"]).expanduser())
     stored = read_checkpoint(config["ckpt_path"]).blueprint
+    if config["init_from"] and config["init_from"] == stored.config["init_from"]:
+        config |= {section: stored.config[section] for section in ("model", "tokenizer")}
     for section in "model", "tokenizer", "optimizer":
-        old, new = stored.config[section], config[section]
+        old, new = stored.config[section] or {}, config[section] or {}
         for key in [*old, *new]:
             if old.get(key) != new.get(key):
                 raise InputError(

@@ -37,9 +37,8 @@ class Wandb(WandbLogger):
         if offline and log_model:
             log.warning("log_model needs wandb online; the checkpoints stay in the run's folder.")
         if offline:
-            options["mode"] = (
-                "offline"  # Lightning only sets a variable, which wandb has read by now
-            )
+            # Lightning only sets an environment variable, which wandb has read by now.
+            options["mode"] = "offline"
         super().__init__(offline=offline, log_model=log_model and not offline, **options)
 
     @rank_zero_only
