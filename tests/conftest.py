@@ -5,6 +5,7 @@ from pathlib import Path
 import datasets
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 from hypothesis import HealthCheck, settings
 
 from seqlab.cli import main
@@ -52,6 +53,20 @@ def real_data():
         if not (root / name).is_dir():
             pytest.skip(f"needs a copy of {name} in {root}; SEQLAB_DATA names another folder")
         return root / name
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """A hub model's name, once the hub or its cache has answered for it."""
+
+    def find(name):
+        try:
+            hf_hub_download(name, "config.json")
+        except Exception as error:  # the hub's clients share no base class for their failures
+            pytest.skip(f"needs {name} from the Hugging Face hub ({type(error).__name__})")
+        return name
 
     return find
 

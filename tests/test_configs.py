@@ -47,8 +47,10 @@ def test_composes_and_names_real_targets(option):
 
 
 @pytest.mark.parametrize("option", options("model", "experiment"))
-def test_trains_scores_and_predicts(cli, option):
+def test_trains_scores_and_predicts(cli, hub_model, option):
     config = composed(option)
+    if config["init_from"]:
+        hub_model(config["init_from"])
     brief = "trainer.max_steps=2", "search.min_length=0", "search.max_length=4", "seed=0"
     run = cli.train(option, *small_data(cli.folder, config["data"]), *brief)
     assert metrics(run)["test/loss"] > 0 and config["monitor"] in metrics(run)

@@ -32,8 +32,8 @@ def run(given: build.Config) -> None:
         if not given[key]:
             raise InputError(f"{key}= is missing: write input=texts.txt output=out.jsonl.")
     source, output = Path(given["input"]).expanduser(), Path(given["output"]).expanduser()
-    for key in "ckpt_path", "input":
-        if given[key] and output.resolve() == Path(given[key]).expanduser().resolve():
+    for key in "ckpt_path", "pretrained", "input":
+        if given[key] and _is_part_of(output, Path(given[key]).expanduser()):
             raise InputError(f"output= would overwrite {key}=: name another file.")
     check_types({key: value for key, value in given.items() if value != build.UNSET}, TYPES)
     reading = source, given["encoding"], given["text_field"]
@@ -43,6 +43,12 @@ def run(given: build.Config) -> None:
     with tqdm(total=total, unit="text", disable=None) as bar:
         count = write_jsonl(output, pipeline.stream(read_texts(*reading), bar.update))
     log.info("Wrote %d predictions to %s", count, output)
+
+
+def _is_part_of(output: Path, read: Path) -> bool:
+    """A model's folder may hold earlier predictions, but nothing else in it can be spared."""
+    parts = [x for x in read.iterdir() if x.suffix != ".jsonl"] if read.is_dir() else [read]
+    return output.resolve() in [path.resolve() for path in parts]
 
 
 def _load(given: build.Config) -> Pipeline:

@@ -60,6 +60,13 @@ def from_transformers(
             f"the tensor {missing[0]} is missing ({len(missing)} in all), so this is not a whole "
             "T5ForConditionalGeneration: download or save it again."
         )
+    # Old checkpoints carry a bias for cross-attention that was never used.
+    needed = {name for parts in names.values() for name in parts}
+    if spare := [x for x in tensors if ".block." in x and x not in needed and "_bias" not in x]:
+        raise InputError(
+            f"the tensor {spare[0]} has no place in the model that config.json describes: use "
+            "the config that it was trained with."
+        )
     weights = {
         ours: torch.cat([tensors[name] for name in theirs]) if theirs[1:] else tensors[theirs[0]]
         for ours, theirs in names.items()

@@ -16,8 +16,9 @@ from torch.nn import functional as F
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.caches import BeamCache, SourceCache
 from seqlab.nn.linear import Linear, linear
+from seqlab.nn.unpadded import to_sources, within_beams, within_texts
 
-Attend = Callable[[Tensor], Tensor]  # queries, keys and values (N, 3, A, D) -> (N, A, D)
+Attend = Callable[[Tensor], Tensor]  # one of `nn.unpadded`, with all but the projections bound
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
@@ -25,31 +26,6 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
 }
 ENCODER_CHUNK = 1024  # tokens encoded at a time in a search; more would only take memory
-
-
-def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, dropout: float) -> Tensor:
-    """One text's queries (Q, A, D) over its keys and values (A, S, D). T5 does not scale scores."""
-    mask = None if bias is None else bias[None]
-    out = F.scaled_dot_product_attention(
-        q.transpose(0, 1)[None], k[None], v[None], mask, dropout, scale=1.0
-    )
-    return out[0].transpose(0, 1)  # (Q, A, D)
-
-
-def within_texts(qkv: Tensor, lengths: list[int], bias: Tensor, dropout: float) -> Tensor:
-    outputs = []
-    for text, n in zip(qkv.split(lengths), lengths, strict=True):
-        k, v = text[:, 1:].permute(1, 2, 0, 3)
-        outputs.append(attention(text[:, 0], k, v, bias[:, :n, :n], dropout))
-    return torch.cat(outputs)
-
-
-def within_beams(qkv: Tensor, cache: BeamCache, layer: int, bias: Tensor) -> Tensor:
-    """A text's K beams are K queries over one store; `bias` (B, A, K, slots) keeps them apart."""
-    qkv = qkv.unflatten(0, cache.newest.shape)  # (B, K, 3, A, D)
-    k, v = cache.store(layer, qkv[:, :, 1:])
-    out = F.scaled_dot_product_attention(qkv[:, :, 0].transpose(1, 2), k, v, bias, scale=1.0)
-    return out.transpose(1, 2).flatten(0, 1)
 
 
 class RelativeBias(nn.Embedding):
@@ -95,9 +71,9 @@ class SelfAttention(nn.Module):
 
 
 class CrossAttention(nn.Module):
-    def __init__(self, width: int, heads: int, size: int, eps: float, dropout: float) -> None:
+    def __init__(self, width: int, heads: int, size: int, eps: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, dropout
+        self.heads = heads
         self.norm = nn.RMSNorm(width, eps)
         self.q = Linear(width, heads * size, gain=size**-0.5)
         self.kv = Linear(width, 2 * heads * size)
@@ -108,14 +84,9 @@ class CrossAttention(nn.Module):
         kv = self.kv(encoded).unflatten(1, (2, self.heads, -1))
         return [text.permute(1, 2, 0, 3).contiguous() for text in kv.split(lengths)]
 
-    def forward(self, x: Tensor, sources: list[Tensor], counts: list[int]) -> Tensor:
-        """`counts` says how many rows of `x`, be they beams or positions, read each source."""
-        queries = self.q(self.norm(x)).unflatten(1, (self.heads, -1)).split(counts)
-        dropout = self.dropout * self.training
-        outputs = [
-            attention(q, k, v, None, dropout) for q, (k, v) in zip(queries, sources, strict=True)
-        ]
-        return self.out(torch.cat(outputs).flatten(1))
+    def forward(self, x: Tensor, attend: Attend) -> Tensor:
+        queries = self.q(self.norm(x)).unflatten(1, (self.heads, -1))
+        return self.out(attend(queries).flatten(1))
 
 
 class FeedForward(nn.Module):
@@ -147,10 +118,10 @@ class Block(nn.Module):
         self.own, self.cross, self.dense = own, cross, dense
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, x: Tensor, attend: Attend, *sources_and_counts: list) -> Tensor:
+    def forward(self, x: Tensor, attend: Attend, read_source: Attend | None = None) -> Tensor:
         x = x + self.dropout(self.own(x, attend))
         if self.cross is not None:
-            x = x + self.dropout(self.cross(x, *sources_and_counts))
+            x = x + self.dropout(self.cross(x, read_source))
         return x + self.dropout(self.dense(x))
 
 
@@ -185,7 +156,7 @@ class T5(nn.Module):
 
         def block(decoding: bool) -> Block:
             sizes = width, num_heads, head_size, norm_eps
-            cross = CrossAttention(*sizes, dropout) if decoding else None
+            cross = CrossAttention(*sizes) if decoding else None
             dense = FeedForward(width, feed_forward_size, activation, gated, norm_eps, dropout)
             return Block(SelfAttention(*sizes), cross, dense, dropout)
 
@@ -211,7 +182,8 @@ class T5(nn.Module):
         self._refuse_fp16(source.device)
         bias = self.encoder_bias.square(source.size(1))
         rows = len(source) if self.training else max(ENCODER_CHUNK // source.size(1), 1)
-        memory = SourceCache([[] for _ in self.decoder])
+        crosses = [m for m in self.decoder.modules() if isinstance(m, CrossAttention)]
+        memory = SourceCache([[] for _ in crosses])
         for ids, real in zip(source.split(rows), mask.split(rows), strict=True):
             lengths = real.sum(dim=1).tolist()
             attend = partial(within_texts, lengths=lengths, bias=bias, dropout=self._dropout_rate)
@@ -219,8 +191,8 @@ class T5(nn.Module):
             for block in self.encoder:
                 x = block(x, attend)
             x = self.dropout(self.encoder_norm(x))
-            for texts, block in zip(memory.layers, self.decoder, strict=True):
-                texts += block.get_submodule("cross").project(x, lengths)  # type: ignore[operator]
+            for texts, cross in zip(memory.layers, crosses, strict=True):
+                texts += cross.project(x, lengths)
         return memory
 
     def init_state(self, memory: SourceCache, num_beams: int, max_length: int) -> BeamCache:
@@ -254,7 +226,8 @@ class T5(nn.Module):
     ) -> Tensor:
         x = self.dropout(self.embedding(tokens))  # (N, H)
         for block, attend, sources in zip(self.decoder, attends, memory.layers, strict=True):
-            x = block(x, attend, sources, counts)
+            read = partial(to_sources, sources=sources, counts=counts, dropout=self._dropout_rate)
+            x = block(x, attend, read)
         return x
 
     def _logits(self, x: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple
 
+import torch
 from lightning import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
@@ -108,5 +109,6 @@ class Task(LightningModule):
         checkpoint.update(self.stamp)
 
     def _log_scores(self, prefix: str) -> None:
-        scores = {f"{prefix}/{name}": score for name, score in self.scores().items()}
+        with torch.inference_mode(False):  # or the reset metrics could not serve a later fit
+            scores = {f"{prefix}/{name}": score for name, score in self.scores().items()}
         self.log_dict(scores, sync_dist=True)  # the ranks' figures are equal: each scored all rows

@@ -1,0 +1,41 @@
+"""Attention for texts that lie end to end, so that no work is spent on padding.
+
+N is the number of rows in all texts together, B of texts and K of beams; S is a source's length,
+A the number of heads and D their size. Scores are not scaled: that is left to the queries.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from seqlab.nn.caches import BeamCache
+
+
+def within_texts(qkv: Tensor, lengths: list[int], bias: Tensor, dropout: float) -> Tensor:
+    """Self-attention: (N, 3, A, D) -> (N, A, D). `bias` is (A, S, S) for the longest text."""
+    outputs = []
+    for text, n in zip(qkv.split(lengths), lengths, strict=True):
+        k, v = text[:, 1:].permute(1, 2, 0, 3)
+        outputs.append(_one_text(text[:, 0], k, v, bias[None, :, :n, :n], dropout))
+    return torch.cat(outputs)
+
+
+def within_beams(qkv: Tensor, cache: BeamCache, layer: int, bias: Tensor) -> Tensor:
+    """A text's K beams are K queries over one store; `bias` (B, A, K, slots) keeps them apart."""
+    qkv = qkv.unflatten(0, cache.newest.shape)  # (B, K, 3, A, D)
+    k, v = cache.store(layer, qkv[:, :, 1:])
+    out = F.scaled_dot_product_attention(qkv[:, :, 0].transpose(1, 2), k, v, bias, scale=1.0)
+    return out.transpose(1, 2).flatten(0, 1)
+
+
+def to_sources(q: Tensor, sources: list[Tensor], counts: list[int], dropout: float) -> Tensor:
+    """`counts` says how many queries, be they beams or positions, read each source (2, A, S, D)."""
+    pairs = zip(q.split(counts), sources, strict=True)
+    return torch.cat([_one_text(queries, k, v, None, dropout) for queries, (k, v) in pairs])
+
+
+def _one_text(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, dropout: float) -> Tensor:
+    """Queries (Q, A, D) over keys and values (A, S, D)."""
+    q = q.transpose(0, 1)
+    out = F.scaled_dot_product_attention(q[None], k[None], v[None], bias, dropout, scale=1.0)
+    return out[0].transpose(0, 1)  # (Q, A, D)

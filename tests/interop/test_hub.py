@@ -1,0 +1,57 @@
+"""Real weights from the hub."""
+
+import os
+import re
+
+import pytest
+
+from tests.helpers import records
+
+REFERENCE = (
+    "search.num_beams=4",
+    "search.min_length=55",
+    "search.max_length=199",
+    "search.no_repeat_ngram_size=3",
+    "search.early_stopping=true",
+)
+TEXTS = [
+    "translate English to German: The house is wonderful, isn't it?",
+    "",
+    "summarize: The council met on Tuesday.  It voted, 7 to 2, to close the café's 東京 bridge.",
+]
+
+
+def predict(cli, name, texts, *settings):
+    (cli.folder / "in.txt").write_text("".join(text + "\n" for text in texts), encoding="utf-8")
+    cli("predict", f"pretrained={name}", "input=in.txt", "output=out.jsonl", *settings)
+    return [record["prediction"] for record in records(cli.folder / "out.jsonl")]
+
+
+def bare(summary):
+    """The reference was written by an older decoder, which spaced its tokens differently."""
+    return re.sub(r"<pad>|</s>|<unk>|<extra_id_\d+>|\s", "", summary)
+
+
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small"])
+def test_answers_equal_transformers(cli, hub_model, name):
+    transformers = pytest.importorskip("transformers")
+    theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(hub_model(name))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    inputs = tokenizer(TEXTS, padding=True, return_tensors="pt")
+    tokens = theirs.generate(**inputs, num_beams=3, max_length=20)
+    expected = [text.strip() for text in tokenizer.batch_decode(tokens, skip_special_tokens=True)]
+    assert predict(cli, name, TEXTS, "search.num_beams=3", "search.max_length=20") == expected
+
+
+@pytest.mark.parametrize("use_cache", [True, False])
+def test_t5_base_repeats_the_reference(cli, hub_model, real_data, use_cache):
+    """SEQLAB_REFERENCE_LINES=128 checks it all."""
+    count = int(os.environ.get("SEQLAB_REFERENCE_LINES", 4 if use_cache else 1))
+    articles, expected = (
+        (real_data("t5_reference") / name).read_text(encoding="utf-8").split("\n")[:count]
+        for name in ("articles.txt", "expected_t5_base.txt")
+    )
+    name = hub_model("google-t5/t5-base")
+    found = predict(cli, name, articles, *REFERENCE, f"search.use_cache={use_cache}")
+    assert len(found) == count
+    assert list(map(bare, found)) == list(map(bare, expected))
