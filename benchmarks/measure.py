@@ -1,17 +1,14 @@
 """What the benchmarks share: a process for each contestant, its memory, and the table."""
 
+import ctypes
 import json
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
-
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
-
-from seqlab.cli.main import CONFIGS
 
 # glibc keeps freed memory instead of handing it back. Fresh pages are slow to touch in a virtual
 # machine, and the ratios would otherwise flatter whoever allocates less.
@@ -25,7 +22,22 @@ def in_own_process(module: str, *arguments: object, **environment: str) -> Any:
     return json.loads(output.splitlines()[-1])
 
 
+def whole_process(command: Sequence[object], **environment: str) -> tuple[float, float]:
+    """The seconds and the peak megabytes of a command."""
+    start, words = time.perf_counter(), list(map(str, command))
+    _, status, usage = os.wait4(os.posix_spawn(words[0], words, os.environ | environment), 0)
+    if status:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
 def train_config(*overrides: str) -> Any:
+    # Imported here, so that a peer's process does not pay for them.
+    from hydra import compose, initialize_config_dir
+    from omegaconf import OmegaConf
+
+    from seqlab.cli.main import CONFIGS
+
     with initialize_config_dir(str(CONFIGS), version_base="1.3"):
         return OmegaConf.to_container(compose("train", list(overrides)), resolve=True)
 
@@ -34,6 +46,13 @@ def megabytes(field: str) -> float:
     """This process's resident memory on Linux: VmRSS now, or VmHWM at its peak."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return int(dict(line.split(":", 1) for line in lines)[field].split()[0]) / 1024
+
+
+def reset_peak() -> float:
+    """Hand back the memory that is free, measure the peak anew, and return the megabytes in use."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return megabytes("VmRSS")
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

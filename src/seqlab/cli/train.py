@@ -18,8 +18,14 @@ from seqlab.tasks.base import Task
 
 log = logging.getLogger(__name__)
 
-TYPES = {"seed": int | None, "tags": list[str | int], "init_from": str | None}
-TYPES |= dict.fromkeys(["test", "test_before", "compile"], bool)
+TYPES = {
+    "seed": int | None,
+    "tags": list[str | int],
+    "init_from": str | None,
+    "test": bool,
+    "test_before": bool,
+    "compile": bool,
+}
 
 
 def run(config: build.Config) -> float | None:

@@ -114,7 +114,7 @@ def _read_tensors(folder: Path) -> dict[str, Tensor]:
     names = {"model.safetensors"}
     if (index := folder / "model.safetensors.index.json").is_file():
         names = set(_read_json(index)["weight_map"].values())
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for name in names:
         try:
             tensors |= load_file(folder / name)
