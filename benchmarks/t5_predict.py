@@ -42,7 +42,11 @@ def compare(args: argparse.Namespace, source: Path, output: Path) -> None:
     ours += [f"search.{key}={value}" for key, value in SEARCH.items()]
 
     results = []
-    for name, command, times in ("transformers", theirs, 1), ("seqlab", ours, 1), ("seqlab", ours, 10):
+    for name, command, times in (
+        ("transformers", theirs, 1),
+        ("seqlab", ours, 1),
+        ("seqlab", ours, 10),
+    ):
         source.write_text("".join(json.dumps({"text": text}) + "\n" for text in articles * times))
         seconds, peak = whole_process(command, **KEEP_MEMORY)
         answers = [json.loads(line)["prediction"] for line in output.read_bytes().splitlines()]

@@ -11,7 +11,7 @@ output: null # .jsonl
 encoding: utf-8-sig # of the input: UTF-8, with or without a byte-order mark
 text_field: text # of a .jsonl record
 device: cpu
-precision: 32-true # bf16-true changes some answers, and pays only where the hardware has bf16
+precision: 32-true # bf16-true and int8 change some answers, and are faster on recent hardware
 
 batch_size: ???
 max_tokens: ???

@@ -88,6 +88,7 @@ def test_a_cut_data_file(cli):
 def test_bad_checkpoints(cli, bow_run, command):
     whole, path = best(bow_run).read_bytes(), cli.folder / "bad.ckpt"
     rest = ["input=in.txt", "output=out.jsonl"] if command == "predict" else []
+    (cli.folder / "in.txt").write_text("a text\n")
 
     def error():
         return cli.error(command, f"ckpt_path={path}", *rest)

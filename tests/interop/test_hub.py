@@ -43,6 +43,13 @@ def test_answers_equal_transformers(cli, hub_model, name):
     assert predict(cli, name, TEXTS, "search.num_beams=3", "search.max_length=20") == expected
 
 
+@pytest.mark.parametrize("precision", ["bf16-true", "int8"])
+def test_inexact_modes_still_translate(cli, hub_model, precision):
+    text = "translate English to German: The house is wonderful."
+    found = predict(cli, hub_model("google-t5/t5-small"), [text], f"precision={precision}")
+    assert found == ["Das Haus ist wunderbar."]
+
+
 @pytest.mark.parametrize("use_cache", [True, False])
 def test_t5_base_repeats_the_reference(cli, hub_model, real_data, use_cache):
     """SEQLAB_REFERENCE_LINES=128 checks it all."""

@@ -59,8 +59,9 @@ def test_the_search_ends_like_generate_when_every_token_is_banned(seed, options,
     options = replace(options, no_repeat_ngram_size=1, min_length=8, max_length=10)
     theirs, texts = their_t5(seed=seed, vocab_size=vocab_size), random_texts([4], vocab_size)
     found = flat(beam_search(our_copy(theirs)[0], *texts, options))
-    # transformers pads with the end token, so that is how it writes an empty hypothesis.
-    assert [tokens or [END] for tokens in found] == generated(theirs, *texts, **asdict(options))
+    expected = generated(theirs, *texts, **asdict(options))
+    # transformers pads with the end token, so that is one way it writes an empty hypothesis.
+    assert [tokens or [END] for tokens in found] == [tokens or [END] for tokens in expected]
 
 
 @pytest.mark.parametrize("use_cache", [True, False])

@@ -2,7 +2,6 @@
 
 import logging
 from pathlib import Path
-from typing import Literal
 
 import torch
 from tqdm import tqdm
@@ -13,17 +12,17 @@ from seqlab.data.readers import read_texts
 from seqlab.errors import InputError
 from seqlab.files import write_jsonl
 from seqlab.instantiate import check_types
+from seqlab.nn.precision import Precision, for_inference
 from seqlab.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
-DTYPES = {"32-true": torch.float32, "bf16-true": torch.bfloat16, "16-true": torch.float16}
 TYPES = {
     "batch_size": int | None,
     "max_tokens": int | None,
     "encoding": str,
     "device": str,
-    "precision": Literal["32-true", "bf16-true", "16-true"],
+    "precision": Precision,
 }
 
 
@@ -54,7 +53,7 @@ def _is_part_of(output: Path, read: Path) -> bool:
 def _load(given: build.Config) -> Pipeline:
     device, checkpoint = _device(given["device"]), trained_model(given)
     pipeline = build.build_pipeline(build.restore(checkpoint, given), checkpoint.weights)
-    pipeline.predictor.model.to(device, DTYPES[given["precision"]])
+    for_inference(pipeline.predictor.model, device, given["precision"])
     return pipeline
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, decoders
 from torch import Tensor
 
 from seqlab.checkpoint import Blueprint, Checkpoint
@@ -25,6 +25,8 @@ SEARCH = [field.name for field in fields(SearchOptions)]
 # Keys of generation_config.json that have no bearing on which tokens are chosen.
 HARMLESS = {"_from_model_config", "transformers_version", "output_attentions"}
 HARMLESS |= {"output_hidden_states", "decoder_start_token_id", "eos_token_id", "pad_token_id"}
+# clean_up_tokenization_spaces takes the spaces out of these.
+SPACED = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
 DEFAULTS = {
     "data": {"batch_size": 16, "max_tokens": None},
     "prefix": "",
@@ -38,7 +40,7 @@ def read_pretrained(name: str) -> Checkpoint:
     try:
         config = _read_json(_fetch(name, "config.json") / "config.json")
         family = _family(config.get("model_type"))  # before gigabytes are downloaded
-        folder = _fetch(name, "generation_config.json", "tokenizer.json", "model*.safetensors*")
+        folder = _fetch(name, "generation_config.json", "tokenizer*.json", "model*.safetensors*")
         architecture, weights = family.from_transformers(config, _read_tensors(folder))
         tokenizer = _read_tokenizer(folder, architecture["vocab_size"])
         settings = DEFAULTS | family.DEFAULTS | {"search": _read_search(folder, config)}
@@ -142,6 +144,10 @@ def _read_tokenizer(folder: Path, vocab_size: int) -> str:
     # The file may remember these from its last use; cutting and padding are done elsewhere.
     tokenizer.no_truncation()
     tokenizer.no_padding()
+    settings = _read_json(path) if (path := folder / "tokenizer_config.json").is_file() else {}
+    if settings.get("clean_up_tokenization_spaces") and tokenizer.decoder is not None:
+        closing_up = [decoders.Replace(spaced, spaced.strip()) for spaced in SPACED]
+        tokenizer.decoder = decoders.Sequence([tokenizer.decoder, decoders.Fuse(), *closing_up])
     return tokenizer.to_str()
 
 

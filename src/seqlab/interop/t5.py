@@ -71,6 +71,7 @@ def from_transformers(
         ours: torch.cat([tensors[name] for name in theirs]) if theirs[1:] else tensors[theirs[0]]
         for ours, theirs in names.items()
     }
+    weights.setdefault("head.weight", weights["embedding.weight"])
     return {"_target_": "seqlab.models.t5.T5", **model}, weights
 
 

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.caches import BeamCache, SourceCache
-from seqlab.nn.linear import Linear, linear
+from seqlab.nn.linear import Linear
 from seqlab.nn.unpadded import to_sources, within_beams, within_texts
 
 Attend = Callable[[Tensor], Tensor]  # one of `nn.unpadded`, with all but the projections bound
@@ -168,7 +168,9 @@ class T5(nn.Module):
         self.decoder_bias = RelativeBias(num_buckets, num_heads, max_distance, causal=True)
         self.decoder = nn.ModuleList(block(True) for _ in range(decoder_layers))
         self.decoder_norm = nn.RMSNorm(width, norm_eps)
-        self.head = None if tie_embeddings else Linear(width, vocab_size)
+        self.head = Linear(width, vocab_size)
+        if tie_embeddings:
+            self.head.weight = self.embedding.weight
 
     def forward(
         self, source: Tensor, source_mask: Tensor, previous: Tensor, target_mask: Tensor
@@ -231,8 +233,7 @@ class T5(nn.Module):
         return x
 
     def _logits(self, x: Tensor) -> Tensor:
-        x = self.dropout(self.decoder_norm(x)) * self.output_scale
-        return linear(x, self.embedding.weight) if self.head is None else self.head(x)
+        return self.head(self.dropout(self.decoder_norm(x)) * self.output_scale)
 
     @property
     def _dropout_rate(self) -> float:

@@ -1,24 +1,14 @@
-"""A linear layer that takes the faster of PyTorch's two CPU back ends."""
+"""A linear layer, and faster stand-ins for it when a CPU only predicts.
+
+They call oneDNN, which PyTorch ships. Its default, MKL, leaves most of an AMD processor unused.
+"""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-
-def linear(x: Tensor, weight: Tensor) -> Tensor:
-    """`F.linear`, through oneDNN for float32 inference on a CPU.
-
-    PyTorch's default there is MKL, which leaves most of an AMD processor's speed unused.
-    """
-    plain_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled(
-        "cpu"
-    )
-    if x.is_cpu and plain_float32 and not torch.is_grad_enabled() and HAS_ONEDNN:
-        return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
-    return F.linear(x, weight)
-
-
 HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
+TYPICAL_ROWS = 64  # a hint for the layout of packed weights; any number of rows works
 
 
 class Linear(nn.Linear):
@@ -29,4 +19,44 @@ class Linear(nn.Linear):
         nn.init.normal_(self.weight, std=gain * inputs**-0.5)
 
     def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight)
+        plain = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if x.is_cpu and plain and not torch.is_grad_enabled() and HAS_ONEDNN:
+            return _onednn_linear(x, self.weight)
+        return F.linear(x, self.weight)
+
+
+class PackedLinear(nn.Module):
+    """The same weights, laid out once as the kernel reads them and not anew at each call."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), TYPICAL_ROWS)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _onednn_linear(x, self.packed)
+
+
+class Int8Linear(nn.Module):
+    """Weights and inputs are rounded row by row, so one token's outliers spoil no other token."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        rounded, scales = _round_rows(weight.detach())
+        self.packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
+        self.scales, self.zeros = scales[:, 0], torch.zeros(len(weight), dtype=torch.long)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rounded, scales = _round_rows(x)
+        inputs = rounded.add_(128).to(torch.uint8), 1.0, 128  # values, scale, zero point
+        weights = self.packed, self.scales, self.zeros
+        output = 1.0, 0, torch.float32, "none", [], ""
+        return torch.ops.onednn.qlinear_pointwise(*inputs, *weights, None, *output).mul_(scales)
+
+
+def _onednn_linear(x: Tensor, weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+
+
+def _round_rows(x: Tensor) -> tuple[Tensor, Tensor]:
+    scales = x.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12).div_(127)
+    return (x / scales).round_(), scales

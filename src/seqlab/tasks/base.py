@@ -9,6 +9,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
+from torchmetrics import Metric
 
 from seqlab.errors import InputError
 from seqlab.predictors.base import Answer, Predictor
@@ -74,6 +75,9 @@ class Task(LightningModule):
         ]
 
     def setup(self, stage: str) -> None:
+        for module in self.modules():
+            if isinstance(module, Metric):
+                module.reset()  # spawned ranks start out sharing the memory of its sums
         if self.compile_model and stage == "fit":
             self.model.compile()  # in place, so the names in a checkpoint stay the same
 

@@ -1,0 +1,35 @@
+"""Ready a trained model for prediction, at the precision that was asked for."""
+
+from typing import Literal
+
+import torch
+from torch import nn
+
+from seqlab.errors import InputError
+from seqlab.nn.linear import HAS_ONEDNN, Int8Linear, Linear, PackedLinear
+
+Precision = Literal["32-true", "bf16-true", "16-true", "int8"]
+DTYPES = {"bf16-true": torch.bfloat16, "16-true": torch.float16}
+
+
+def for_inference(model: nn.Module, device: torch.device, precision: Precision) -> None:
+    """In place. On a CPU the model can afterwards be neither trained, moved nor saved."""
+    dtype = DTYPES.get(precision, torch.float32)
+    model.eval().to(device, dtype)
+    names = [name for name, module in model.named_modules() if isinstance(module, Linear)]
+    onednn = device.type == "cpu" and HAS_ONEDNN
+    if precision == "int8" and not (onednn and names):
+        raise InputError(
+            "precision=int8 is for a Transformer, on a CPU whose PyTorch has oneDNN: use 32-true "
+            "or bf16-true."
+        )
+    if onednn and _can_pack(dtype):
+        stand_in = Int8Linear if precision == "int8" else PackedLinear
+        for name in names:  # one at a time, so memory never doubles
+            model.set_submodule(name, stand_in(model.get_parameter(f"{name}.weight")))
+
+
+def _can_pack(dtype: torch.dtype) -> bool:
+    if dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return dtype == torch.float32

@@ -1,0 +1,57 @@
+import pytest
+import torch
+from torch.nn import functional as F
+
+from seqlab.errors import InputError
+from seqlab.nn.linear import HAS_ONEDNN, Int8Linear, Linear
+from seqlab.nn.precision import for_inference
+from seqlab.search.beam import beam_search
+from seqlab.search.options import SearchOptions
+from tests.helpers import random_texts, tokens_of
+from tests.tiny_t5 import KINDS, our_copy, their_t5
+
+pytestmark = pytest.mark.skipif(not HAS_ONEDNN, reason="needs a PyTorch built with oneDNN")
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("rows", [1, 7, 300])
+@pytest.mark.parametrize(
+    ("precision", "dtype", "tolerance"),
+    [
+        ("32-true", torch.float32, 1e-5),
+        ("bf16-true", torch.bfloat16, 0.01),
+        ("int8", torch.float32, 0.02),
+    ],
+)
+def test_a_stand_in_computes_the_same_product(precision, dtype, tolerance, rows):
+    model, x = torch.nn.Sequential(Linear(70, 45)), torch.randn(rows, 70)
+    expected = F.linear(x, model[0].weight)
+    for_inference(model, CPU, precision)
+    with torch.inference_mode():
+        found = model(x.to(dtype))
+    assert found.dtype == dtype
+    assert (found - expected).norm() < tolerance * expected.norm()
+
+
+def test_int8_rows_do_not_affect_each_other():
+    layer, x = Int8Linear(torch.randn(9, 33)), torch.randn(3, 33)
+    x[0], x[1] = x[0] * 1e5, 0
+    assert torch.equal(layer(x)[2:], layer(x[2:]))
+    assert not layer(x)[1].any()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_packing_leaves_the_search_exact(kind):
+    (model, _), texts = our_copy(their_t5(kind)), random_texts([13, 1, 6], 24)
+    options = SearchOptions(num_beams=3, min_length=8, max_length=20, no_repeat_ngram_size=2)
+    expected = tokens_of(beam_search(model, *texts, options))
+    for_inference(model, CPU, "32-true")
+    assert not any(isinstance(module, Linear) for module in model.modules())
+    assert tokens_of(beam_search(model, *texts, options)) == expected
+
+
+def test_int8_is_refused_where_it_would_do_nothing():
+    with pytest.raises(InputError, match="int8 is for a Transformer"):
+        for_inference(torch.nn.LSTM(3, 3), CPU, "int8")
+    with pytest.raises(InputError, match="on a CPU"):
+        for_inference(our_copy(their_t5())[0], torch.device("meta"), "int8")
