@@ -26,6 +26,10 @@ def flat(results):
     return [tokens for text in tokens_of(results) for tokens in text]
 
 
+def without_end(tokens):
+    return tokens[:-1] if tokens[-1:] == [END] else tokens
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_logits_and_gradients_equal_transformers(kind):
     theirs, inputs = their_t5(kind), batch()
@@ -60,8 +64,8 @@ def test_the_search_ends_like_generate_when_every_token_is_banned(seed, options,
     theirs, texts = their_t5(seed=seed, vocab_size=vocab_size), random_texts([4], vocab_size)
     found = flat(beam_search(our_copy(theirs)[0], *texts, options))
     expected = generated(theirs, *texts, **asdict(options))
-    # transformers pads with the end token, so that is one way it writes an empty hypothesis.
-    assert [tokens or [END] for tokens in found] == [tokens or [END] for tokens in expected]
+    # transformers pads with the end token, so a hypothesis cut short there seems to have one.
+    assert list(map(without_end, found)) == list(map(without_end, expected))
 
 
 @pytest.mark.parametrize("use_cache", [True, False])

@@ -49,7 +49,7 @@ class Int8Linear(nn.Module):
         rounded, scales = _round_rows(x)
         inputs = rounded.add_(128).to(torch.uint8), 1.0, 128  # values, scale, zero point
         weights = self.packed, self.scales, self.zeros
-        output = 1.0, 0, torch.float32, "none", [], ""
+        output: tuple = 1.0, 0, torch.float32, "none", [], ""  # float32, with no activation
         return torch.ops.onednn.qlinear_pointwise(*inputs, *weights, None, *output).mul_(scales)
 
 
