@@ -76,7 +76,8 @@ def ctranslate2(name: str, threads: int, scratch: Path, compute_type: str) -> En
     folder = scratch / "ctranslate2"
     translator = Translator(str(folder), compute_type=compute_type, intra_threads=threads)
     tokens = json.loads((folder / "shared_vocabulary.json").read_bytes())
-    ids = {token: i for i, token in enumerate(tokens)}
+    # The converter pads the vocabulary with repeats of real tokens; the first of each counts.
+    ids = {token: i for i, token in reversed(list(enumerate(tokens)))}
 
     def search(sources: list[list[int]]) -> list[list[int]]:
         results = translator.translate_batch(
