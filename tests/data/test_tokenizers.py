@@ -33,7 +33,22 @@ def test_a_special_token_in_a_text_is_text(recipe):
 def test_byte_pairs_give_the_text_back(text):
     tokenizer = fitted(BytePairs(280))
     decoded = tokenizer.decode(tokenizer.encode(text).ids[:-1])
-    assert decoded.strip() == unicodedata.normalize("NFC", text).strip()
+    assert decoded.strip() == unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+
+
+@pytest.mark.parametrize("recipe", [Words(), BytePairs(280)])
+@pytest.mark.parametrize(
+    ("saved", "clean"),
+    [
+        ("  Zwei Männer \t", "Zwei Männer"),
+        ("Zwei\xa0Männer", "Zwei Männer"),
+        ("Zwei Ma\u0308nner", "Zwei Männer"),
+        ("   ", ""),
+    ],
+)
+def test_invisible_differences_give_the_same_tokens(recipe, saved, clean):
+    tokenizer = fitted(recipe)
+    assert tokenizer.encode(saved).ids == tokenizer.encode(clean).ids
 
 
 def test_cutting_keeps_prefix_and_end_token_and_is_reported():

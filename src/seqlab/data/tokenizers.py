@@ -71,7 +71,9 @@ def _train(
     draft: Tokenizer, trainer: trainers.Trainer, texts: Iterable[list[str]], lowercase: bool
 ) -> Tokenizer:
     casing = [normalizers.Lowercase()] if lowercase else []
-    draft.normalizer = normalizers.Sequence([normalizers.NFC(), *casing])
+    # What the eye cannot see must not change the tokens.
+    invisible = [normalizers.NFC(), normalizers.Replace("\N{NBSP}", " "), normalizers.Strip()]
+    draft.normalizer = normalizers.Sequence([*invisible, *casing])
     draft.train_from_iterator(texts, trainer)
 
     # The draft would read "</s>" in a user's text as the end token. This copy reads it as text.
