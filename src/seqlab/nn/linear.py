@@ -19,10 +19,7 @@ class Linear(nn.Linear):
         nn.init.normal_(self.weight, std=gain * inputs**-0.5)
 
     def forward(self, x: Tensor) -> Tensor:
-        plain = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if x.is_cpu and plain and not torch.is_grad_enabled() and HAS_ONEDNN:
-            return _onednn_linear(x, self.weight)
-        return F.linear(x, self.weight)
+        return onednn_linear(x, self.weight) if suits_onednn(x) else F.linear(x, self.weight)
 
 
 class PackedLinear(nn.Module):
@@ -33,7 +30,7 @@ class PackedLinear(nn.Module):
         self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), TYPICAL_ROWS)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _onednn_linear(x, self.packed)
+        return onednn_linear(x, self.packed)
 
 
 class Int8Linear(nn.Module):
@@ -53,7 +50,13 @@ class Int8Linear(nn.Module):
         return torch.ops.onednn.qlinear_pointwise(*inputs, *weights, None, *output).mul_(scales)
 
 
-def _onednn_linear(x: Tensor, weight: Tensor) -> Tensor:
+def suits_onednn(x: Tensor) -> bool:
+    plain = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return HAS_ONEDNN and x.is_cpu and plain and not torch.is_grad_enabled()
+
+
+def onednn_linear(x: Tensor, weight: Tensor) -> Tensor:
+    """`x @ weight.T`, with no gradient."""
     return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
 
 

@@ -9,14 +9,20 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from seqlab.nn.caches import BeamCache
+from seqlab.nn.linear import onednn_linear, suits_onednn
+
+LONG_TEXT = 384  # from this many tokens on, oneDNN's speed pays for a call for each head
 
 
 def within_texts(qkv: Tensor, lengths: list[int], bias: Tensor, dropout: float) -> Tensor:
     """Self-attention: (N, 3, A, D) -> (N, A, D). `bias` is (A, S, S) for the longest text."""
     outputs = []
     for text, n in zip(qkv.split(lengths), lengths, strict=True):
-        k, v = text[:, 1:].permute(1, 2, 0, 3)
-        outputs.append(_one_text(text[:, 0], k, v, bias[None, :, :n, :n], dropout))
+        if n >= LONG_TEXT and not dropout and suits_onednn(text):
+            outputs.append(_head_by_head(text, bias[:, :n, :n]))
+        else:
+            k, v = text[:, 1:].permute(1, 2, 0, 3)
+            outputs.append(_one_text(text[:, 0], k, v, bias[None, :, :n, :n], dropout))
     return torch.cat(outputs)
 
 
@@ -39,3 +45,12 @@ def _one_text(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, dropout: flo
     q = q.transpose(0, 1)
     out = F.scaled_dot_product_attention(q[None], k[None], v[None], bias, dropout, scale=1.0)
     return out[0].transpose(0, 1)  # (Q, A, D)
+
+
+def _head_by_head(qkv: Tensor, bias: Tensor) -> Tensor:
+    """One text's self-attention, (S, 3, A, D) -> (S, A, D)."""
+    heads = []
+    for (q, k, v), head_bias in zip(qkv.permute(2, 1, 0, 3).contiguous(), bias, strict=True):
+        scores = onednn_linear(q, k).add_(head_bias)  # (S, S)
+        heads.append(onednn_linear(torch.softmax(scores, dim=1, out=scores), v.T))
+    return torch.stack(heads, dim=1)
