@@ -33,6 +33,12 @@ def test_a_stand_in_computes_the_same_product(precision, dtype, tolerance, rows)
     assert (found - expected).norm() < tolerance * expected.norm()
 
 
+@pytest.mark.parametrize("sign", [1.0, -1.0])
+def test_int8_does_not_overflow_on_the_largest_values(sign):
+    found = Int8Linear(torch.full((4, 64), sign))(torch.ones(2, 64))
+    torch.testing.assert_close(found, torch.full((2, 4), 64 * sign))
+
+
 def test_int8_rows_do_not_affect_each_other():
     layer, x = Int8Linear(torch.randn(9, 33)), torch.randn(3, 33)
     x[0], x[1] = x[0] * 1e5, 0

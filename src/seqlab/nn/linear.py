@@ -9,6 +9,9 @@ from torch.nn import functional as F
 
 HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 TYPICAL_ROWS = 64  # a hint for the layout of packed weights; any number of rows works
+# Without VNNI the int8 kernel adds pairs of products in 16 bits, which 8-bit weights overflow.
+HAS_VNNI = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))
+LARGEST_INT8_WEIGHT = 127 if HAS_VNNI else 63
 
 
 class Linear(nn.Linear):
@@ -38,12 +41,12 @@ class Int8Linear(nn.Module):
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        rounded, scales = _round_rows(weight.detach())
+        rounded, scales = _round_rows(weight.detach(), LARGEST_INT8_WEIGHT)
         self.packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
         self.scales, self.zeros = scales[:, 0], torch.zeros(len(weight), dtype=torch.long)
 
     def forward(self, x: Tensor) -> Tensor:
-        rounded, scales = _round_rows(x)
+        rounded, scales = _round_rows(x, 127)
         inputs = rounded.add_(128).to(torch.uint8), 1.0, 128  # values, scale, zero point
         weights = self.packed, self.scales, self.zeros
         output: tuple = 1.0, 0, torch.float32, "none", [], ""  # float32, with no activation
@@ -60,6 +63,6 @@ def onednn_linear(x: Tensor, weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
 
 
-def _round_rows(x: Tensor) -> tuple[Tensor, Tensor]:
-    scales = x.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12).div_(127)
+def _round_rows(x: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    scales = x.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12).div_(largest)
     return (x / scales).round_(), scales
