@@ -3,6 +3,7 @@ defaults:
   - model: lstm # names a task and a tokenizer, and the task names toy data
   - optimizer: adamw
   - schedule: linear
+  - loss_scale: dynamic
   - search: default
   - trainer: cpu
   - callbacks: default

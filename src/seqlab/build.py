@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
@@ -18,7 +19,7 @@ from seqlab.predictors.base import Predictor
 
 if TYPE_CHECKING:  # prediction goes without Lightning and `datasets`, which are slow to import
     from lightning import Callback, Trainer
-    from torch import Tensor
+    from torch import Tensor, nn
 
     from seqlab.data.module import TextDataModule
     from seqlab.tasks.base import Task
@@ -40,8 +41,17 @@ def overlay(stored: Config, given: Config) -> Config:
 
 def build_data(config: Config) -> TextDataModule:
     data: TextDataModule = instantiate(config["data"], "data")
+    if wrapper := config["task"].get("data_module"):
+        data = instantiate(
+            wrapper, "task.data_module", source=data, **config["data"], **heads(config)
+        )
     data.require(locate(config["task"], "task").learns_from)
     return data
+
+
+def heads(config: Config) -> Config:
+    """Settings of the task that the model and the data have to follow."""
+    return {key: value for key, value in config["task"].items() if key == "next_sentence"}
 
 
 def draw_blueprint(config: Config, data: TextDataModule) -> Blueprint:
@@ -53,15 +63,24 @@ def draw_blueprint(config: Config, data: TextDataModule) -> Blueprint:
         "vocab_size": tokenizer.get_vocab_size(),
         "end_id": Preprocessor(tokenizer).end_id,
         "num_classes": len(labels),
+        **heads(config),
     }
     architecture = config["model"] | accepted(locate(config["model"], "model"), sizes)
     return Blueprint(config, architecture, tokenizer.to_str(), labels)
 
 
-def build_preprocessor(blueprint: Blueprint) -> Preprocessor:
+def build_preprocessor(blueprint: Blueprint, model: nn.Module) -> Preprocessor:
+    """A model with `max_positions` bounds the lengths, and supplies those that are not set."""
     names = "prefix", "max_source_length", "max_target_length"
     settings = {name: blueprint.config[name] for name in names}
     check_types(settings, Preprocessor.__annotations__)
+    if most := getattr(model, "max_positions", None):
+        for name in names[1:]:
+            settings[name] = most if settings[name] is None else settings[name]
+            if settings[name] > most:
+                raise InputError(
+                    f"{name}={settings[name]} is above the model's {most} positions: lower it."
+                )
     return Preprocessor(Tokenizer.from_str(blueprint.tokenizer), **settings)
 
 
@@ -94,13 +113,18 @@ def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None =
         labels=blueprint.labels,
         tokenizer=Tokenizer.from_str(blueprint.tokenizer),
         search=instantiate(blueprint.config["search"], "search"),
+        window=build_preprocessor(blueprint, model).max_source_length,
     )
 
 
 def build_pipeline(blueprint: Blueprint, weights: Mapping[str, Tensor]) -> Pipeline:
     config = blueprint.config
     limits = {key: config.get(key, config["data"][key]) for key in ("batch_size", "max_tokens")}
-    return Pipeline(build_preprocessor(blueprint), build_predictor(blueprint, weights), **limits)
+    predictor = build_predictor(blueprint, weights)
+    preprocessor = build_preprocessor(blueprint, predictor.model)
+    if hasattr(predictor, "window"):  # it reads a long text piece by piece
+        preprocessor = replace(preprocessor, max_source_length=None)
+    return Pipeline(preprocessor, predictor, **limits)
 
 
 def build_task(
@@ -111,10 +135,13 @@ def build_task(
 ) -> Task:
     """Build the task, and have `data` serve the batches that it takes."""
     config = blueprint.config
-    settings = {key: value for key, value in config["task"].items() if key != "predictor"}
+    settings = {
+        key: x for key, x in config["task"].items() if key not in ("predictor", "data_module")
+    }
     predictor = build_predictor(blueprint, weights)
     task: Task = instantiate(settings, "task", predictor=predictor, **options)
-    data.connect(build_preprocessor(blueprint), blueprint.labels, task.collate, config["seed"])
+    preprocessor = build_preprocessor(blueprint, predictor.model)
+    data.connect(preprocessor, blueprint.labels, task.collator, config["seed"])
     return task
 
 
@@ -130,12 +157,14 @@ def build_trainer(config: Config, callbacks: Sequence[Callback] = ()) -> Trainer
     from lightning.pytorch.callbacks import Checkpoint as Saver
     from lightning.pytorch.callbacks import ProgressBar
 
-    from seqlab.training.plugins import AtomicCheckpointIO, cpu_fp16
+    from seqlab.training.plugins import AtomicCheckpointIO
+    from seqlab.training.scaling import DynamicScale, fp16_plugin
 
     flags = dict(config["trainer"])
     plugins = [*instantiate(flags.pop("plugins", []), "trainer.plugins"), AtomicCheckpointIO()]
-    if flags["accelerator"] == "cpu" and flags["precision"] in (16, "16", "16-mixed"):
-        plugins.append(cpu_fp16())
+    if flags["precision"] in (16, "16", "16-mixed"):
+        scale = instantiate(config.get("loss_scale"), "loss_scale") or DynamicScale
+        plugins.append(fp16_plugin(flags["accelerator"], scale))
         del flags["precision"]
 
     def listed(group: str) -> list[Any]:

@@ -36,7 +36,7 @@ class Pipeline:
             answers: dict[int, Answer] = {}
             for rows in LengthBatches(lengths, self.batch_size, self.max_tokens):
                 with torch.inference_mode():
-                    batch = self.predictor([sources[row] for row in rows])
+                    batch = self.predictor([sources[i] for i in rows], [window[i] for i in rows])
                 answers.update(zip(rows, batch, strict=True))
                 on_batch(len(rows))
             yield from (answers[row] for row in range(len(window)))

@@ -1,6 +1,7 @@
-"""Group rows of similar length, so that little work is spent on padding."""
+"""Deal rows into batches, and batches to ranks."""
 
 from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
 from torch.utils.data import Sampler
@@ -8,15 +9,76 @@ from torch.utils.data import Sampler
 from seqlab.errors import InputError, require_positive
 
 
-class LengthBatches(Sampler[list[int]]):
-    """Batches of row numbers, limited by a count, a token budget, or both.
+class Batches(Sampler[list[Any]]):
+    """With a `seed`, each epoch has an order of its own, which all ranks agree on."""
+
+    count: int  # of the batches of all ranks together; it never changes, as schedules need
+
+    def __init__(
+        self, seed: int | None = None, reshuffle: bool = True, rank: int = 0, world_size: int = 1
+    ) -> None:
+        self.seed, self.reshuffle, self.epoch = seed, reshuffle, 0
+        self.rank, self.world_size = rank, world_size
+
+    @property
+    def sampler(self) -> Self:
+        """Lightning looks for `set_epoch` on `batch_sampler.sampler`."""
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch if self.reshuffle else 0
+
+    def __len__(self) -> int:
+        return -(-self.count // self.world_size)
+
+    def _turns(self) -> Iterator[int]:
+        """A rank that ran out early would leave the others waiting, so the first batches repeat."""
+        turns = range(self.rank, len(self) * self.world_size, self.world_size)
+        return (turn % self.count for turn in turns)
+
+
+class EpochBatches(Batches):
+    """Batches of (epoch, row), for examples that are drawn afresh. It keeps no list of the rows."""
+
+    def __init__(self, rows: int, batch_size: int, **order: Any) -> None:
+        super().__init__(**order)
+        self.rows, self.batch_size, self.count = rows, batch_size, -(-rows // batch_size)
+
+    def __iter__(self) -> Iterator[list[tuple[int, int]]]:
+        for turn in self._turns():
+            rows = np.arange(turn * self.batch_size, min((turn + 1) * self.batch_size, self.rows))
+            if self.seed is not None:
+                rows = _shuffled(rows, self.rows, [self.seed, self.epoch])
+            yield [(self.epoch, row) for row in rows.tolist()]
+
+
+def _shuffled(places: np.ndarray, size: int, seed: list[int]) -> np.ndarray:
+    """What stands at `places` in a seeded permutation of range(size), which is never built.
+
+    Each round permutes the numbers of so many bits; one that lands beyond `size` goes round again.
+    """
+    bits = max(size.bit_length(), 8)
+    keys = np.random.default_rng(seed).integers(2**63, size=(4, 2), dtype=np.uint64)
+    rows, outside = places.astype(np.uint64), np.ones(len(places), dtype=bool)
+    while outside.any():
+        x = rows[outside]
+        for factor, offset in keys:
+            x = (x * (factor | 1) + offset) & (2**bits - 1)
+            x ^= x >> (bits // 2)
+        rows[outside] = x
+        outside = rows >= size
+    return rows
+
+
+class LengthBatches(Batches):
+    """Batches of rows of similar length, limited by a count, a token budget, or both.
 
     `lengths` is (rows, sides): one side for a text, two for a source and its target. A batch costs
     its rows times the sum of each side's longest, which is its size once padded. A row that is over
     the budget by itself gets a batch of its own.
 
     Without a `seed`, the longest rows come first. With one, each epoch deals rows of equal length
-    afresh and shuffles the batches. The number of batches never changes, as schedules need.
+    afresh and shuffles the batches.
     """
 
     def __init__(
@@ -26,27 +88,14 @@ class LengthBatches(Sampler[list[int]]):
         max_tokens: int | None = None,
         seed: int | None = None,
         by_length: bool = True,
-        reshuffle: bool = True,
-        rank: int = 0,
-        world_size: int = 1,
+        **order: Any,
     ) -> None:
+        super().__init__(seed, **order)
         check_limits(batch_size, max_tokens, by_length)
         self.lengths, self.by_length = lengths, by_length
-        self.seed, self.reshuffle, self.epoch = seed, reshuffle, 0
-        self.rank, self.world_size = rank, world_size
         in_order = lengths[self._sorted(np.arange(len(lengths)))]
         self.starts = _batch_starts(in_order, batch_size, max_tokens)
-
-    @property
-    def sampler(self) -> "LengthBatches":
-        """Lightning looks for `set_epoch` on `batch_sampler.sampler`."""
-        return self
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch if self.reshuffle else 0
-
-    def __len__(self) -> int:
-        return -(-len(self.starts) // self.world_size)
+        self.count = len(self.starts)
 
     def __iter__(self) -> Iterator[list[int]]:
         rows, turns = np.arange(len(self.lengths)), np.arange(len(self.starts))
@@ -54,10 +103,8 @@ class LengthBatches(Sampler[list[int]]):
             generator = np.random.default_rng([self.seed, self.epoch])
             rows, turns = generator.permutation(rows), generator.permutation(turns)
         batches = np.split(self._sorted(rows), self.starts[1:])
-        # A rank that ran out early would leave the others waiting, so the first batches repeat.
-        turns = np.resize(turns, len(self) * self.world_size)
-        for turn in turns[self.rank :: self.world_size]:
-            yield batches[turn].tolist()
+        for turn in self._turns():
+            yield batches[turns[turn]].tolist()
 
     def _sorted(self, rows: np.ndarray) -> np.ndarray:
         return rows[np.lexsort(-self.lengths[rows].T[::-1])] if self.by_length else rows

@@ -2,7 +2,8 @@
 
 import hashlib
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from tokenizers import Tokenizer
 
 from seqlab.data.corpus import CHUNK, Split
 from seqlab.data.preprocess import Preprocessor
+from seqlab.data.spans import SPAN_FEATURES, SpanCutter
 from seqlab.data.tokenizers import TokenizerRecipe
 from seqlab.errors import InputError
 from seqlab.files import write_text
+from seqlab.sentences import split_sentences
 
 IDS, NUMBER, FLAG, TEXT = List(Value("int32")), Value("int32"), Value("bool"), Value("string")
 COLUMNS = {
@@ -23,6 +26,14 @@ COLUMNS = {
     "target": {"target_ids": IDS, "target_length": NUMBER, "target_cut": FLAG},
     "label": {"label_id": NUMBER},
 }
+
+
+@dataclass
+class _Texts:
+    split: Split
+
+    def __iter__(self) -> Iterator[list[str]]:
+        return (chunk["text"] + chunk.get("target", []) for chunk in self.split.chunks())
 
 
 class Cache:
@@ -34,8 +45,7 @@ class Cache:
         path = self._entry(".json", train.digest, repr(recipe), _code(type(recipe)))
         with FileLock(f"{path}.lock"):
             if not path.exists():
-                texts = (chunk["text"] + chunk.get("target", []) for chunk in train.chunks())
-                write_text(path, recipe.fit(texts).to_str())
+                write_text(path, recipe.fit(_Texts(train)).to_str())
         return Tokenizer.from_file(str(path))
 
     def tokenised(
@@ -59,6 +69,21 @@ class Cache:
                 out["label_id"] = _label_ids(records["label"], labels, rows, split.name)
             return {name: out[name] for name in features}
 
+        return self._mapped(path, split, encode, Features(features))
+
+    def spans(self, split: Split, cutter: SpanCutter) -> Dataset:
+        """Memory-mapped rows with `SPAN_FEATURES`."""
+        code = _code(type(cutter)), _code(split_sentences)
+        path = self._entry(".arrow", split.digest, cutter, code)
+
+        def cut(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
+            return cutter(split.records(chunk, first_row=rows[0])["text"])
+
+        return self._mapped(path, split, cut, SPAN_FEATURES)
+
+    def _mapped(
+        self, path: Path, split: Split, encode: Callable[..., Any], features: Features
+    ) -> Dataset:
         with FileLock(f"{path}.lock"):
             if not path.exists():
                 split.rows.map(
@@ -67,7 +92,7 @@ class Cache:
                     batch_size=CHUNK,
                     with_indices=True,
                     remove_columns=split.rows.column_names,
-                    features=Features(features),
+                    features=features,
                     cache_file_name=str(path),
                     new_fingerprint=path.stem,
                     desc=f"Tokenising {split.name}",
@@ -79,9 +104,9 @@ class Cache:
         return self.folder / (hashlib.sha256(repr(key).encode()).hexdigest()[:32] + suffix)
 
 
-def _code(cls: type) -> str:
+def _code(thing: Any) -> str:
     """Code is part of each key: in a template, people edit it."""
-    return Path(inspect.getfile(cls)).read_text(encoding="utf-8")
+    return Path(inspect.getfile(thing)).read_text(encoding="utf-8")
 
 
 def _side(name: str, ids: list[list[int]], cut: list[bool]) -> dict[str, list[Any]]:

@@ -57,11 +57,14 @@ class Split:
             return list(self._declared_labels)
         return sorted({label for chunk in self.chunks() for label in chunk["label"]})
 
-    def hold_out(self, fraction: float, seed: int) -> tuple["Split", "Split"]:
+    def hold_out(self, fraction: float, seed: int, least: int = 1) -> tuple["Split", "Split"]:
         """What remains of this split, and a seeded random part of it for validation."""
-        if len(self.rows) < 2:
-            raise InputError(f"The {self.name} split needs two rows to spare one for validation.")
-        size = min(max(round(fraction * len(self.rows)), 1), len(self.rows) - 1)
+        if len(self.rows) < 2 * least:
+            raise InputError(
+                f"The {self.name} split has too few texts to spare {least} for validation and keep "
+                f"{least}: it has {len(self.rows)}. Add texts, or divide a long one into several."
+            )
+        size = min(max(round(fraction * len(self.rows)), least), len(self.rows) - least)
         order = np.random.default_rng(seed).permutation(len(self.rows))
         held, rest = (
             self.rows.select(np.sort(part), keep_in_memory=True) for part in np.split(order, [size])

@@ -11,7 +11,7 @@ from datasets import Dataset
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from seqlab.data.batching import LengthBatches, check_limits
+from seqlab.data.batching import Batches, LengthBatches, check_limits
 from seqlab.data.cache import Cache
 from seqlab.data.corpus import Split
 from seqlab.data.preprocess import Preprocessor
@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 class TextDataModule(LightningDataModule):
     """A new data set implements `load`; columns, splitting, caching and batching come from here."""
+
+    fewest_held_out = 1  # rows that a validation split needs, and that train must keep
 
     def __init__(
         self,
@@ -55,14 +57,14 @@ class TextDataModule(LightningDataModule):
         """The raw splits, by name. Without `validation`, a seeded part of `train` stands in."""
         raise NotImplementedError
 
-    def require(self, field: str) -> None:
+    def require(self, field: str | None) -> None:
         """Read the text and this field, `label` or `target`, and no other."""
-        if field not in self.columns:
+        if field is not None and field not in self.columns:
             raise InputError(
                 f"This model learns from a {field} column, and the data names none: "
                 f"choose another model= or data=, or set data.{field}_column."
             )
-        self.columns = {name: self.columns[name] for name in ("text", field)}
+        self.columns = {name: self.columns[name] for name in ("text", field) if name}
 
     @cached_property
     def splits(self) -> dict[str, Split]:
@@ -72,7 +74,9 @@ class TextDataModule(LightningDataModule):
             if name in ("train", "validation", "test")
         }
         if "validation" not in splits and "train" in splits:
-            parts = splits["train"].hold_out(self.validation_fraction, self.seed)
+            parts = splits["train"].hold_out(
+                self.validation_fraction, self.seed, self.fewest_held_out
+            )
             splits["train"], splits["validation"] = parts
         return splits
 
@@ -107,7 +111,7 @@ class TextDataModule(LightningDataModule):
         return self._tokenised[name, keep_text]
 
     def train_dataloader(self) -> DataLoader[Any]:
-        order: dict[str, Any] = {"seed": self.order_seed, "by_length": self.by_length}
+        order: dict[str, Any] = {"seed": self.order_seed}
         if self.trainer is not None:
             # Ranks deal from one deck, even if each has drawn a seed of its own.
             order["seed"] = self.trainer.strategy.broadcast(self.order_seed)
@@ -127,9 +131,14 @@ class TextDataModule(LightningDataModule):
 
     def _loader(self, rows: Dataset, **order: Any) -> DataLoader[Any]:
         lengths = np.stack(list(_side_columns(rows, "length").values()), axis=1)
+        limits = self.batch_size, self.max_tokens
+        by_length = self.by_length or "seed" not in order  # scoring is always sorted
+        return self._serve(rows, LengthBatches(lengths, *limits, by_length=by_length, **order))
+
+    def _serve(self, rows: Any, batches: Batches) -> DataLoader[Any]:
         return DataLoader(
             rows,
-            batch_sampler=LengthBatches(lengths, self.batch_size, self.max_tokens, **order),
+            batch_sampler=batches,
             collate_fn=self.collate,
             num_workers=self.num_workers,
             generator=torch.Generator(),  # or making an iterator would move dropout's stream

@@ -17,6 +17,26 @@ TOPICS = {
 }
 FILLERS = ["the", "a", "was", "today", "very", "and", "then", "we", "saw", "of", "some", "again"]
 
+ANIMALS = {  # its sound, and its food
+    "cat": ("purrs", "fish"),
+    "dog": ("barks", "bones"),
+    "cow": ("moos", "grass"),
+    "owl": ("hoots", "mice"),
+    "bee": ("hums", "nectar"),
+    "hen": ("clucks", "grain"),
+    "frog": ("croaks", "flies"),
+    "lion": ("roars", "meat"),
+}
+PLACES = ["barn", "garden", "forest", "meadow", "valley", "yard"]
+EVENTS = [
+    "The {animal} {sound}.",
+    "The {animal} eats {food}.",
+    "The {animal} sleeps in the {place}.",
+    "It {sound} in the {place}.",
+    "It finds {food} near the {place}.",
+    "A hungry {animal} {sound} for {food}.",
+]
+
 
 class SyntheticData(TextDataModule):
     """Draws distinct texts, so that nothing in validation or test was seen in training."""
@@ -27,7 +47,7 @@ class SyntheticData(TextDataModule):
         self.sizes = {"test": eval_size, "validation": eval_size, "train": train_size}
 
     def draw(self, rng: random.Random) -> dict[str, str]:
-        """One record: a text, and a label or a target."""
+        """One record: a text, with its label or target if it has one."""
         raise NotImplementedError
 
     def load(self) -> dict[str, Dataset]:
@@ -74,3 +94,15 @@ class Topics(SyntheticData):
         words += [rng.choice(TOPICS[stray]), *rng.choices(FILLERS, k=rng.randint(3, 12))]
         rng.shuffle(words)
         return {"text": " ".join(words), "label": topic}
+
+
+class Stories(SyntheticData):
+    """A story keeps to one animal and one place, so context tells both gaps and strangers."""
+
+    def draw(self, rng: random.Random) -> dict[str, str]:
+        animal = rng.choice(list(ANIMALS))
+        sound, food = ANIMALS[animal]
+        story = " ".join(rng.choices(EVENTS, k=rng.randint(3, 8)))
+        return {
+            "text": story.format(animal=animal, sound=sound, food=food, place=rng.choice(PLACES))
+        }

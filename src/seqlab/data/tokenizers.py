@@ -16,7 +16,7 @@ class TokenizerRecipe(Protocol):
     """Its `repr` is part of the cache key, so make it a dataclass."""
 
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
-        """Build a tokenizer from batches of texts."""
+        """Build a tokenizer from batches of texts, which can be read more than once."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Words:
     lowercase: bool = True
 
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
-        _require_room(self.vocab_size, len(SPECIAL_TOKENS) + 1)
+        require_room(self.vocab_size, len(SPECIAL_TOKENS) + 1)
         tokenizer = Tokenizer(models.WordLevel(unk_token=UNKNOWN))
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         trainer = trainers.WordLevelTrainer(
@@ -49,7 +49,7 @@ class BytePairs:
 
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
         alphabet = pre_tokenizers.ByteLevel.alphabet()
-        _require_room(self.vocab_size, len(SPECIAL_TOKENS) + len(alphabet))
+        require_room(self.vocab_size, len(SPECIAL_TOKENS) + len(alphabet))
         tokenizer = Tokenizer(models.BPE())
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
         tokenizer.decoder = decoders.ByteLevel()
@@ -62,7 +62,7 @@ class BytePairs:
         return _train(tokenizer, trainer, texts, self.lowercase)
 
 
-def _require_room(vocab_size: int, least: int) -> None:
+def require_room(vocab_size: int, least: int) -> None:
     if vocab_size < least:
         raise InputError(f"tokenizer.vocab_size must be at least {least}, not {vocab_size}.")
 

@@ -16,6 +16,10 @@ def concatenate(sequences: Sequence[Ids]) -> tuple[Tensor, Tensor]:
 
 def pad(sequences: Sequence[Ids]) -> tuple[Tensor, Tensor]:
     """Ids padded on the right with zeros (B, S), and the mask of the real ones (B, S)."""
-    ids, lengths = concatenate(sequences)
-    mask = torch.arange(int(lengths.max())) < lengths[:, None]
+    return to_grid(*concatenate(sequences))
+
+
+def to_grid(ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """From the layout of `concatenate` to that of `pad`."""
+    mask = torch.arange(int(lengths.max()), device=ids.device) < lengths[:, None]
     return ids.new_zeros(mask.shape).masked_scatter(mask, ids), mask

@@ -13,5 +13,5 @@ Answer = dict[str, Any]  # JSON values, with the answer itself as a string under
 class Predictor(Protocol):
     model: nn.Module
 
-    def __call__(self, sources: Sequence[Ids]) -> list[Answer]:
-        """Answer a batch of tokenised texts, on the model's device."""
+    def __call__(self, sources: Sequence[Ids], texts: Sequence[str]) -> list[Answer]:
+        """Answer a batch of texts, given their ids, on the model's device."""

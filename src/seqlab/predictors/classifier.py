@@ -14,7 +14,7 @@ class Classifier:
     model: nn.Module  # (ids (N,), lengths (B,)) -> logits (B, classes)
     labels: Sequence[str]
 
-    def __call__(self, sources: Sequence[Ids]) -> list[Answer]:
+    def __call__(self, sources: Sequence[Ids], texts: Sequence[str] = ()) -> list[Answer]:
         device = next(self.model.parameters()).device
         return self.answers(self.model(*(x.to(device) for x in concatenate(sources))))
 

@@ -24,7 +24,7 @@ class Generator:
     def decoder(self) -> Decoder:
         return cast(Decoder, self.model)
 
-    def __call__(self, sources: Sequence[Ids]) -> list[Answer]:
+    def __call__(self, sources: Sequence[Ids], texts: Sequence[str] = ()) -> list[Answer]:
         device = next(self.model.parameters()).device
         return self.answers(*(x.to(device) for x in pad(sources)))
 

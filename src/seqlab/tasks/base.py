@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple
 
 import torch
-from lightning import LightningModule
+from lightning import Callback, LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.optim import Optimizer
@@ -13,6 +13,7 @@ from torchmetrics import Metric
 
 from seqlab.errors import InputError
 from seqlab.predictors.base import Answer, Predictor
+from seqlab.training.guard import StepGuard
 from seqlab.training.sparse import check_sparse_gradients
 
 Row = dict[str, Any]  # one row of a tokenised split
@@ -29,7 +30,7 @@ class Example(NamedTuple):
 class Task(LightningModule):
     """A task says how rows become a batch, and a batch a loss and scores."""
 
-    learns_from: ClassVar[str]  # the data's field with the right answers
+    learns_from: ClassVar[str | None]  # the data's field with the right answers, if it needs one
 
     def __init__(
         self,
@@ -45,6 +46,12 @@ class Task(LightningModule):
         self.compile_model = compile
         self.stamp = stamp or {}
         self.test_prefix = "test"
+        self.guard = StepGuard()
+
+    @property
+    def collator(self) -> Callable[[list[Row]], Any]:
+        """What the loader calls. Its workers get a copy, so it must not hold the task."""
+        return self.collate
 
     @classmethod
     def collate(cls, rows: list[Row]) -> Any:
@@ -69,7 +76,7 @@ class Task(LightningModule):
     def examples(cls, rows: list[Row]) -> list[Example]:
         """Empty for training rows, which carry no text."""
         return [
-            Example(int(row["row"]), str(row["text"]), str(row[cls.learns_from]))
+            Example(int(row["row"]), str(row["text"]), str(row[cls.learns_from or "text"]))
             for row in rows
             if "text" in row
         ]
@@ -81,6 +88,9 @@ class Task(LightningModule):
         if self.compile_model and stage == "fit":
             self.model.compile()  # in place, so the names in a checkpoint stay the same
 
+    def configure_callbacks(self) -> list[Callback]:
+        return [self.guard]
+
     def configure_optimizers(self) -> OptimizerLRScheduler:
         if self.make_optimizer is None:
             raise InputError("This task was built without an optimizer, so it cannot be trained.")
@@ -90,6 +100,14 @@ class Task(LightningModule):
             return optimizer
         schedule = self.make_schedule(optimizer, self.trainer.estimated_stepping_batches)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if not self.guard.skipped_last:
+            super().lr_scheduler_step(scheduler, metric)
+
+    def configure_gradient_clipping(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
+        if not self.guard.skipped_last:
+            super().configure_gradient_clipping(optimizer, *args, **kwargs)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         loss = self.loss(batch)

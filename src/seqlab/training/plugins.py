@@ -1,10 +1,10 @@
-"""Where Lightning's own precision and checkpoint writing need help."""
+"""Where Lightning's own checkpoint writing needs help."""
 
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch.plugins import MixedPrecision, TorchCheckpointIO
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from seqlab.files import replacing
 
@@ -17,8 +17,3 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     ) -> None:
         with replacing(Path(path)) as draft, draft.open("wb") as file:
             torch.save(checkpoint, file)
-
-
-def cpu_fp16() -> MixedPrecision:
-    """Real fp16 with loss scaling; on a CPU, Lightning would turn `16-mixed` into bf16."""
-    return MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu"))

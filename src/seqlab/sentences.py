@@ -1,4 +1,4 @@
-"""Split text into sentences by rule, for ROUGE-Lsum and the lead baseline."""
+"""Split text into sentences by rule, for ROUGE-Lsum, the lead baseline and sentence pairs."""
 
 import regex
 

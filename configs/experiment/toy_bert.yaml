@@ -1,0 +1,20 @@
+# @package _global_
+# Learn to fill the gaps in little stories, each about one animal in one place.
+defaults:
+  - override /model: bert
+  - override /data: toy_stories
+  - override /schedule: polynomial
+
+tags: [toy, bert]
+max_source_length: 32
+
+model:
+  width: 32
+  feed_forward_size: 64
+optimizer:
+  lr: 0.005
+schedule:
+  warmup_steps: 20
+trainer:
+  max_epochs: 3
+  gradient_clip_val: 1.0

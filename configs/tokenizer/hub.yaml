@@ -1,0 +1,3 @@
+# Another model's tokenizer, for weights that start at random. init_from= brings its own.
+_target_: seqlab.interop.tokenizer.PretrainedTokenizer
+name: google-bert/bert-base-uncased # or a folder with tokenizer.json

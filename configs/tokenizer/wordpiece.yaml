@@ -1,0 +1,3 @@
+_target_: seqlab.data.wordpiece.WordPieces
+vocab_size: 30522
+lowercase: true # which strips accents too

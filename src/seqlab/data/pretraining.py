@@ -1,0 +1,83 @@
+"""The DataModule for pretraining: any data set's texts as documents, and those as sentence pairs."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from datasets import Dataset
+from torch.utils.data import DataLoader
+
+from seqlab.data.batching import EpochBatches
+from seqlab.data.module import TextDataModule
+from seqlab.data.pairs import SentencePairs
+from seqlab.data.spans import SpanCutter
+from seqlab.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+class PretrainingData(TextDataModule):
+    """`options` are the settings of `source`, which only loads the rows."""
+
+    def __init__(
+        self,
+        source: TextDataModule,
+        next_sentence: bool = True,
+        line_break: str | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.source, self.next_sentence, self.line_break = source, next_sentence, line_break
+        self.fewest_held_out = 2 if next_sentence else 1
+
+    def load(self) -> Mapping[str, Dataset]:
+        return self.source.load()
+
+    @property
+    def window(self) -> int:
+        if self.preprocessor.max_source_length is None:
+            raise InputError("Pretraining needs a window: set max_source_length, as to 128.")
+        return self.preprocessor.max_source_length
+
+    @property
+    def room(self) -> int:
+        """What [CLS] and the [SEP] of each segment leave of the window."""
+        if self.window < 6:
+            raise InputError(
+                f"max_source_length={self.window} is too short for a pair: use 6 or more."
+            )
+        return self.window - (3 if self.next_sentence else 2)
+
+    def tokenised(self, name: str, keep_text: bool = True) -> Dataset:
+        """The split's spans. Examples are shown as the model reads them, so no text is kept."""
+        if (name, False) not in self._tokenised:
+            tokenizer = self.preprocessor.tokenizer.to_str()
+            cutter = SpanCutter(tokenizer, self.room, self.next_sentence, self.line_break)
+            spans = self.cache.spans(self.split(name), cutter)
+            self._check(name, spans)
+            self._tokenised[name, False] = spans
+        return self._tokenised[name, False]
+
+    def _check(self, name: str, spans: Dataset) -> None:
+        total = len(self.split(name).rows)
+        places = spans.select_columns("place").with_format("numpy").iter(65_536)
+        used = sum(int((chunk["place"] == 0).sum()) for chunk in places)
+        if not used:
+            raise InputError(
+                f"All {total} documents of the {name} split are empty or a single token: "
+                "check data.text_column."
+            )
+        if used == 1 and self.next_sentence:
+            raise InputError(
+                f"The {name} split has one document with text, and next-sentence prediction takes "
+                "sentences from another: add documents, or set task.next_sentence=false."
+            )
+        if used < total:
+            message = "%d of the %d documents in %s are empty or a single token, and are left out."
+            log.warning(message, total - used, total, name)
+
+    def _loader(self, rows: Dataset, **order: Any) -> DataLoader[Any]:
+        # Scores follow data.seed, so every run is scored on the same pairs and masks.
+        pairs = SentencePairs(rows, self.room, self.next_sentence, order.get("seed", self.seed))
+        limits = [self.batch_size, self.max_tokens and max(self.max_tokens // self.window, 1)]
+        return self._serve(pairs, EpochBatches(len(rows), min(filter(None, limits)), **order))

@@ -1,0 +1,232 @@
+"""BERT (Devlin et al., 2019), with absolute positions or relative ones (Shaw et al., 2018).
+
+Only attention sees padding: every other layer works on the N real tokens of a batch. The last block
+computes only the positions that a head reads. B is the number of texts, S their padded length, Q the
+positions asked for in each, H the width, A the heads and D their size.
+"""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+
+from seqlab.errors import InputError, require_positive
+from seqlab.nn.dropout import Dropout
+from seqlab.nn.packing import Packing
+from seqlab.nn.sequences import to_grid
+
+PRESETS = {
+    "tiny": {"num_layers": 2, "width": 128, "num_heads": 2, "feed_forward_size": 512},
+    "mini": {"num_layers": 4, "width": 256, "num_heads": 4, "feed_forward_size": 1024},
+    "base": {"num_layers": 12, "width": 768, "num_heads": 12, "feed_forward_size": 3072},
+    "large": {"num_layers": 24, "width": 1024, "num_heads": 16, "feed_forward_size": 4096},
+}
+INIT_STD = 0.02
+
+
+class Layout(NamedTuple):
+    """Which positions a block computes, and which it reads."""
+
+    queries: Packing
+    keys: Packing
+    visible: Tensor  # (B, 1, 1, S), false on padding
+    offsets: Tensor | None  # (B or 1, 1, Q, S): each pair's row in the table of relative positions
+    picked: Tensor | None = None  # the queries' rows among the N, unless they are all
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int, max_distance: int | None, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
+        self.relative = nn.Embedding(2 * max_distance + 1, width // heads) if max_distance else None
+        self.dropout = Dropout(dropout)
+
+    def forward(self, asking: Tensor, x: Tensor, layout: Layout) -> Tensor:
+        q = self._split(self.query(asking), layout.queries)  # (B, A, Q, D)
+        k, v = (self._split(project(x), layout.keys) for project in (self.key, self.value))
+        rate = self.dropout.p * self.training
+        # The fused kernel knows no relative values, and on a CPU no dropout.
+        if self.relative is None and not (rate and x.is_cpu):
+            mixed = F.scaled_dot_product_attention(q, k, v, layout.visible, rate)
+        else:
+            mixed = self._step_by_step(q, k, v, layout)
+        return self.out(layout.queries.pack(mixed.transpose(1, 2)).flatten(1))
+
+    def _split(self, x: Tensor, packing: Packing) -> Tensor:
+        return packing.pad(x).unflatten(2, (self.heads, -1)).transpose(1, 2)
+
+    def _step_by_step(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
+        """Scores q_i · (k_j + r_ij) / sqrt(D), and outputs sum_j p_ij (v_j + r_ij).
+
+        No (Q, S, D) tensor of r is made: q meets each row of the table once, and the weights that
+        share a row are summed first.
+        """
+        q = q * q.size(-1) ** -0.5
+        scores = q @ k.mT  # (B, A, Q, S)
+        scores += torch.where(layout.visible, 0.0, -torch.inf)
+        if self.relative is None or layout.offsets is None:
+            return self.dropout(scores.softmax(dim=-1)) @ v
+        table, offsets = self.relative.weight, layout.offsets.expand_as(scores)
+        by_offset = q @ table.T  # (B, A, Q, rows of the table)
+        weights = self.dropout((scores + by_offset.gather(-1, offsets)).softmax(dim=-1))
+        summed = weights.new_zeros(by_offset.shape).scatter_add(-1, offsets, weights)
+        return weights @ v + summed @ table
+
+
+class Block(nn.Module):
+    def __init__(
+        self, attention: SelfAttention, width: int, inner: int, eps: float, dropout: float
+    ) -> None:
+        super().__init__()
+        self.attention, self.attention_norm = attention, nn.LayerNorm(width, eps)
+        self.up, self.down = nn.Linear(width, inner), nn.Linear(inner, width)
+        self.output_norm = nn.LayerNorm(width, eps)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+        asking = x if layout.picked is None else x.index_select(0, layout.picked)
+        x = self.attention_norm(asking + self.dropout(self.attention(asking, x, layout)))
+        return self.output_norm(x + self.dropout(self.down(F.gelu(self.up(x)))))
+
+
+class Bert(nn.Module):
+    """The encoder, which each model below extends with its heads. A size of None is the preset's."""
+
+    def __init__(
+        self,
+        vocab_size: int,
+        preset: Literal["tiny", "mini", "base", "large"] = "base",
+        num_layers: int | None = None,
+        width: int | None = None,
+        num_heads: int | None = None,
+        feed_forward_size: int | None = None,
+        positions: Literal["absolute", "relative"] = "absolute",
+        max_positions: int = 512,
+        max_distance: int = 16,
+        num_segments: int = 2,
+        norm_eps: float = 1e-12,
+        dropout: float = 0.1,
+        attention_dropout: float = 0.1,
+        checkpoint_activations: bool = False,
+    ) -> None:
+        super().__init__()
+        given = num_layers, width, num_heads, feed_forward_size
+        sizes = with_preset(preset, **dict(zip(PRESETS[preset], given, strict=True)))
+        require_positive(**sizes, max_positions=max_positions, max_distance=max_distance)
+        layers, width, heads, inner = sizes.values()
+        if width % heads:
+            raise InputError(
+                f"{heads} heads do not divide the width {width}: make width a multiple of num_heads."
+            )
+        self.width, self.norm_eps, self.max_positions = width, norm_eps, max_positions
+        self.max_distance = max_distance if positions == "relative" else None
+        self.checkpoint_activations = checkpoint_activations
+
+        def block() -> Block:
+            attention = SelfAttention(width, heads, self.max_distance, attention_dropout)
+            return Block(attention, width, inner, norm_eps, dropout)
+
+        self.tokens = nn.Embedding(vocab_size, width)
+        self.segments = nn.Embedding(num_segments, width)
+        self.positions = nn.Embedding(max_positions, width) if positions == "absolute" else None
+        self.embedding_norm = nn.LayerNorm(width, norm_eps)
+        self.dropout = Dropout(dropout)
+        self.blocks = nn.ModuleList(block() for _ in range(layers))
+        self.apply(_initialise)
+
+    def encode(
+        self, ids: Tensor, mask: Tensor, segments: Tensor, positions: Tensor, wanted: Tensor
+    ) -> Tensor:
+        """States (B, Q, H) at `positions` (B, Q), and zeros where they are not `wanted` (B, Q).
+
+        `ids`, `mask` and `segments` are (B, S).
+        """
+        tokens, asked = Packing(mask), Packing(wanted)
+        columns = torch.arange(ids.size(1), device=ids.device)
+        x = self.tokens(tokens.pack(ids)) + self.segments(tokens.pack(segments))  # (N, H)
+        if self.positions is not None:
+            x = x + self.positions(tokens.pack(columns.expand_as(ids)))
+        x = self.dropout(self.embedding_norm(x))
+
+        visible = mask[:, None, None]
+        picked = asked.pack(tokens.pad(torch.arange(len(x), device=x.device)).gather(1, positions))
+        whole = Layout(tokens, tokens, visible, self._offsets(columns[None], columns))
+        last = Layout(asked, tokens, visible, self._offsets(positions, columns), picked)
+        for block in self.blocks:
+            layout = last if block is self.blocks[-1] else whole
+            if self.checkpoint_activations and torch.is_grad_enabled():
+                x = checkpoint(block, x, layout, use_reentrant=False)
+            else:
+                x = block(x, layout)
+        return asked.pad(x)
+
+    def _offsets(self, queries: Tensor, keys: Tensor) -> Tensor | None:
+        if (limit := self.max_distance) is None:
+            return None
+        return (keys - queries[:, None, :, None]).clamp(-limit, limit) + limit
+
+
+class BertPretrainer(Bert):
+    """With the masked-LM head and, if asked, the next-sentence head."""
+
+    def __init__(self, next_sentence: bool = True, **options: Any) -> None:
+        super().__init__(**options)
+        self.transform = _dense(self.width, self.width)
+        self.transform_norm = nn.LayerNorm(self.width, self.norm_eps)
+        self.token_bias = nn.Parameter(torch.zeros(self.tokens.num_embeddings))
+        # Left out when it is off: DDP refuses parameters that get no gradient.
+        self.pooler = _dense(self.width, self.width) if next_sentence else None
+        self.next_sentence = _dense(self.width, 2) if next_sentence else None
+
+    def forward(
+        self, ids: Tensor, mask: Tensor, segments: Tensor, positions: Tensor, wanted: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
+        """Logits for the M `wanted` positions (M, vocabulary), and for the next sentence (B, 2)."""
+        with_first = F.pad(positions, (1, 0)), F.pad(wanted, (1, 0), value=True)
+        states = self.encode(ids, mask, segments, *with_first)
+        x = self.transform_norm(F.gelu(self.transform(Packing(wanted).pack(states[:, 1:]))))
+        token_logits = F.linear(x, self.tokens.weight, self.token_bias)
+        if self.pooler is None or self.next_sentence is None:
+            return token_logits, None
+        return token_logits, self.next_sentence(self.pooler(states[:, 0]).tanh())
+
+
+class BertClassifier(Bert):
+    """Reads the first position, where the tokenizer puts [CLS]."""
+
+    label_head = ("classifier.",)
+
+    def __init__(self, num_classes: int, **options: Any) -> None:
+        super().__init__(**options)
+        self.pooler = _dense(self.width, self.width)
+        self.classifier = _dense(self.width, num_classes)
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        ids, mask = to_grid(ids, lengths)
+        zeros = torch.zeros_like(ids)
+        first = self.encode(ids, mask, zeros, zeros[:, :1], mask[:, :1])[:, 0]
+        return self.classifier(self.dropout(self.pooler(first).tanh()))  # (B, classes)
+
+
+def with_preset(preset: str, **given: Any) -> dict[str, int]:
+    """The preset's sizes, apart from those that are given."""
+    sizes = PRESETS[preset]
+    return {name: sizes[name] if given.get(name) is None else given[name] for name in sizes}
+
+
+def _dense(inputs: int, outputs: int) -> nn.Linear:
+    return nn.Linear(inputs, outputs).apply(_initialise)
+
+
+@torch.no_grad()
+def _initialise(module: nn.Module) -> None:
+    """A normal cut at two deviations, by its inverse CDF; `trunc_normal_` is several times slower."""
+    if isinstance(module, nn.Linear | nn.Embedding):
+        bound = math.erf(2 / math.sqrt(2))
+        nn.init.uniform_(module.weight, -bound, bound).erfinv_().mul_(INIT_STD * math.sqrt(2))
+    if isinstance(module, nn.Linear):
+        nn.init.zeros_(module.bias)

@@ -1,0 +1,147 @@
+"""Predict hidden tokens, and whether a second segment follows the first (Devlin et al., 2019)."""
+
+from typing import Any, NamedTuple
+
+import torch
+from lightning import Callback
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchmetrics import MeanMetric, Metric
+
+from seqlab.nn.packing import Packing
+from seqlab.predictors.base import Answer
+from seqlab.predictors.mask_filler import MaskFiller
+from seqlab.tasks.base import Task
+from seqlab.tasks.masking import Batch, Masker
+from seqlab.training.throughput import Throughput
+
+
+class Outcome(NamedTuple):
+    """One head's results, for each of the things that it predicted."""
+
+    losses: Tensor
+    guesses: Tensor
+    gold: Tensor
+    weights: Tensor
+
+    @classmethod
+    def of(cls, logits: Tensor, gold: Tensor, weights: Tensor) -> "Outcome":
+        losses = F.cross_entropy(logits.float(), gold, reduction="none")
+        return cls(losses, logits.detach().max(dim=-1).indices, gold, weights)
+
+    def figures(self) -> dict[str, Tensor]:
+        return {"loss": self.losses, "acc": (self.guesses == self.gold).float()}
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Zero when nothing was predicted."""
+        return (values * self.weights).sum() / self.weights.sum().clamp(min=1e-9)
+
+
+class UnigramEntropy(Metric):
+    """The least loss on these tokens that any guess without their context could reach."""
+
+    counts: Tensor
+
+    def __init__(self, vocab_size: int) -> None:
+        super().__init__(sync_on_compute=False)
+        self.add_state("counts", torch.zeros(vocab_size, dtype=torch.long), dist_reduce_fx="sum")
+
+    def update(self, ids: Tensor) -> None:
+        self.counts += ids.bincount(minlength=len(self.counts))
+
+    def compute(self) -> Tensor:
+        return torch.special.entr(self.counts / self.counts.sum().clamp(min=1)).sum()
+
+
+class Pretraining(Task):
+    learns_from = None
+
+    def __init__(
+        self,
+        predictor: MaskFiller,
+        next_sentence: bool = True,
+        mask_rate: float = 0.15,
+        **options: Any,
+    ) -> None:
+        super().__init__(predictor, **options)
+        self.tokenizer, self.next_sentence = predictor.tokenizer, next_sentence
+        self.masker = Masker(predictor.tokenizer, predictor.window, mask_rate)
+        names = ["mlm_loss", "mlm_acc", "hidden_loss", *["nsp_loss", "nsp_acc"] * next_sentence]
+        means = {name: MeanMetric(nan_strategy="disable", sync_on_compute=False) for name in names}
+        self.means: Any = nn.ModuleDict(means)
+        self.unigram_entropy = UnigramEntropy(self.tokenizer.get_vocab_size())
+        self.rows_tested = 0
+
+    @property
+    def collator(self) -> Masker:
+        return self.masker
+
+    def configure_callbacks(self) -> list[Callback]:
+        return [*super().configure_callbacks(), Throughput(count_tokens)]
+
+    def outcomes(self, batch: Batch) -> dict[str, Outcome]:
+        wanted = batch.masked_weights > 0
+        inputs = batch.ids, batch.mask, batch.segments, batch.masked_positions, wanted
+        token_logits, pair_logits = self.model(*inputs)
+        pack = Packing(wanted).pack
+        heads = {
+            "mlm": Outcome.of(token_logits, pack(batch.masked_ids), pack(batch.masked_weights))
+        }
+        if self.next_sentence:
+            ones = batch.masked_weights.new_ones(len(batch.ids))
+            heads["nsp"] = Outcome.of(pair_logits, batch.is_random, ones)
+        return heads
+
+    def loss(self, batch: Batch) -> Tensor:
+        return _total(self.outcomes(batch))
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        heads = self.outcomes(batch)
+        for head, outcome in heads.items():
+            for name, values in outcome.figures().items():
+                self.log(f"train/{head}_{name}", outcome.mean(values))
+        self.log("train/loss", loss := _total(heads), prog_bar=True)
+        return loss
+
+    def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
+        heads = self.outcomes(batch)
+        for head, outcome in heads.items():
+            for name, values in outcome.figures().items():
+                self.means[f"{head}_{name}"].update(values)
+        # A fifth of the predicted tokens are not hidden, and copying those needs no context.
+        mlm, slots = heads["mlm"], Packing(batch.masked_weights > 0)
+        hidden = slots.pack(batch.ids.gather(1, batch.masked_positions)) == self.masker.tokens.mask
+        self.means["hidden_loss"].update(mlm.losses[hidden])
+        self.unigram_entropy.update(mlm.gold)
+        return self._records(batch, slots.pad(mlm.guesses)) if testing else []
+
+    def test_step(self, batch: Batch, batch_idx: int) -> list[Answer]:
+        first = self.rows_tested if batch_idx else 0
+        self.rows_tested = first + len(batch.ids)
+        return [{"row": row} | x for row, x in enumerate(self.evaluate(batch, True), first)]
+
+    def scores(self) -> dict[str, float]:
+        scores = {name: float(x.compute()) if x.weight else 0.0 for name, x in self.means.items()}
+        scores["unigram_entropy"] = float(self.unigram_entropy.compute())
+        for metric in *self.means.values(), self.unigram_entropy:
+            metric.reset()
+        return {"loss": scores["mlm_loss"] + scores.get("nsp_loss", 0.0)} | scores
+
+    def _records(self, batch: Batch, guesses: Tensor) -> list[Answer]:
+        """Each example as the model read it, with the true and the predicted tokens in order."""
+        texts = [ids[real].tolist() for ids, real in zip(batch.ids, batch.mask, strict=True)]
+        decoded = self.tokenizer.decode_batch(texts, skip_special_tokens=False)
+        records = [{"text": text} for text in decoded]
+        for key, ids in ("reference", batch.masked_ids), ("prediction", guesses):
+            for record, row, used in zip(records, ids, batch.masked_weights > 0, strict=True):
+                tokens = map(self.tokenizer.id_to_token, row[used].tolist())
+                record[key] = " ".join(token or "[UNK]" for token in tokens)
+        return records
+
+
+def count_tokens(batch: Batch) -> int:
+    return int(batch.mask.sum())
+
+
+def _total(heads: dict[str, Outcome]) -> Tensor:
+    return torch.stack([outcome.mean(outcome.losses) for outcome in heads.values()]).sum()

@@ -1,0 +1,88 @@
+"""Keep a non-finite loss away from the weights and the checkpoints, under every precision."""
+
+import logging
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+from torch.optim import Optimizer
+
+from seqlab.errors import InputError
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 50  # skipped steps in a row; a dynamic scale has long since found its level
+REMEDY = "lower optimizer.lr, set trainer.gradient_clip_val, or use a wider trainer.precision"
+
+
+class StepGuard(Callback):
+    """Skips an update by dropping its gradients: optimizers and the decay then leave all alone.
+
+    The task asks `skipped_last` before it advances the schedule.
+    """
+
+    def __init__(self) -> None:
+        self.skipped = self.in_a_row = 0
+
+    @property
+    def skipped_last(self) -> bool:
+        return self.in_a_row > 0
+
+    def on_before_backward(self, trainer: Trainer, task: LightningModule, loss: Tensor) -> None:
+        # An infinite loss can have finite gradients. NaN reaches the whole accumulation window and
+        # every rank, so they all come to the same decision.
+        taint = torch.where(loss.isfinite(), 1.0, torch.nan)
+        loss.register_hook(lambda gradient: gradient * taint.to(gradient.dtype))
+
+    def on_before_optimizer_step(
+        self, trainer: Trainer, task: LightningModule, optimizer: Optimizer
+    ) -> None:
+        """The gradients are unscaled by now, and not yet clipped."""
+        gradients = [p.grad for p in task.parameters() if p.grad is not None]
+        norm = torch.nn.utils.get_total_norm([g._values() if g.is_sparse else g for g in gradients])
+        scaler = getattr(trainer.precision_plugin, "scaler", None)
+        if norm.isfinite():
+            self.in_a_row = 0
+        else:
+            task.zero_grad(set_to_none=True)
+            self._count_skip(trainer.global_step, scaled=scaler is not None)
+        task.log("train/skipped_steps", float(self.skipped))
+        if scaler is not None:
+            task.log("train/loss_scale", scaler.get_scale())
+
+    def _count_skip(self, step: int, scaled: bool) -> None:
+        self.skipped, self.in_a_row = self.skipped + 1, self.in_a_row + 1
+        if self.in_a_row == 1:
+            log.warning("Skipping step %d: its loss or its gradients are not finite.", step + 1)
+        if self.in_a_row >= PATIENCE:
+            raise InputError(
+                f"{PATIENCE} steps in a row had a loss or gradients that are not finite: "
+                f"{'lower a fixed loss_scale.value, ' if scaled else ''}{REMEDY}."
+            )
+
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
+        """Lightning calls the callbacks that save after all others."""
+        loss = trainer.callback_metrics.get("val/loss")
+        if trainer.state.fn == "fit" and loss is not None and not loss.isfinite():
+            raise _diverged(trainer, f"val/loss is {loss}")
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        for name, parameter in task.named_parameters():
+            if not parameter.isfinite().all():
+                raise _diverged(trainer, f"{name} is not finite")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"skipped": self.skipped}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.skipped = state_dict["skipped"]
+
+
+def _diverged(trainer: Trainer, sign: str) -> InputError:
+    return InputError(
+        f"Training has diverged by step {trainer.global_step}: {sign}. These weights were not "
+        f"saved, and earlier checkpoints are as they were. Next time, {REMEDY}."
+    )

@@ -1,0 +1,50 @@
+"""Loss scaling for `16-mixed`, which keeps small gradients from rounding to zero in float16."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins import MixedPrecision
+from torch.amp import GradScaler
+
+from seqlab.errors import InputError, require_positive
+
+
+class DynamicScale(GradScaler):
+    """Starts at `value`, halves on an overflow, and doubles after `window` clean steps."""
+
+    def __init__(self, device: str, value: float = 65536.0, window: int = 2000) -> None:
+        require_positive(window=window)
+        super().__init__(device, _checked(value), growth_interval=window)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """The scale carries on from a checkpoint; the window is the config's."""
+        window = self.get_growth_interval()
+        clean_steps = min(state_dict["_growth_tracker"], window - 1)
+        own = {"growth_interval": window, "_growth_tracker": clean_steps}
+        super().load_state_dict(state_dict | own)
+
+
+class FixedScale(GradScaler):
+    def __init__(self, device: str, value: float = 1024.0) -> None:
+        super().__init__(device, _checked(value))
+        self.value = float(value)
+
+    def update(self, new_scale: Any = None) -> None:
+        super().update(self.value)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """The config's value holds, so a resumed run can lower it."""
+
+
+def fp16_plugin(accelerator: str, scale: Callable[..., GradScaler]) -> MixedPrecision:
+    """Real fp16 on every device; on a CPU, Lightning would turn `16-mixed` into bf16."""
+    found = None if accelerator == "cpu" else torch.accelerator.current_accelerator(True)
+    device = "cpu" if found is None else found.type
+    return MixedPrecision("16-mixed", device, scale(device))
+
+
+def _checked(value: float) -> float:
+    if not 0 < value <= torch.finfo(torch.float32).max:
+        raise InputError(f"value must be above 0 and fit a float32, which {value} does not.")
+    return float(value)
