@@ -42,7 +42,7 @@ def their_t5(kind="original", seed=0, vocab_size=24):
 
 
 def our_copy(theirs):
-    architecture, weights = from_transformers(theirs.config.to_dict(), theirs.state_dict())
+    architecture, weights, *_ = from_transformers(theirs.config.to_dict(), theirs.state_dict())
     ours = instantiate(architecture, "model")
     ours.load_state_dict(weights)
     return ours.eval(), architecture

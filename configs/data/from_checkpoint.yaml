@@ -1,5 +1,8 @@
 # For eval: the data that the checkpoint was trained on. Any other key can be set with a +.
 path: ???
+train: ???
+validation: ???
+test: ???
 text_column: ???
 label_column: ???
 target_column: ???

@@ -8,3 +8,5 @@ length_penalty: 1.0
 early_stopping: false # or true, or never
 num_return_sequences: 1
 use_cache: true
+forced_bos_token_id: null # with init_from=, null takes these two from that model
+forced_eos_token_id: null

@@ -58,14 +58,12 @@ def draw_blueprint(config: Config, data: TextDataModule) -> Blueprint:
     """Fit the tokenizer on the training split, and size the model to the data."""
     train = data.split("train")
     tokenizer = data.cache.tokenizer(instantiate(config["tokenizer"], "tokenizer"), train)
-    labels = train.labels() if "label" in train.columns else []
-    sizes = {
-        "vocab_size": tokenizer.get_vocab_size(),
-        "end_id": Preprocessor(tokenizer).end_id,
-        "num_classes": len(labels),
-        **heads(config),
-    }
-    architecture = config["model"] | accepted(locate(config["model"], "model"), sizes)
+    labels = train.labels()
+    sizes = {"vocab_size": tokenizer.get_vocab_size(), "end_id": None, "num_classes": len(labels)}
+    sizes = accepted(locate(config["model"], "model"), sizes | heads(config))
+    if "end_id" in sizes:  # only a decoder needs a tokenizer that has one
+        sizes["end_id"] = Preprocessor(tokenizer).end_id
+    architecture = config["model"] | sizes
     return Blueprint(config, architecture, tokenizer.to_str(), labels)
 
 

@@ -32,6 +32,7 @@ class Blueprint:
 class Checkpoint:
     blueprint: Blueprint
     weights: dict[str, torch.Tensor]  # of the model, without the task's "model." prefix
+    lacks: str | None = None  # the head that a pretrained model would need in order to answer
 
 
 def read_checkpoint(path: str | Path) -> Checkpoint:

@@ -17,6 +17,6 @@ def run(config: dict[str, Any]) -> None:
             raise InputError(f"{key}= is missing: write ckpt_path=best.ckpt output=FOLDER.")
     checkpoint = read_checkpoint(config["ckpt_path"])
     write_pretrained(checkpoint, Path(config["output"]).expanduser())
-    log.info("Wrote the model, its tokenizer and its search options to %s", config["output"])
+    log.info("Wrote the model and its tokenizer to %s", config["output"])
     if prefix := checkpoint.blueprint.config["prefix"]:
         log.info("The folder has no place for a prefix: start each text with %r.", prefix)

@@ -4,8 +4,10 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 # Hydra would read 007 as a number, drop a trailing space, and refuse a bracket or an umlaut.
 PATHS = {"ckpt_path", "pretrained", "init_from", "input", "output"}
-PATHS |= {"data.path", "data.cache_dir", "hydra.run.dir", "hydra.sweep.dir"}
-WORDS = {"prefix", "text_field", "data.text_column", "data.label_column", "data.target_column"}
+PATHS |= {"data.path", "tokenizer.name", "data.cache_dir", "hydra.run.dir", "hydra.sweep.dir"}
+PATHS |= {"data.train", "data.validation", "data.test"}
+WORDS = {"task.data_module.line_break"}
+WORDS |= {"prefix", "text_field", "data.text_column", "data.label_column", "data.target_column"}
 
 
 def quote_text(arguments: list[str]) -> list[str]:

@@ -15,6 +15,7 @@ from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.instantiate import check_types, instantiate
 from seqlab.tasks.base import Task
+from seqlab.transfer import inherit_forced_tokens
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +37,9 @@ def run(config: build.Config) -> float | None:
         config["seed"] = secrets.randbelow(2**32) if resumed is None else resumed.config["seed"]
     if not 0 <= config["seed"] < 2**32:
         raise InputError(f"seed lies between 0 and {2**32 - 1}, not at {config['seed']}.")
-    if config["data"].get("path"):  # so that `eval` finds the data from any folder
-        config["data"]["path"] = str(Path(str(config["data"]["path"])).expanduser().resolve())
+    for key in "path", "train", "validation", "test":
+        if path := config["data"].get(key):  # so that `eval` finds the data from any folder
+            config["data"][key] = str(Path(str(path)).expanduser().resolve())
     seed_everything(config["seed"], workers=True, verbose=False)
     log.info("seed=%d", config["seed"])
 
@@ -80,13 +82,8 @@ def _build_task(config: build.Config, data: TextDataModule, resumed: Blueprint |
     if resumed is not None:
         blueprint = replace(resumed, config=config)
     elif config["init_from"]:
-        source = starting_point(config)
+        source = starting_point(config, data.split("train").labels())
         blueprint, weights = source.blueprint, source.weights
-        if blueprint.labels and (new := set(data.split("train").labels()) - set(blueprint.labels)):
-            raise InputError(
-                f"init_from= knows the labels {blueprint.labels}, and the data adds {sorted(new)}: "
-                "train without init_from=."
-            )
     else:
         blueprint = build.draw_blueprint(config, data)
     return build.build_task(
@@ -111,6 +108,7 @@ def _resume(config: build.Config) -> Blueprint:
     stored = read_checkpoint(config["ckpt_path"]).blueprint
     if config["init_from"] and config["init_from"] == stored.config["init_from"]:
         config |= {section: stored.config[section] for section in ("model", "tokenizer")}
+        inherit_forced_tokens(config, stored.config)
     for section in "model", "tokenizer", "optimizer":
         old, new = stored.config[section] or {}, config[section] or {}
         for key in [*old, *new]:

@@ -53,6 +53,8 @@ class Split:
         return digest.hexdigest()
 
     def labels(self) -> list[str]:
+        if "label" not in self.columns:
+            return []
         if self._declared_labels:
             return list(self._declared_labels)
         return sorted({label for chunk in self.chunks() for label in chunk["label"]})

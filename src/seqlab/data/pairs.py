@@ -27,7 +27,7 @@ class SentencePairs:
             return {"segments": [ids], "is_random": False, "rng": rng}
 
         whole = len(ends) > 1  # a sentence that stands alone has to be split
-        cut = ends[rng.integers(len(ends) - 1)] if whole else rng.integers(1, len(ids))
+        cut = ends[rng.integers(len(ends) - 1)] if whole else int(rng.integers(1, len(ids)))
         first, second = ids[:cut], ids[cut:]
         if is_random := rng.random() < 0.5:
             first_row = row - span["place"]
@@ -38,7 +38,7 @@ class SentencePairs:
     def _stranger(
         self, rng: np.random.Generator, own: range, length: int, room: int, whole: bool
     ) -> list[int]:
-        """Text from outside the rows `own`, of about `length` tokens, lest that betray the label."""
+        """Text from outside the rows `own`, of about `length` tokens so as to give no hint."""
         for _ in range(10):
             row = int(rng.integers(len(self) - len(own)))
             span = self.spans[row if row < own.start else row + len(own)]

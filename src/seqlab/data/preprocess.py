@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from tokenizers import Tokenizer
 
@@ -41,7 +42,9 @@ class Preprocessor:
     def _encode(self, texts: list[str], limit: int | None) -> tuple[list[list[int]], list[bool]]:
         rows = [encoding.ids for encoding in self.tokenizer.encode_batch_fast(texts)]
         cut = [limit is not None and len(ids) > limit for ids in rows]
+        # BERT and T5 close a text with one token, mBART with two and GPT-2 with none.
+        closing = sum(takewhile(bool, reversed(self.tokenizer.encode("a").special_tokens_mask)))
         for ids, too_long in zip(rows, cut, strict=True):
             if too_long and limit is not None:
-                del ids[limit - 1 : -1]  # the closing token stays
+                del ids[limit - closing : len(ids) - closing]
         return rows, cut

@@ -1,4 +1,4 @@
-"""The DataModule for pretraining: any data set's texts as documents, and those as sentence pairs."""
+"""The DataModule for pretraining: any data set's texts, as documents to draw pairs from."""
 
 import logging
 from collections.abc import Mapping

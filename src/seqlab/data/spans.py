@@ -1,8 +1,8 @@
 """Cut documents into spans: runs of whole sentences that fill a window."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain
 from typing import Any
 
 from datasets import Features, List, Value
@@ -27,7 +27,7 @@ class SpanCutter:
     line_break: str | None = None
 
     def __call__(self, documents: Sequence[str]) -> dict[str, list[Any]]:
-        """Columns of `SPAN_FEATURES`. A document with too few tokens for an example gives no row."""
+        """Columns of `SPAN_FEATURES`. A document too short for an example gives no row."""
         rows: dict[str, list[Any]] = {name: [] for name in SPAN_FEATURES}
         for sentences in self._encode(documents):
             spans = cut_spans(sentences, self.room, self.for_pairs)
@@ -38,14 +38,12 @@ class SpanCutter:
                 rows["count"].append(len(spans))
         return rows
 
-    def _encode(self, documents: Sequence[str]) -> list[list[Sentence]]:
+    def _encode(self, documents: Sequence[str]) -> Iterator[list[Sentence]]:
         tokenizer = Tokenizer.from_str(self.tokenizer)
         tokenizer.encode_special_tokens = True  # a "[SEP]" in a document is text
-        if self.line_break:
-            documents = [text.replace(self.line_break, "\n") for text in documents]
-        split = [split_sentences(text) for text in documents]
-        encoded = iter(tokenizer.encode_batch_fast(list(chain(*split)), add_special_tokens=False))
-        return [[x.ids for x in islice(encoded, len(sentences))] for sentences in split]
+        for text in documents:
+            sentences = split_sentences(text.replace(self.line_break or "\n", "\n"))
+            yield [x.ids for x in tokenizer.encode_batch_fast(sentences, add_special_tokens=False)]
 
 
 def cut_spans(sentences: list[Sentence], room: int, for_pairs: bool) -> list[list[Sentence]]:

@@ -1,5 +1,5 @@
-"""Models in transformers' format, read and written without transformers.
+"""Models in transformers' format.
 
-`folder.py` handles the files. Every other module translates one family, and is named after its
-`model_type`, which is also the name of its file in `models/`.
+`folder.py` reads and writes them, with `storage.py` and `tokenizer.py`. Each of the other modules
+translates one family, and has the name of its file in `models/`. Only `hf.py` needs transformers.
 """

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from seqlab.errors import InputError
+from seqlab.interop.defaults import SEQ2SEQ, Translated
 
 # Ours: theirs, and what transformers assumes when config.json is silent.
 SETTINGS = {
@@ -24,21 +25,11 @@ SETTINGS = {
     "norm_eps": ("layer_norm_epsilon", 1e-6),
     "dropout": ("dropout_rate", 0.1),
 }
-# What `eval` and `predict` would otherwise find in a training run's config.
-DEFAULTS = {
-    "task": {
-        "_target_": "seqlab.tasks.seq2seq.Seq2Seq",
-        "predictor": {"_target_": "seqlab.predictors.generator.Generator"},
-        "metrics": ["exact_match", "bleu", "rouge"],
-    },
-    "max_source_length": 1024,  # T5 has no limit of its own, but attention's cost is quadratic
-}
+# T5 has no limit of its own, but attention's cost is quadratic.
+DEFAULTS = {"task": SEQ2SEQ, "max_source_length": 1024}
 
 
-def from_transformers(
-    config: Mapping[str, Any], tensors: Mapping[str, Tensor]
-) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Our architecture and weights."""
+def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Translated:
     found = {key: value for key, value in config.items() if value is not None}
     model = {ours: found.get(theirs, default) for ours, (theirs, default) in SETTINGS.items()}
     model["decoder_layers"] = model["decoder_layers"] or model["encoder_layers"]
@@ -72,7 +63,7 @@ def from_transformers(
         for ours, theirs in names.items()
     }
     weights.setdefault("head.weight", weights["embedding.weight"])
-    return {"_target_": "seqlab.models.t5.T5", **model}, weights
+    return Translated({"_target_": "seqlab.models.t5.T5", **model}, weights, DEFAULTS, labels=[])
 
 
 def to_transformers(

@@ -1,8 +1,8 @@
 """BERT (Devlin et al., 2019), with absolute positions or relative ones (Shaw et al., 2018).
 
 Only attention sees padding: every other layer works on the N real tokens of a batch. The last block
-computes only the positions that a head reads. B is the number of texts, S their padded length, Q the
-positions asked for in each, H the width, A the heads and D their size.
+computes only the positions that a head reads. B is the number of texts, S their padded length, Q
+the positions asked for in each, H the width, A the heads and D their size.
 """
 
 import math
@@ -94,7 +94,7 @@ class Block(nn.Module):
 
 
 class Bert(nn.Module):
-    """The encoder, which each model below extends with its heads. A size of None is the preset's."""
+    """The encoder, which the models below extend with heads. A size of None is the preset's."""
 
     def __init__(
         self,
@@ -120,7 +120,7 @@ class Bert(nn.Module):
         layers, width, heads, inner = sizes.values()
         if width % heads:
             raise InputError(
-                f"{heads} heads do not divide the width {width}: make width a multiple of num_heads."
+                f"{heads} heads do not divide the width {width}: change width or num_heads."
             )
         self.width, self.norm_eps, self.max_positions = width, norm_eps, max_positions
         self.max_distance = max_distance if positions == "relative" else None
@@ -224,7 +224,7 @@ def _dense(inputs: int, outputs: int) -> nn.Linear:
 
 @torch.no_grad()
 def _initialise(module: nn.Module) -> None:
-    """A normal cut at two deviations, by its inverse CDF; `trunc_normal_` is several times slower."""
+    """A normal cut at two deviations, by its inverse CDF, which is quicker than `trunc_normal_`."""
     if isinstance(module, nn.Linear | nn.Embedding):
         bound = math.erf(2 / math.sqrt(2))
         nn.init.uniform_(module.weight, -bound, bound).erfinv_().mul_(INIT_STD * math.sqrt(2))

@@ -2,12 +2,24 @@
 
 from torch import Tensor
 
+from seqlab.errors import InputError
 from seqlab.search.options import SearchOptions
 
 
 def ban_tokens(scores: Tensor, tokens: Tensor, end_id: int, options: SearchOptions) -> None:
-    """Set `scores` (B, K, V) to -inf, in place, where a token may not follow `tokens` (B, K, T)."""
+    """Set `scores` (B, K, V) to -inf, in place, where a token may not follow `tokens` (B, K, T).
+
+    A forced token overrules the bans, and scores 0.
+    """
     length, n = tokens.size(-1), options.no_repeat_ngram_size
+    if (forced := options.forced_token(length)) is not None:
+        if not 0 <= forced < scores.size(-1):
+            raise InputError(
+                f"The forced token {forced} is not among the model's {scores.size(-1)}: mend "
+                "search.forced_bos_token_id or search.forced_eos_token_id."
+            )
+        scores.fill_(float("-inf"))[..., forced] = 0.0
+        return
     if length < options.min_length:
         scores[..., end_id] = float("-inf")
     if 0 < n <= length:

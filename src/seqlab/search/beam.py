@@ -150,7 +150,8 @@ def _greedy(beams: Beams) -> dict[int, list[Hypothesis]]:
         normaliser = logits.logsumexp(dim=-1)
         ban_tokens(logits, beams.tokens, end_id, options)
         best, token = logits.max(dim=-1)  # (B, 1)
-        scores += (best - normaliser)[:, 0]
+        if options.forced_token(length) is None:
+            scores += (best - normaliser)[:, 0]
         beams.tokens = torch.cat([beams.tokens, token[..., None]], dim=-1)
 
         done = (token[:, 0] == end_id) | (length + 1 == options.max_length)

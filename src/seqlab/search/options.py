@@ -16,6 +16,8 @@ class SearchOptions:
     early_stopping: bool | Literal["never"] = False
     num_return_sequences: int = 1
     use_cache: bool = True
+    forced_bos_token_id: int | None = None  # the first token after the start token
+    forced_eos_token_id: int | None = None  # the last token of a text that reaches max_length
 
     def __post_init__(self) -> None:
         require_positive(num_beams=self.num_beams, num_return_sequences=self.num_return_sequences)
@@ -39,3 +41,9 @@ class SearchOptions:
             raise InputError(
                 f"early_stopping is true, false or never, not {self.early_stopping!r}."
             )
+
+    def forced_token(self, length: int) -> int | None:
+        """The only token that may follow `length` tokens, if there is one."""
+        if length == self.max_length - 1 and self.forced_eos_token_id is not None:
+            return self.forced_eos_token_id
+        return self.forced_bos_token_id if length == 1 else None

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import torch
 from lightning import Callback
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torchmetrics import MeanMetric, Metric
 
+from seqlab.nn.cross_entropy import losses_and_guesses
 from seqlab.nn.packing import Packing
 from seqlab.predictors.base import Answer
 from seqlab.predictors.mask_filler import MaskFiller
@@ -26,8 +26,7 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(cls, logits: Tensor, gold: Tensor, weights: Tensor) -> "Outcome":
-        losses = F.cross_entropy(logits.float(), gold, reduction="none")
-        return cls(losses, logits.detach().max(dim=-1).indices, gold, weights)
+        return cls(*losses_and_guesses(logits, gold), gold, weights)
 
     def figures(self) -> dict[str, Tensor]:
         return {"loss": self.losses, "acc": (self.guesses == self.gold).float()}
@@ -115,7 +114,7 @@ class Pretraining(Task):
         self.unigram_entropy.update(mlm.gold)
         return self._records(batch, slots.pad(mlm.guesses)) if testing else []
 
-    def test_step(self, batch: Batch, batch_idx: int) -> list[Answer]:
+    def test_step(self, batch: Batch, batch_idx: int) -> Any:
         first = self.rows_tested if batch_idx else 0
         self.rows_tested = first + len(batch.ids)
         return [{"row": row} | x for row, x in enumerate(self.evaluate(batch, True), first)]

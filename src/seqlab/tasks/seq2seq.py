@@ -10,8 +10,8 @@ from torchmetrics import MeanMetric, Metric, MetricCollection
 from seqlab.nn.sequences import pad
 from seqlab.predictors.base import Answer
 from seqlab.predictors.generator import Generator
-from seqlab.tasks.base import Example, Row, Task
 from seqlab.sentences import split_sentences
+from seqlab.tasks.base import Example, Row, Task
 from seqlab.tasks.text_metrics import Bleu, ExactMatch, Rouge
 
 METRICS: dict[str, type[Metric]] = {"exact_match": ExactMatch, "bleu": Bleu, "rouge": Rouge}

@@ -1,6 +1,9 @@
 """Keep the best weights, tell of progress, and write down predictions."""
 
+import json
 import logging
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,18 +71,27 @@ class ValidationLog(Callback):
 
 
 class PredictionWriter(Callback):
-    """Writes the records that `test_step` returns, in the order of the data set."""
+    """Writes the records that `test_step` returns, in the order of the data set.
+
+    They wait for their turn in a temporary database, so that memory does not grow with the split.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = Path(path)
-        self.records: list[dict[str, Any]] = []
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.waiting = sqlite3.connect("")
+        self.waiting.execute("CREATE TABLE records (row INTEGER PRIMARY KEY, record TEXT)")
 
     def on_test_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *args: Any, **kwargs: Any
     ) -> None:
-        self.records += outputs
+        rows = ((record["row"], json.dumps(record)) for record in outputs)
+        self.waiting.executemany("INSERT INTO records VALUES (?, ?)", rows)
 
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.is_global_zero:
-            write_jsonl(self.path, sorted(self.records, key=lambda record: record["row"]))
-        self.records = []
+        with closing(self.waiting):
+            if trainer.is_global_zero:
+                found = self.waiting.execute("SELECT record FROM records ORDER BY row")
+                write_jsonl(self.path, (json.loads(record) for (record,) in found))
+        del self.waiting  # a spawned process gets a pickled copy of the Trainer

@@ -1,5 +1,7 @@
 """Learning-rate schedules. They advance once for each optimizer step that is not skipped."""
 
+from collections.abc import Callable
+
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
@@ -37,15 +39,16 @@ def polynomial(
     start = 0 if decay_from_start else warmup_steps
     length = decay_steps or max(total_steps - start, 1)
 
-    def factor(floor: float, step: int) -> float:
-        if step < warmup_steps:
-            return _warmup(step, warmup_steps)
-        progress = min((step - start) / length, 1.0)
-        return (1 - floor) * (1 - progress) ** power + floor
+    def falling_to(floor: float) -> Callable[[int], float]:
+        def factor(step: int) -> float:
+            if step < warmup_steps:
+                return _warmup(step, warmup_steps)
+            progress = min((step - start) / length, 1.0)
+            return (1 - floor) * (1 - progress) ** power + floor
 
-    # Plain functions: LambdaLR would put any other callable's attributes into the checkpoint.
-    floors = [end_lr / lr if end_lr else 0.0 for lr in rates]
-    return LambdaLR(optimizer, [lambda step, x=floor: factor(x, step) for floor in floors])
+        return factor
+
+    return LambdaLR(optimizer, [falling_to(end_lr / lr if end_lr else 0.0) for lr in rates])
 
 
 def _warmup(step: int, warmup_steps: int) -> float:

@@ -12,12 +12,12 @@ class Throughput(Callback):
 
     def __init__(self, count_tokens: Callable[[Any], int]) -> None:
         self.count_tokens = count_tokens
-        self.restart()
-
-    def restart(self, *_: Any) -> None:
         self.tokens, self.since = 0, perf_counter()
 
-    on_train_epoch_start = on_validation_end = restart
+    def on_train_epoch_start(self, trainer: Trainer, task: LightningModule) -> None:
+        self.tokens, self.since = 0, perf_counter()
+
+    on_validation_end = on_train_epoch_start
 
     def on_train_batch_end(
         self, trainer: Trainer, task: LightningModule, outputs: Any, batch: Any, batch_idx: int

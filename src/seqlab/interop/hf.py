@@ -1,0 +1,83 @@
+"""Read and write the models of `models/hf.py`, through transformers itself."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seqlab.errors import InputError, brief
+from seqlab.instantiate import instantiate
+from seqlab.interop.defaults import CLASSIFICATION, SEQ2SEQ, Translated, label_names
+from seqlab.models.hf import HfClassifier, HfSeq2Seq
+
+CLASSIFIER, GENERATOR = (f"{x.__module__}.{x.__name__}" for x in (HfClassifier, HfSeq2Seq))
+# The data decides the labels; and no key of a stranger's file may name code for us to call.
+LEFT_OUT = {"id2label", "label2id", "num_labels", "problem_type", "architectures", "_target_"}
+
+
+def read(folder: Path, config: Mapping[str, Any], wanted: str | None) -> Translated:
+    """As the adapter that is `wanted`, or else as the one that suits `config`."""
+    labels = label_names(config)
+    if wanted not in (CLASSIFIER, GENERATOR):
+        wanted = GENERATOR if config.get("is_encoder_decoder") and not labels else CLASSIFIER
+    model, missing = _load(HfSeq2Seq.auto if wanted == GENERATOR else HfClassifier.auto, folder)
+    body = f"{model.base_model_prefix}."
+    if lost := [x for x in missing if x.startswith(body) and ".pooler." not in x]:
+        raise InputError(
+            f"the tensor {lost[0]} is missing ({len(lost)} in all), so this is not a whole "
+            f"{type(model).__name__}: download or save it again."
+        )
+    architecture = {
+        "_target_": wanted,
+        "config": _plain(model.config),
+        "vocab_size": model.get_input_embeddings().weight.size(0),
+    }
+    weights = {f"inner.{name}": x for name, x in model.state_dict().items() if name not in missing}
+    if wanted == CLASSIFIER:
+        architecture["num_classes"], labels = model.config.num_labels, [] if missing else labels
+        lacks = None if labels else "a head that gives a text one label"
+        return Translated(architecture, weights, {"task": CLASSIFICATION}, labels, lacks)
+    architecture |= _ends(model.generation_config)
+    return Translated(architecture, weights, {"task": SEQ2SEQ}, [], "a head" if missing else None)
+
+
+def to_transformers(
+    model: Mapping[str, Any], weights: Mapping[str, Tensor]
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Their config.json and tensors."""
+    adapter = instantiate(dict(model), "model")
+    inner = adapter.inner
+    config = _plain(inner.config) | {"architectures": [type(inner).__name__]}
+    tied = inner.all_tied_weights_keys
+    return config, {x: weights[f"inner.{x}"].clone() for x in inner.state_dict() if x not in tied}
+
+
+def _load(auto: Any, folder: Path) -> tuple[Any, list[str]]:
+    options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
+    try:
+        model, found = auto.from_pretrained(folder, output_loading_info=True, **options)
+    except Exception as error:  # transformers' failures share no base class
+        raise InputError(f"{auto.__name__} refuses it ({brief(error)}).") from error
+    return model, sorted(found["missing_keys"])
+
+
+def _plain(config: Any) -> dict[str, Any]:
+    def sift(node: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in node.items() if key not in LEFT_OUT}
+
+    return dict(json.loads(config.to_json_string(use_diff=False), object_hook=sift))
+
+
+def _ends(generation: Any) -> dict[str, int]:
+    start, end = generation.decoder_start_token_id, generation.eos_token_id
+    start = generation.bos_token_id if start is None else start
+    end = end[0] if isinstance(end, list) and len(end) == 1 else end
+    if not (isinstance(start, int) and isinstance(end, int)):
+        raise InputError(
+            f"the search needs one start and one end token, and it has {start} and {end}: set "
+            "decoder_start_token_id and eos_token_id in generation_config.json."
+        )
+    return {"start_id": start, "end_id": end}

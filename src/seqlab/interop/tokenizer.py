@@ -1,0 +1,81 @@
+"""Read and describe tokenizers as transformers keeps them."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer, decoders
+
+from seqlab.errors import InputError, brief
+from seqlab.interop.storage import fetch, read_json
+
+log = logging.getLogger(__name__)
+
+# clean_up_tokenization_spaces takes the spaces out of these.
+SPACED = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
+SPARE_ROWS = 512  # weights often round their vocabulary up, but not by more
+
+
+@dataclass
+class PretrainedTokenizer:
+    """The recipe that fits nothing, and takes the tokenizer of a hub model or a folder."""
+
+    name: str
+    json: str = field(init=False)  # so that the cache notices a changed file
+
+    def __post_init__(self) -> None:
+        try:
+            self.json = read_tokenizer(fetch(self.name, "tokenizer*.json")).to_str()
+        except InputError as error:
+            raise InputError(f"Cannot load {self.name}: {error}") from error
+
+    def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
+        return Tokenizer.from_str(self.json)
+
+
+def read_tokenizer(folder: Path) -> Tokenizer:
+    try:
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    except Exception as error:  # `tokenizers` raises nothing narrower
+        raise InputError(
+            f"tokenizer.json is missing or damaged ({brief(error)}): write it with "
+            "AutoTokenizer's save_pretrained."
+        ) from error
+    # The file may remember these from its last use; cutting and padding are done elsewhere.
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    settings = read_json(path) if (path := folder / "tokenizer_config.json").is_file() else {}
+    if settings.get("clean_up_tokenization_spaces") and tokenizer.decoder is not None:
+        closing_up = [decoders.Replace(spaced, spaced.strip()) for spaced in SPACED]
+        tokenizer.decoder = decoders.Sequence([tokenizer.decoder, decoders.Fuse(), *closing_up])
+    return tokenizer
+
+
+def check_fit(tokenizer: Tokenizer, vocab_size: int) -> None:
+    size = tokenizer.get_vocab_size()
+    misfit = (
+        f"tokenizer has {size} tokens and its weights {vocab_size}: use the tokenizer that the "
+        "model was trained with."
+    )
+    if size > vocab_size:
+        raise InputError(f"its {misfit}")
+    if size < vocab_size - SPARE_ROWS:
+        log.warning("The model's %s", misfit)
+
+
+def describe(tokenizer: Tokenizer, config: Mapping[str, Any], limit: int | None) -> dict[str, Any]:
+    """tokenizer_config.json, for the model whose config.json is `config`."""
+    ids = {f"{role}_token": config.get(f"{role}_token_id") for role in ("pad", "eos")}
+    tokens = {key: tokenizer.id_to_token(x) for key, x in ids.items() if isinstance(x, int)}
+    added = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+    for role in "pad", "unk", "cls", "sep", "mask":
+        tokens |= {f"{role}_token": x for x in {f"[{role.upper()}]", f"<{role}>"} & added}
+    segments = ["token_type_ids"] if config.get("type_vocab_size", 0) > 1 else []
+    return {
+        "tokenizer_class": "PreTrainedTokenizerFast",  # takes tokenizer.json as it is
+        **tokens,
+        "model_input_names": ["input_ids", *segments, "attention_mask"],
+        "model_max_length": limit,
+    }

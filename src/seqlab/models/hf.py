@@ -1,0 +1,140 @@
+"""Any classifier or encoder-decoder of transformers, behind the interfaces that our tasks call.
+
+A model is built from its config alone, so that a checkpoint needs no network; `init_from=` brings
+weights. B is the number of texts, K of beams, S the source length and H the width.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+import transformers
+from torch import Tensor, nn
+
+from seqlab.errors import InputError, brief
+from seqlab.nn.sequences import to_grid
+
+
+class HfClassifier(nn.Module):
+    auto = transformers.AutoModelForSequenceClassification
+
+    def __init__(
+        self,
+        config: dict[str, Any],
+        vocab_size: int,
+        num_classes: int,
+        config_overrides: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        sizes = {"vocab_size": vocab_size, "num_labels": num_classes}
+        self.inner = _build(self.auto, config | sizes, config_overrides)
+        self.max_positions = _max_positions(self.inner)
+        body = self.inner.base_model_prefix
+        self.label_head = tuple(f"inner.{x}." for x, _ in self.inner.named_children() if x != body)
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        return self.inner(**_inputs(self.inner, *to_grid(ids, lengths))).logits
+
+
+@dataclass
+class Past:
+    """transformers' cache, whose rows are the B * K beams."""
+
+    num_beams: int
+    cache: Any = None
+
+    def keep_texts(self, rows: Tensor) -> Self:
+        beams = torch.arange(self.num_beams, device=rows.device)
+        self.cache.reorder_cache((rows[:, None] * self.num_beams + beams).flatten())
+        return self
+
+    def follow_beams(self, parents: Tensor) -> Self:
+        texts = torch.arange(len(parents), device=parents.device)
+        # The beams of a text have the same keys and values for its source: those can stay.
+        rows = (texts[:, None] * self.num_beams + parents).flatten()
+        self.cache.self_attention_cache.reorder_cache(rows)
+        return self
+
+
+class HfSeq2Seq(nn.Module):
+    auto = transformers.AutoModelForSeq2SeqLM
+
+    def __init__(
+        self,
+        config: dict[str, Any],
+        vocab_size: int,
+        end_id: int,
+        start_id: int = 0,
+        config_overrides: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        ids = {"vocab_size": vocab_size, "eos_token_id": end_id, "decoder_start_token_id": start_id}
+        self.inner = _build(self.auto, config | ids, config_overrides)
+        self.start_id, self.end_id = start_id, end_id
+        self.max_positions = _max_positions(self.inner)
+
+    def forward(
+        self, source: Tensor, source_mask: Tensor, previous: Tensor, target_mask: Tensor
+    ) -> Tensor:
+        """Teacher forcing: logits (N, vocabulary) for the N real positions of `target_mask`."""
+        target = {"decoder_input_ids": previous, "decoder_attention_mask": target_mask.long()}
+        output = self.inner(**_inputs(self.inner, source, source_mask), **target, use_cache=False)
+        return output.logits[target_mask]
+
+    def encode(self, source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = _inputs(self.inner, source, mask)
+        return self.inner.get_encoder()(**inputs)[0], inputs["attention_mask"]  # (B, S, H), (B, S)
+
+    def init_state(self, memory: Any, num_beams: int, max_length: int) -> Past:
+        if self.max_positions and max_length > self.max_positions + 1:
+            raise InputError(
+                f"The model has {self.max_positions} positions: lower search.max_length to that."
+            )
+        return Past(num_beams)
+
+    def step(
+        self, tokens: Tensor, memory: tuple[Tensor, Tensor], state: Past
+    ) -> tuple[Tensor, Past]:
+        states, mask = (x.repeat_interleave(state.num_beams, dim=0) for x in memory)
+        output = self.inner(
+            encoder_outputs=transformers.modeling_outputs.BaseModelOutput(states),
+            attention_mask=mask,
+            decoder_input_ids=tokens.flatten(0, 1),
+            past_key_values=state.cache,
+            use_cache=True,
+        )
+        logits = output.logits[:, -1].unflatten(0, tokens.shape[:2])
+        return logits, Past(state.num_beams, output.past_key_values)
+
+
+def _build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -> Any:
+    kind = str(config.get("model_type"))
+    if kind not in transformers.CONFIG_MAPPING:
+        raise InputError(f"transformers has no model_type {kind!r}: mend model.config.model_type.")
+    try:
+        given = transformers.CONFIG_MAPPING[kind].from_dict(config | (overrides or {}))
+        if getattr(given, "pad_token_id", None) is None:  # as in GPT-2
+            given.pad_token_id = getattr(given, "eos_token_id", None) or 0
+        return auto.from_config(given, dtype=torch.float32).train()
+    except Exception as error:  # the checks of a config share no base class
+        raise InputError(f"transformers cannot build this {kind}: {brief(error)}.") from error
+
+
+def _inputs(model: Any, ids: Tensor, mask: Tensor) -> dict[str, Tensor]:
+    """Some models find the padding by its id. A text with no tokens at all gets one to read."""
+    if not mask.size(1):
+        ids, mask = ids.new_zeros(len(ids), 1), mask.new_zeros(len(ids), 1)
+    visible = mask.long()
+    visible[:, 0] = 1
+    return {
+        "input_ids": ids.masked_fill(~mask, model.config.pad_token_id),
+        "attention_mask": visible,
+    }
+
+
+def _max_positions(model: Any) -> int | None:
+    total = getattr(model.config, "max_position_embeddings", None) or 0
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    if (padding := getattr(table, "padding_idx", None)) is not None:  # RoBERTa counts from there on
+        total -= padding + 1
+    return total if total > 0 else None
