@@ -9,6 +9,7 @@ from huggingface_hub import hf_hub_download
 from hypothesis import HealthCheck, settings
 
 from seqlab.cli import main
+from tests.helpers import records
 
 settings.register_profile(
     "seeded",
@@ -99,6 +100,11 @@ class Commands:
     def evaluate(self, *arguments):
         return self.in_new_folder("eval", *arguments)
 
+    def predict(self, texts, *arguments):
+        (self.folder / "in.txt").write_text("".join(f"{x}\n" for x in texts), encoding="utf-8")
+        self("predict", "input=in.txt", "output=out.jsonl", *arguments)
+        return records(self.folder / "out.jsonl")
+
     def error(self, command, *arguments):
         """The one line with which a command gives up."""
         with pytest.raises(SystemExit) as stop:
@@ -121,3 +127,8 @@ def bow_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def lstm_run(tmp_path_factory):
     return Commands(tmp_path_factory.mktemp("lstm")).train("experiment=toy_seq2seq", "seed=0")
+
+
+@pytest.fixture(scope="session")
+def bert_run(tmp_path_factory):
+    return Commands(tmp_path_factory.mktemp("bert")).train("experiment=toy_bert", "seed=0")

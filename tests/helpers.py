@@ -3,7 +3,9 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
+from lightning import Callback
 
+from seqlab import build
 from seqlab.nn.sequences import pad
 
 
@@ -38,3 +40,30 @@ def random_texts(lengths, vocab_size):
 
 def tokens_of(results):
     return [[hypothesis.tokens for hypothesis in text] for text in results]
+
+
+def model_of(checkpoint):
+    return build.build_predictor(checkpoint.blueprint, checkpoint.weights).model.eval()
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+class Probe(Callback):
+    """Notes what training really did. It joins a run by override."""
+
+    notes = None
+
+    def on_fit_start(self, trainer, task):
+        Probe.notes = self.notes = {"dtypes": set(), "norms": [], "batches": []}
+        last = [m for m in task.model.modules() if isinstance(m, torch.nn.Linear)][-1]
+        last.register_forward_hook(lambda _, x, y: self.notes["dtypes"].add(y.dtype))
+
+    def on_train_batch_end(self, trainer, task, outputs, batch, index):
+        gradients = [p.grad for p in task.parameters() if p.grad is not None]
+        self.notes["norms"].append(torch.nn.utils.get_total_norm(gradients).item())
+        self.notes["batches"].append(batch[0].tolist())
+
+
+PROBE = f"+callbacks.probe._target_={__name__}.Probe"

@@ -40,7 +40,7 @@ def small_data(folder, data):
     return [f"data.path={write_splits(folder / 'data', train=rows, test=rows)}"]
 
 
-@pytest.mark.parametrize("option", options("data", "trainer", "hparams_search"))
+@pytest.mark.parametrize("option", options("data", "trainer", "loss_scale", "hparams_search"))
 def test_composes_and_names_real_targets(option):
     found = list(targets(composed(option)))
     assert found and all(callable(locate(node, option)) for node in found)
@@ -56,15 +56,19 @@ def test_trains_scores_and_predicts(cli, hub_model, option):
     assert metrics(run)["test/loss"] > 0 and config["monitor"] in metrics(run)
 
     tested = records(run / "predictions.jsonl")[0]
-    (cli.folder / "in.txt").write_text(tested["text"], encoding="utf-8")
-    cli("predict", f"ckpt_path={best(run)}", "input=in.txt", "output=out.jsonl")
-    assert records(cli.folder / "out.jsonl")[0]["prediction"] == tested["prediction"]
+    (answer,) = cli.predict([tested["text"]], f"ckpt_path={best(run)}")
+    if "masks" in answer:  # scoring also reads segments, and predicts tokens that are not hidden
+        assert len(answer["masks"]) == tested["text"].count("[MASK]")
+    else:
+        assert answer["prediction"] == tested["prediction"]
 
 
 @pytest.mark.parametrize(
     "option", options("optimizer", "schedule", "tokenizer", "logger", "callbacks", "debug")
 )
-def test_trains(cli, option):
+def test_trains(cli, hub_model, option):
+    if name := composed(option)["tokenizer"].get("name"):
+        hub_model(name)
     run = cli.train("model=bow", option, "data.train_size=128", "data.eval_size=10", "seed=0")
     assert 0 < metrics(run)["val/loss"] < 10
     assert yaml.safe_load((run / "config.yaml").read_text())["seed"] == 0

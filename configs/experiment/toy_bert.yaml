@@ -6,9 +6,11 @@ defaults:
   - override /schedule: polynomial
 
 tags: [toy, bert]
+test_before: true
 max_source_length: 32
 
 model:
+  position_init: sinusoid
   width: 32
   feed_forward_size: 64
 optimizer:

@@ -6,30 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from lightning import Callback
 from torch.testing import assert_close
 
 from tests.conftest import SMALL
-from tests.helpers import best, metrics, records, stored, write_splits
-
-
-class Probe(Callback):
-    """Notes what training really did. It joins a run by override."""
-
-    notes = None
-
-    def on_fit_start(self, trainer, task):
-        Probe.notes = self.notes = {"dtypes": set(), "norms": [], "batches": []}
-        last = [m for m in task.model.modules() if isinstance(m, torch.nn.Linear)][-1]
-        last.register_forward_hook(lambda _, x, y: self.notes["dtypes"].add(y.dtype))
-
-    def on_train_batch_end(self, trainer, task, outputs, batch, index):
-        gradients = [p.grad for p in task.parameters() if p.grad is not None]
-        self.notes["norms"].append(torch.nn.utils.get_total_norm(gradients).item())
-        self.notes["batches"].append(batch[0].tolist())
-
-
-PROBE = f"+callbacks.probe._target_={__name__}.Probe"
+from tests.helpers import PROBE, Probe, best, metrics, records, stored, write_splits
 
 
 def test_the_toy_seq2seq_task_is_learned(lstm_run):

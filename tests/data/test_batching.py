@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlab.data.batching import LengthBatches
+from seqlab.data.batching import EpochBatches, LengthBatches
 from seqlab.errors import InputError
 
 pairs = st.tuples(st.integers(1, 30), st.integers(1, 30))
@@ -65,3 +65,29 @@ def test_order_follows_seed_and_epoch_alone(by_length):
 def test_a_limit_is_required(limits):
     with pytest.raises(InputError):
         LengthBatches(np.ones((3, 1), int), *limits)
+
+
+@given(st.integers(1, 600), st.integers(1, 40), st.integers(0, 5), st.integers(1, 3))
+def test_epoch_batches_deal_each_row_to_one_rank(rows, batch_size, epoch, world_size):
+    hands = []
+    for rank in range(world_size):
+        sampler = EpochBatches(rows, batch_size, seed=0, rank=rank, world_size=world_size)
+        sampler.set_epoch(epoch)
+        hands.append(list(sampler))
+        assert len(hands[-1]) == len(sampler)
+    batches = [batch for turn in zip(*hands, strict=True) for batch in turn][: sampler.count]
+    assert sorted(key for batch in batches for key in batch) == [(epoch, i) for i in range(rows)]
+    assert all(len(batch) == batch_size for batch in batches[:-1])
+
+
+def test_epoch_batches_are_well_mixed_at_any_size():
+    def first_rows(size, epoch):
+        sampler = EpochBatches(size, 5000, seed=0)
+        sampler.set_epoch(epoch)
+        return np.array(next(iter(sampler)))[:, 1] / size
+
+    for size in 5000, 10**12:  # a list of that many rows would not fit in memory
+        now, later = first_rows(size, 0), first_rows(size, 1)
+        others = np.arange(5000), later, np.roll(now, 1)
+        assert all(abs(np.corrcoef(now, other)[0, 1]) < 0.06 for other in others)
+        assert now.mean() == pytest.approx(0.5, abs=0.02)

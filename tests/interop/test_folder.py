@@ -1,15 +1,12 @@
-import json
-
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from seqlab import build
 from seqlab.checkpoint import read_checkpoint
 from seqlab.data.tokenizers import Words
 from seqlab.errors import InputError
 from seqlab.interop.folder import read_pretrained
-from tests.helpers import best, metrics, random_texts, records, stored
+from tests.helpers import best, edit_json, metrics, model_of, random_texts, records, stored
 from tests.tiny_t5 import KINDS, generated, their_logits, their_t5, transformers
 
 DIGITS = "zero one two three four five six seven eight nine 0 1 2 3 4 5 6 7 8 9"
@@ -20,14 +17,6 @@ def saved(folder, theirs, **options):
     theirs.save_pretrained(folder, **options)
     Words().fit([[DIGITS]]).save(str(folder / "tokenizer.json"))
     return folder
-
-
-def model_of(checkpoint):
-    return build.build_predictor(checkpoint.blueprint, checkpoint.weights).model.eval()
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 @pytest.fixture
@@ -158,7 +147,7 @@ def test_bad_settings(cli, folder, command, overrides, cause):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model_type": "bart"}, "architecture is bart, and only t5"),
+        ({"model_type": "t9"}, "refuses it .*t9"),
         ({"num_layers": 4}, "encoder.block.3.layer.0.layer_norm.weight is missing"),
         ({"num_layers": 1}, "encoder.block.1.* has no place"),
         ({"tie_word_embeddings": False}, "lm_head.weight is missing"),

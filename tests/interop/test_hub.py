@@ -5,8 +5,6 @@ import re
 
 import pytest
 
-from tests.helpers import records
-
 REFERENCE = (
     "search.num_beams=4",
     "search.min_length=55",
@@ -22,9 +20,7 @@ TEXTS = [
 
 
 def predict(cli, name, texts, *settings):
-    (cli.folder / "in.txt").write_text("".join(text + "\n" for text in texts), encoding="utf-8")
-    cli("predict", f"pretrained={name}", "input=in.txt", "output=out.jsonl", *settings)
-    return [record["prediction"] for record in records(cli.folder / "out.jsonl")]
+    return [x["prediction"] for x in cli.predict(texts, f"pretrained={name}", *settings)]
 
 
 def bare(summary):
@@ -62,3 +58,24 @@ def test_t5_base_repeats_the_reference(cli, hub_model, real_data, use_cache):
     found = predict(cli, name, articles, *REFERENCE, f"search.use_cache={use_cache}")
     assert len(found) == count
     assert list(map(bare, found)) == list(map(bare, expected))
+
+
+@pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "google-bert/bert-base-cased"])
+def test_bert_base_fills_masks_as_transformers_does(cli, hub_model, name):
+    transformers = pytest.importorskip("transformers")
+    texts = [
+        "The capital of France is [MASK].",
+        "[MASK] went to the café in 東京, and ordered a [MASK] of [MASK].",
+        "Nothing is missing.",
+    ]
+    theirs = transformers.AutoModelForMaskedLM.from_pretrained(hub_model(name))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    inputs = tokenizer(texts, padding=True, return_tensors="pt")
+    logits = theirs(**inputs).logits[inputs.input_ids == tokenizer.mask_token_id]
+    probabilities, ids = logits.softmax(dim=-1).max(dim=-1)
+
+    answers = cli.predict(texts, f"pretrained={name}")
+    fills = [fill for answer in answers for fill in answer["masks"]]
+    assert [x["token"] for x in fills] == tokenizer.convert_ids_to_tokens(ids.tolist())
+    assert [x["probability"] for x in fills] == pytest.approx(probabilities.tolist(), abs=1e-4)
+    assert answers[0]["prediction"].replace("paris", "Paris") == "The capital of France is Paris."

@@ -26,7 +26,8 @@ class Batches(Sampler[list[Any]]):
         return self
 
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch if self.reshuffle else 0
+        """Lightning calls this on validation loaders too, which have no seed and must not move."""
+        self.epoch = epoch if self.reshuffle and self.seed is not None else 0
 
     def __len__(self) -> int:
         return -(-self.count // self.world_size)

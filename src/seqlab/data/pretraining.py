@@ -50,6 +50,8 @@ class PretrainingData(TextDataModule):
 
     def tokenised(self, name: str, keep_text: bool = True) -> Dataset:
         """The split's spans. Examples are shown as the model reads them, so no text is kept."""
+        if self.preprocessor.prefix:
+            raise InputError("Pretraining reads documents as they are: remove prefix=.")
         if (name, False) not in self._tokenised:
             tokenizer = self.preprocessor.tokenizer.to_str()
             cutter = SpanCutter(tokenizer, self.room, self.next_sentence, self.line_break)

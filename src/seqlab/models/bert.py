@@ -105,6 +105,7 @@ class Bert(nn.Module):
         num_heads: int | None = None,
         feed_forward_size: int | None = None,
         positions: Literal["absolute", "relative"] = "absolute",
+        position_init: Literal["normal", "sinusoid"] = "normal",
         max_positions: int = 512,
         max_distance: int = 16,
         num_segments: int = 2,
@@ -137,6 +138,8 @@ class Bert(nn.Module):
         self.dropout = Dropout(dropout)
         self.blocks = nn.ModuleList(block() for _ in range(layers))
         self.apply(_initialise)
+        if self.positions is not None and position_init == "sinusoid":
+            self.positions.weight.data = _sinusoids(max_positions, width)
 
     def encode(
         self, ids: Tensor, mask: Tensor, segments: Tensor, positions: Tensor, wanted: Tensor
@@ -175,6 +178,10 @@ class BertPretrainer(Bert):
 
     def __init__(self, next_sentence: bool = True, **options: Any) -> None:
         super().__init__(**options)
+        if next_sentence and self.segments.num_embeddings < 2:
+            raise InputError(
+                "A pair needs num_segments=2: raise it, or set task.next_sentence=false."
+            )
         self.transform = _dense(self.width, self.width)
         self.transform_norm = nn.LayerNorm(self.width, self.norm_eps)
         self.token_bias = nn.Parameter(torch.zeros(self.tokens.num_embeddings))
@@ -220,6 +227,13 @@ def with_preset(preset: str, **given: Any) -> dict[str, int]:
 
 def _dense(inputs: int, outputs: int) -> nn.Linear:
     return nn.Linear(inputs, outputs).apply(_initialise)
+
+
+def _sinusoids(count: int, width: int) -> Tensor:
+    """Neighbours start out alike, so attention learns to look nearby far sooner."""
+    frequencies = math.pi / 2 * (count / 2) ** -torch.linspace(0, 1, -(-width // 2))
+    angles = torch.arange(count)[:, None] * frequencies
+    return 2 * INIT_STD * torch.cat([angles.sin(), angles.cos()], dim=1)[:, :width].contiguous()
 
 
 @torch.no_grad()

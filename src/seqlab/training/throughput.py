@@ -17,7 +17,8 @@ class Throughput(Callback):
     def on_train_epoch_start(self, trainer: Trainer, task: LightningModule) -> None:
         self.tokens, self.since = 0, perf_counter()
 
-    on_validation_end = on_train_epoch_start
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
+        self.on_train_epoch_start(trainer, task)
 
     def on_train_batch_end(
         self, trainer: Trainer, task: LightningModule, outputs: Any, batch: Any, batch_idx: int

@@ -1,0 +1,63 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqlab.tasks.masking import Masker
+from tests.tiny_bert import tokenizer
+
+TOKENIZER = tokenizer()
+UNKNOWN, FIRST, SEPARATOR, MASK = 1, 2, 3, 4
+
+
+def rows(pairs, seed=0):
+    rng = np.random.default_rng(seed)
+    return [{"segments": pair, "is_random": i % 2, "rng": rng} for i, pair in enumerate(pairs)]
+
+
+def test_a_batch_is_seven_tensors():
+    batch = Masker(TOKENIZER, 128, 0.15)(rows([[[7, 8], [9]], [[7], [8]]]))
+    shapes = [(2, 128)] * 3 + [(2,)] + [(2, 20)] * 3
+    assert [tuple(tensor.shape) for tensor in batch] == shapes
+    assert batch.segments[0, :7].tolist() == [0, 0, 0, 0, 1, 1, 0]
+    assert batch.mask.sum(dim=1).tolist() == [6, 5] and batch.is_random.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("rate", "length"), [(0.15, 62), (0.15, 5), (0.4, 30)])
+def test_the_rates_hold(rate, length):
+    texts = np.random.default_rng(1).integers(5, 80, (20_000 // length, 2, length)).tolist()
+    batch = Masker(TOKENIZER, 128, rate)(rows(texts))
+    used = batch.masked_weights > 0
+    shown, gold = batch.ids.gather(1, batch.masked_positions)[used], batch.masked_ids[used]
+
+    assert used.sum() / np.size(texts) == pytest.approx(rate, abs=0.003)
+    assert (shown == MASK).float().mean() == pytest.approx(0.8, abs=0.015)
+    assert (shown == gold).float().mean() == pytest.approx(0.1, abs=0.012)
+    swapped = shown[(shown != MASK) & (shown != gold)]
+    assert len(swapped) / len(shown) == pytest.approx(0.1, abs=0.012)
+    assert swapped.min() == 5 and len(swapped.unique()) >= 73
+    in_first = batch.masked_positions[used] <= length
+    assert in_first.float().mean() == pytest.approx(0.5, abs=0.02)
+
+
+segment = st.lists(st.sampled_from([UNKNOWN, 5, 6, 79]), min_size=1, max_size=10)
+
+
+@given(st.lists(segment, min_size=1, max_size=2), st.floats(0.01, 1), st.integers(0, 99))
+def test_no_special_token_is_chosen_and_the_text_can_be_restored(segments, rate, seed):
+    batch = Masker(TOKENIZER, 23, rate)(rows([segments], seed))
+    ids, mask, _, _, positions, gold, weights = (tensor[0] for tensor in batch)
+    positions, gold = positions[weights > 0], gold[weights > 0]
+    text = [FIRST, *(token for part in segments for token in [*part, SEPARATOR])]
+
+    assert ids.index_put((positions,), gold)[mask].tolist() == text
+    assert (gold > MASK).all() and (ids[positions] >= MASK).all()
+    assert (max(text) > MASK) <= len(positions) <= math.ceil(rate * 23)
+    assert torch.equal(positions, positions.unique())
+
+
+def test_rounding_adds_no_slot():
+    assert Masker(TOKENIZER, 100, 0.07).slots == 7
