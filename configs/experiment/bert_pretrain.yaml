@@ -11,11 +11,13 @@ data:
   validation_fraction: 0.05 # as in imdb_bert, whose validation reviews thus stay unseen
   batch_size: 32
 task:
+  frequency_bias: true
   data_module:
     line_break: <br />
 tokenizer:
   vocab_size: 8192
 model:
+  local_init: true
   dropout: 0.0 # a model this small underfits
   attention_dropout: 0.0
 optimizer:
@@ -23,7 +25,7 @@ optimizer:
   betas: [0.9, 0.98]
   eps: 1.0e-6
 schedule:
-  warmup_steps: 300
+  warmup_steps: 100
 trainer:
   max_epochs: 4
   gradient_clip_val: 1.0

@@ -9,8 +9,10 @@ tags: [toy, bert]
 test_before: true
 max_source_length: 32
 
+task:
+  frequency_bias: true
 model:
-  position_init: sinusoid
+  local_init: true
   width: 32
   feed_forward_size: 64
 optimizer:

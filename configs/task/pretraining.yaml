@@ -10,3 +10,4 @@ data_module: # reads the texts of any data= as documents
   line_break: null # a marker that the texts use in place of a newline
 next_sentence: true # false: one segment in each example, and no next-sentence head
 mask_rate: 0.15
+frequency_bias: false # start a new model's output bias at the tokens' log frequencies

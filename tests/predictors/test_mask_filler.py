@@ -15,7 +15,9 @@ class Echo(torch.nn.Linear):
 
     def forward(self, ids, mask, segments, positions, wanted):
         assert ids.size(1) <= self.in_features
-        logits = 9.0 * torch.nn.functional.one_hot(ids.gather(1, positions - 1)[wanted], 90)
+        logits = 9.0 * torch.nn.functional.one_hot(
+            ids.roll(1, dims=1).gather(1, positions)[wanted], 90
+        )
         logits[:, [3, 85]] = 10.0  # and 85 is a spare row of the weights
         return logits, None
 

@@ -95,6 +95,7 @@ def test_masks_change_with_the_epoch_and_not_with_the_workers(cli):
 def test_without_next_sentence_there_is_one_segment_and_no_idle_head(cli):
     settings = *SMALL, TOY, "task.next_sentence=false", "task.mask_rate=0.5", "trainer=ddp_sim"
     command = [Path(sys.executable).with_name("seqlab-train"), *settings, "hydra.run.dir=ddp"]
+    command += ["trainer.strategy=ddp"]  # which starts fewer processes
     subprocess.run(command, cwd=cli.folder, check=True)
 
     run = cli.folder / "ddp"

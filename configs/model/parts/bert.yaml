@@ -5,7 +5,7 @@ width: null
 num_heads: null
 feed_forward_size: null
 positions: absolute # or relative (Shaw et al.), which cannot be exported
-position_init: normal # or sinusoid, with which absolute positions are learned sooner
+local_init: false # start with absolute positions that attend to their neighbours
 max_positions: 512
 max_distance: 16 # relative positions tell no greater distances apart
 num_segments: 2

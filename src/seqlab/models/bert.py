@@ -105,7 +105,7 @@ class Bert(nn.Module):
         num_heads: int | None = None,
         feed_forward_size: int | None = None,
         positions: Literal["absolute", "relative"] = "absolute",
-        position_init: Literal["normal", "sinusoid"] = "normal",
+        local_init: bool = False,
         max_positions: int = 512,
         max_distance: int = 16,
         num_segments: int = 2,
@@ -138,8 +138,8 @@ class Bert(nn.Module):
         self.dropout = Dropout(dropout)
         self.blocks = nn.ModuleList(block() for _ in range(layers))
         self.apply(_initialise)
-        if self.positions is not None and position_init == "sinusoid":
-            self.positions.weight.data = _sinusoids(max_positions, width)
+        if self.positions is not None and local_init:
+            _start_local(self.positions, self.blocks)
 
     def encode(
         self, ids: Tensor, mask: Tensor, segments: Tensor, positions: Tensor, wanted: Tensor
@@ -229,11 +229,20 @@ def _dense(inputs: int, outputs: int) -> nn.Linear:
     return nn.Linear(inputs, outputs).apply(_initialise)
 
 
-def _sinusoids(count: int, width: int) -> Tensor:
-    """Neighbours start out alike, so attention learns to look nearby far sooner."""
+@torch.no_grad()
+def _start_local(positions: nn.Embedding, blocks: nn.Module) -> None:
+    """Have attention start out looking nearby, which otherwise takes thousands of steps to learn.
+
+    Sinusoids make neighbouring positions alike, and with equal queries and keys like seeks like.
+    """
+    count, width = positions.weight.shape
     frequencies = math.pi / 2 * (count / 2) ** -torch.linspace(0, 1, -(-width // 2))
     angles = torch.arange(count)[:, None] * frequencies
-    return 2 * INIT_STD * torch.cat([angles.sin(), angles.cos()], dim=1)[:, :width].contiguous()
+    positions.weight.copy_(2 * INIT_STD * torch.cat([angles.sin(), angles.cos()], dim=1)[:, :width])
+    for module in blocks.modules():
+        if isinstance(module, SelfAttention):
+            # Scores grow with the width and the square of this gain, which is 4 at width 128.
+            module.key.weight.copy_(module.query.weight.mul_(4 * (128 / width) ** 0.5))
 
 
 @torch.no_grad()

@@ -1,5 +1,7 @@
 """Predict hidden tokens, and whether a second segment follows the first (Devlin et al., 2019)."""
 
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -60,10 +62,12 @@ class Pretraining(Task):
         predictor: MaskFiller,
         next_sentence: bool = True,
         mask_rate: float = 0.15,
+        frequency_bias: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(predictor, **options)
         self.tokenizer, self.next_sentence = predictor.tokenizer, next_sentence
+        self.frequency_bias = frequency_bias
         self.masker = Masker(predictor.tokenizer, predictor.window, mask_rate)
         names = ["mlm_loss", "mlm_acc", "hidden_loss", *["nsp_loss", "nsp_acc"] * next_sentence]
         means = {name: MeanMetric(nan_strategy="disable", sync_on_compute=False) for name in names}
@@ -77,6 +81,16 @@ class Pretraining(Task):
 
     def configure_callbacks(self) -> list[Callback]:
         return [*super().configure_callbacks(), Throughput(count_tokens)]
+
+    def observe(self, batches: Iterable[Batch]) -> None:
+        """Start the head at the tokens' frequencies, or the encoder is first bent to supply them."""
+        if self.frequency_bias:
+            bias = self.model.get_parameter("token_bias")
+            counts = torch.ones(len(bias))
+            for batch in islice(batches, 200):
+                counts += batch.ids[batch.mask].bincount(minlength=len(bias))
+            counts[self.masker.tokens.special] = 1
+            bias.detach().copy_((counts / counts.sum()).log())
 
     def outcomes(self, batch: Batch) -> dict[str, Outcome]:
         wanted = batch.masked_weights > 0
