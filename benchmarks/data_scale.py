@@ -2,13 +2,17 @@
 
 Preparing is all that comes before the first step, from a cold cache: reading, splitting, fitting
 the tokenizer, tokenising every split and sorting an epoch's batches. Imports are not timed.
+Peak memory counts the pages of mapped files too, which the system can take back at any time;
+--unmapped leaves them out.
 """
 
 import argparse
 import json
+import sys
 import tempfile
 import time
 from pathlib import Path
+from threading import Thread
 
 from pyarrow import compute, parquet
 
@@ -16,10 +20,11 @@ from benchmarks.measure import in_own_process, megabytes, print_table, train_con
 from seqlab import build
 
 
-def enlarge(source: Path, folder: Path, times: int) -> None:
+def enlarge(source: Path, folder: Path, times: int, count: int | None) -> None:
     """Each copy of a review gets a word of its own, so that no two rows are alike."""
     for name in "train.parquet", "test.parquet":
         rows = parquet.read_table(source / name)
+        rows = rows[:: len(rows) // (count or len(rows))]  # they are sorted by label
         column = rows.schema.get_field_index("text")
         with parquet.ParquetWriter(folder / name, rows.schema) as writer:
             for copy in range(times):
@@ -27,9 +32,19 @@ def enlarge(source: Path, folder: Path, times: int) -> None:
                 writer.write_table(rows.set_column(column, "text", texts), row_group_size=1000)
 
 
-def prepare(folder: Path) -> dict[str, float]:
+def watch_unmapped(samples: list[float]) -> None:
+    """Linux keeps no peak of this kind."""
+    while True:
+        samples.append(megabytes("RssAnon"))
+        time.sleep(0.02)
+
+
+def prepare(folder: Path, experiment: str, unmapped: bool) -> dict[str, float]:
+    samples: list[float] = []
+    if unmapped:
+        Thread(target=watch_unmapped, args=[samples], daemon=True).start()
     paths = f"data.path='{folder}'", f"data.cache_dir='{folder}/cache'", f"output_dir='{folder}'"
-    config = train_config("experiment=imdb_bow", "seed=0", *paths)
+    config = train_config(f"experiment={experiment}", "seed=0", *paths)
     for section in "data", "task":
         build.locate(config[section], section)  # imports them
     start = time.perf_counter()
@@ -38,23 +53,29 @@ def prepare(folder: Path) -> dict[str, float]:
     for loader in data.train_dataloader(), data.val_dataloader(), data.test_dataloader():
         next(iter(loader))
     rows = sum(len(split.rows) for split in data.splits.values())
-    return {"rows": rows, "seconds": time.perf_counter() - start, "peak": megabytes("VmHWM")}
+    peak = max(samples) if unmapped else megabytes("VmHWM")
+    return {"rows": rows, "seconds": time.perf_counter() - start, "peak": peak}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("imdb", type=Path, help="a folder with train.parquet and test.parquet")
-    parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--experiment", default="imdb_bow")
+    parser.add_argument("--rows", type=int, help="of each file, in place of all")
+    parser.add_argument("--unmapped", action="store_true")
+    parser.add_argument("--worker", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:
-        print(json.dumps(prepare(args.imdb)))
+        print(json.dumps(prepare(args.worker, args.experiment, args.unmapped)))
         return
 
     results = []
     for times in 1, 10:
         with tempfile.TemporaryDirectory() as folder:
-            enlarge(args.imdb, Path(folder), times)
-            results.append(in_own_process("benchmarks.data_scale", "--worker", folder))
+            enlarge(args.imdb, Path(folder), times, args.rows)
+            results.append(
+                in_own_process("benchmarks.data_scale", "--worker", folder, *sys.argv[1:])
+            )
     first = results[0]
     print_table(
         ["Rows", "Seconds", "Ratio", "Peak MB", "Ratio"],

@@ -14,11 +14,12 @@ task:
 model:
   local_init: true
   width: 32
+  num_heads: 4
   feed_forward_size: 64
 optimizer:
-  lr: 0.005
+  lr: 0.01
 schedule:
   warmup_steps: 20
 trainer:
-  max_epochs: 3
+  max_epochs: 4
   gradient_clip_val: 1.0

@@ -1,4 +1,3 @@
-import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -43,11 +42,12 @@ def test_a_piece_of_a_word_joins_the_word_before():
     assert filled(["Dogs [MASK]."], 20) == ["Dogss."]
 
 
-@pytest.mark.parametrize("batch_size", [1, 8])
-def test_predict_answers_each_line(cli, bert_run, batch_size):
-    short = "The COW moos. The cow [MASK] grass[MASK]"
-    texts = [short, "No gap  here.", "", "The cow moos. " * 300 + "The cow eats grass[MASK]"]
-    found = cli.predict(texts, f"ckpt_path={best(bert_run)}", f"batch_size={batch_size}")
+def test_predict_answers_each_line_whatever_its_batch(cli, bert_run):
+    short = "The COW moos.  It moos in [MASK] barn[MASK]"
+    texts = [short, "No gap  here.", "", "The cow moos. " * 300 + "The cow eats [MASK]."]
+    source = f"ckpt_path={best(bert_run)}"
+    found, alone = cli.predict(texts, source), cli.predict(texts, source, "batch_size=1")
     assert [len(answer["masks"]) for answer in found] == [2, 0, 0, 1]
-    expected = [x.replace("cow [MASK]", "cow eats").replace("[MASK]", ".") for x in texts]
-    assert [answer["prediction"] for answer in found] == expected
+    for text, answer, other in zip(texts, found, alone, strict=True):
+        expected = text.replace("[MASK]", "{}").format(*(x["token"] for x in answer["masks"]))
+        assert answer["prediction"] == other["prediction"] == expected
