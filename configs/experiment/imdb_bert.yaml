@@ -8,7 +8,7 @@ defaults:
 
 tags: [imdb, bert]
 monitor: val/acc
-max_source_length: 128 # the positions that bert_pretrain trains
+max_source_length: 256
 
 data:
   validation_fraction: 0.05
@@ -20,5 +20,5 @@ optimizer:
 schedule:
   warmup_steps: 100
 trainer:
-  max_epochs: 3
+  max_epochs: 2
   gradient_clip_val: 1.0

@@ -42,9 +42,8 @@ def overlay(stored: Config, given: Config) -> Config:
 def build_data(config: Config) -> TextDataModule:
     data: TextDataModule = instantiate(config["data"], "data")
     if wrapper := config["task"].get("data_module"):
-        data = instantiate(
-            wrapper, "task.data_module", source=data, **config["data"], **heads(config)
-        )
+        offers = config["data"] | heads(config) | {"source": data}
+        data = instantiate(wrapper, "task.data_module", **offers)
     data.require(locate(config["task"], "task").learns_from)
     return data
 
@@ -133,6 +132,12 @@ def build_task(
 ) -> Task:
     """Build the task, and have `data` serve the batches that it takes."""
     config = blueprint.config
+    for key, value in heads(config).items():
+        if (built := blueprint.architecture.get(key, value)) != value:
+            raise InputError(
+                f"The model was built with task.{key}={built}: to change that, start a new run "
+                "from it with init_from=."
+            )
     settings = {
         key: x for key, x in config["task"].items() if key not in ("predictor", "data_module")
     }

@@ -15,7 +15,7 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from seqlab.errors import InputError
 
 
-def instantiate(node: Any, where: str, **offers: Any) -> Any:
+def instantiate(node: Any, where: str, /, **offers: Any) -> Any:
     """Build `node`, found at the dotted key `where`, and all the targets nested in it.
 
     `offers` are things that no config can know, such as the size of the vocabulary. The target

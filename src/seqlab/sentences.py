@@ -6,6 +6,7 @@ _ABBREVIATIONS = (
     "Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|Sen|Rep|Gov|Gen|Col|Lt|Sgt|Capt|Rev|No|vs|Inc|Corp|Co|Ltd|"
     "Jan|Feb|Aug|Sept|Oct|Nov|Dec"
 )
+_WIDE_STOP = "[\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH EXCLAMATION MARK}\N{FULLWIDTH QUESTION MARK}]"
 _BOUNDARY = regex.compile(
     rf"""
     \s*\n\s*
@@ -13,6 +14,8 @@ _BOUNDARY = regex.compile(
     | (?<=[.!?]["'\p{{Pf}})]*)                       # a stop, and what closes around it,
       (?<!\b(?:{_ABBREVIATIONS}|\p{{L}})\.)          # not of an abbreviation or an initial,
       \s+ (?=["'\p{{Pi}}(]*[\p{{Lu}}\p{{Lo}}\d])     # before what can open a sentence
+    | (?<={_WIDE_STOP}[\p{{Pf}}\p{{Pe}}]*)           # Chinese and Japanese leave no space
+      (?!{_WIDE_STOP}|[\p{{Pf}}\p{{Pe}}]) \s*
     """,
     regex.VERBOSE,
 )

@@ -55,7 +55,7 @@ def test_answers_come_before_the_input_ends():
     class Lengths:
         model = torch.nn.Identity()
 
-        def __call__(self, sources):
+        def __call__(self, sources, texts):
             return [{"prediction": len(ids)} for ids in sources]
 
         def sources(self, texts):

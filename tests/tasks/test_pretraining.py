@@ -36,7 +36,6 @@ def test_the_toy_corpus_is_learned_beyond_its_word_counts(bert_run):
     assert found["test/loss"] < found["before/loss"] - 0.5
     assert found["test/hidden_loss"] < found["test/unigram_entropy"] - 0.5
     assert found["test/loss"] == pytest.approx(found["test/mlm_loss"] + found["test/nsp_loss"])
-    assert found["test/mlm_loss"] < found["test/hidden_loss"]
 
 
 def test_the_scores_agree_with_the_written_predictions(bert_run):
@@ -63,6 +62,27 @@ def test_scores_depend_on_neither_the_batch_size_nor_the_runs_seed(cli, bert_run
     assert again == pytest.approx({name: metrics(bert_run)[name] for name in again}, rel=1e-4)
 
 
+def test_the_hidden_loss_leaves_out_tokens_that_can_be_seen():
+    model = BertPretrainer(vocab_size=80, preset="tiny").eval()
+    task = Pretraining(MaskFiller(model, tokenizer(), window=20))
+    batch = random_batch()
+    batch.ids.clamp_(min=5)[0, batch.masked_positions[0, 1]] = task.masker.tokens.mask
+    task.evaluate(batch, testing=False)
+    losses, scores = task.outcomes(batch)["mlm"].losses, task.scores()
+    assert scores["hidden_loss"] == pytest.approx(losses[1].item())
+    assert scores["mlm_loss"] == pytest.approx(losses.mean().item())
+
+
+def test_the_frequency_bias_starts_at_the_unigram_loss(bert_run):
+    found = metrics(bert_run)
+    assert found["before/hidden_loss"] == pytest.approx(found["before/unigram_entropy"], abs=0.1)
+
+
+def test_a_resume_cannot_switch_the_next_sentence_head(cli, bert_run):
+    settings = TOY, "task.next_sentence=false", f"ckpt_path={best(bert_run)}"
+    assert "task.next_sentence=True" in cli.error("train", *settings)
+
+
 def test_every_validation_predicts_the_same_tokens(bert_run):
     with next(bert_run.rglob("metrics.csv")).open() as file:
         entropies = [x for row in csv.DictReader(file) if (x := row["val/unigram_entropy"])]
@@ -73,7 +93,7 @@ def test_each_precision_learns_about_as_much(cli):
     def fall(precision):
         short = "seed=0", "trainer.max_steps=40", "data.batch_size=16", "data.eval_size=40"
         found = metrics(
-            cli.train(TOY, *short, "test_before=true", f"trainer.precision={precision}")
+            cli.train(TOY, *short, "task.frequency_bias=false", f"trainer.precision={precision}")
         )
         return found["before/loss"] - found["test/loss"]
 

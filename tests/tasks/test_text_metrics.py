@@ -51,6 +51,8 @@ def test_sentences():
         "so be it",
     ]
     assert split_sentences(" ".join(sentences)) == sentences
+    unspaced = ["他说「好。」", "真的吗\N{FULLWIDTH QUESTION MARK}", "是"]
+    assert split_sentences("".join(unspaced)) == unspaced
 
 
 def test_lead_three_scores_what_is_known_for_the_cnn_subset(real_data):

@@ -83,7 +83,7 @@ class Pretraining(Task):
         return [*super().configure_callbacks(), Throughput(count_tokens)]
 
     def observe(self, batches: Iterable[Batch]) -> None:
-        """Start the head at the tokens' frequencies, or the encoder is first bent to supply them."""
+        """Start the head at the tokens' frequencies, or the encoder is bent to supply them."""
         if self.frequency_bias:
             bias = self.model.get_parameter("token_bias")
             counts = torch.ones(len(bias))
