@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
+from tokenizers.processors import TemplateProcessing
 
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.tokenizers import BytePairs, Words
@@ -58,3 +59,12 @@ def test_cutting_keeps_prefix_and_end_token_and_is_reported():
     assert cut == [False, True]
     with pytest.raises(InputError, match="no room"):
         Preprocessor(tokenizer, "dog ", max_source_length=2)
+
+
+@pytest.mark.parametrize("closing", [0, 1, 2])
+def test_a_cut_text_keeps_as_many_closing_tokens_as_its_tokenizer_adds(closing):
+    tokenizer = Words().fit([["a b c d e"]])
+    template = " ".join(["$A", *["</s>"] * closing])
+    tokenizer.post_processor = TemplateProcessing(template, special_tokens=[("</s>", 1)])
+    (ids,), _ = Preprocessor(tokenizer, max_source_length=4).sources(["a b c d e"])
+    assert ids == tokenizer.encode("a b c d"[: 2 * (4 - closing)]).ids

@@ -3,6 +3,7 @@ import json
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer
 from torch.testing import assert_close
 
 from seqlab.checkpoint import read_checkpoint
@@ -159,6 +160,22 @@ def test_a_config_that_does_not_match_is_refused(cli, changes, cause):
 def test_a_tokenizer_far_smaller_than_the_weights_is_pointed_out(cli, caplog):
     read_pretrained(str(saved(cli, vocab_size=1000)))
     assert "tokenizer has 80 tokens and its weights 1000" in caplog.text
+
+
+def test_a_special_token_beyond_the_weights_is_read_as_text(cli):
+    larger, folder = tokenizer(), saved(cli)
+    larger.add_special_tokens(["<cat>"])
+    larger.save(str(folder / "tokenizer.json"))
+    found = Tokenizer.from_str(read_pretrained(str(folder)).blueprint.tokenizer)
+    assert larger.encode("<cat>").ids[1] == 80
+    assert found.encode("<cat>").ids == tokenizer().encode("<cat>").ids
+
+
+def test_a_folder_with_a_word_list_alone(cli):
+    (folder := saved(cli)).joinpath("tokenizer.json").unlink()
+    tokenizer().model.save(str(folder))
+    found = Tokenizer.from_str(read_pretrained(str(folder)).blueprint.tokenizer)
+    assert found.encode("The CAT [MASK]!").ids == tokenizer().encode("The CAT [MASK]!").ids
 
 
 def test_the_first_berts_names_for_norms_are_read(cli):

@@ -17,13 +17,13 @@ from seqlab.errors import InputError
 from seqlab.files import filling
 from seqlab.interop.defaults import SETTINGS
 from seqlab.interop.storage import fetch, read_json, read_tensors
-from seqlab.interop.tokenizer import check_fit, describe, read_tokenizer
+from seqlab.interop.tokenizer import TOKENIZER_FILES, describe, fitted_to, read_tokenizer
 from seqlab.search.options import SearchOptions
 
 log = logging.getLogger(__name__)
 
 ADAPTER = "hf"  # the family that takes what no other does
-FILES = "generation_config.json", "tokenizer*.json", "model*.safetensors*"
+FILES = "generation_config.json", "model*.safetensors*", *TOKENIZER_FILES
 SEARCH = [field.name for field in fields(SearchOptions)]
 # Keys of generation_config.json that have no bearing on which tokens are chosen.
 HARMLESS = {"_from_model_config", "transformers_version", "output_attentions", "bos_token_id"}
@@ -44,8 +44,7 @@ def read_pretrained(name: str, wanted: str | None = None) -> Checkpoint:
         else:
             folder = fetch(name, *FILES)
             model = _translator(kind, kind).from_transformers(config, read_tensors(folder))
-        tokenizer = read_tokenizer(folder)
-        check_fit(tokenizer, model.architecture["vocab_size"])
+        tokenizer = fitted_to(read_tokenizer(folder), model.architecture["vocab_size"])
         settings = SETTINGS | model.settings | {"search": _read_search(folder, config)}
     except InputError as error:
         raise InputError(f"Cannot load {name}: {error}") from error

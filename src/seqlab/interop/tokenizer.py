@@ -1,5 +1,6 @@
 """Read and describe tokenizers as transformers keeps them."""
 
+import json
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from seqlab.interop.storage import fetch, read_json
 
 log = logging.getLogger(__name__)
 
+TOKENIZER_FILES = "tokenizer*.json", "vocab.*", "merges.txt", "*_tokens*.json"
 # clean_up_tokenization_spaces takes the spaces out of these.
 SPACED = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
 SPARE_ROWS = 512  # weights often round their vocabulary up, but not by more
@@ -23,21 +25,23 @@ class PretrainedTokenizer:
     """The recipe that fits nothing, and takes the tokenizer of a hub model or a folder."""
 
     name: str
-    json: str = field(init=False)  # so that the cache notices a changed file
+    text: str = field(init=False)  # so that the cache notices a changed file
 
     def __post_init__(self) -> None:
         try:
-            self.json = read_tokenizer(fetch(self.name, "tokenizer*.json")).to_str()
+            self.text = read_tokenizer(fetch(self.name, "config.json", *TOKENIZER_FILES)).to_str()
         except InputError as error:
             raise InputError(f"Cannot load {self.name}: {error}") from error
 
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
-        return Tokenizer.from_str(self.json)
+        return Tokenizer.from_str(self.text)
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:
+    path = folder / "tokenizer.json"
+    older = not path.exists() and any(folder.glob("vocab.*"))
     try:
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer = _from_vocabulary(folder) if older else Tokenizer.from_file(str(path))
     except Exception as error:  # `tokenizers` raises nothing narrower
         raise InputError(
             f"tokenizer.json is missing or damaged ({brief(error)}): write it with "
@@ -53,7 +57,25 @@ def read_tokenizer(folder: Path) -> Tokenizer:
     return tokenizer
 
 
-def check_fit(tokenizer: Tokenizer, vocab_size: int) -> None:
+def _from_vocabulary(folder: Path) -> Tokenizer:
+    """Older models have word lists alone, and only transformers knows what to make of them."""
+    from transformers import AutoTokenizer
+
+    return Tokenizer.from_str(
+        AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer.to_str()
+    )
+
+
+def fitted_to(tokenizer: Tokenizer, vocab_size: int) -> Tokenizer:
+    """Without special tokens that the weights have no row for, such as bart-large-cnn's <mask>."""
+    layout = json.loads(tokenizer.to_str())
+    if spare := [x for x in layout["added_tokens"] if x["special"] and x["id"] >= vocab_size]:
+        for token in spare:
+            layout["added_tokens"].remove(token)
+            if isinstance(vocabulary := layout["model"]["vocab"], dict):
+                vocabulary.pop(token["content"], None)
+        tokenizer = Tokenizer.from_str(json.dumps(layout))
+
     size = tokenizer.get_vocab_size()
     misfit = (
         f"tokenizer has {size} tokens and its weights {vocab_size}: use the tokenizer that the "
@@ -63,6 +85,7 @@ def check_fit(tokenizer: Tokenizer, vocab_size: int) -> None:
         raise InputError(f"its {misfit}")
     if size < vocab_size - SPARE_ROWS:
         log.warning("The model's %s", misfit)
+    return tokenizer
 
 
 def describe(tokenizer: Tokenizer, config: Mapping[str, Any], limit: int | None) -> dict[str, Any]:
