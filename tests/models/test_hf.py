@@ -9,11 +9,22 @@ from torch.testing import assert_close
 
 from seqlab.data.tokenizers import Words
 from seqlab.errors import InputError
-from seqlab.interop.folder import read_pretrained
+from seqlab.interop.folder import read_pretrained, write_pretrained
 from seqlab.search.beam import beam_search
+from seqlab.search.options import SearchOptions
 from tests.conftest import SMALL
-from tests.helpers import best, edit_json, metrics, model_of, random_texts, records, stored
+from tests.helpers import (
+    best,
+    edit_json,
+    metrics,
+    model_of,
+    random_texts,
+    records,
+    stored,
+    tokens_of,
+)
 from tests.search.strategies import search_options, seeds, source_lengths
+from tests.tiny_t5 import their_t5
 
 transformers = pytest.importorskip("transformers")
 from seqlab.models.hf import HfClassifier, HfSeq2Seq  # noqa: E402
@@ -142,6 +153,19 @@ def test_an_encoder_gets_a_new_head_and_trains_with_dropout(cli, capsys, kind, f
     assert torch.equal(weights[f"model.inner.{kind}.{name}"], theirs.state_dict()[name])
     still = "+model.config_overrides.hidden_dropout_prob=0.0"
     assert metrics(cli.train_briefly(*start)) != metrics(cli.train_briefly(*start, still))
+
+
+@pytest.mark.parametrize("kind", ["original", "gated"])
+def test_the_adapter_reads_and_writes_a_t5_that_ours_agrees_with(tmp_path, kind):
+    folder, texts = str(saved(tmp_path, their_t5(kind))), random_texts([5, 3], 24)
+
+    def searched(checkpoint):
+        return tokens_of(beam_search(model_of(checkpoint), *texts, SearchOptions(3, 4, 8)))
+
+    adapted = read_pretrained(folder, "seqlab.models.hf.HfSeq2Seq")
+    write_pretrained(adapted, tmp_path / "out")
+    written = read_pretrained(str(tmp_path / "out"))
+    assert searched(adapted) == searched(read_pretrained(folder)) == searched(written)
 
 
 def test_a_strangers_config_names_no_code_to_call(tmp_path):

@@ -110,5 +110,5 @@ def _read_search(folder: Path, config: dict[str, Any]) -> dict[str, Any]:
 
 def _for_generate(search: dict[str, Any]) -> dict[str, Any]:
     """transformers objects to the beam search's own options when there is one beam."""
-    idle = {"early_stopping", "length_penalty"} if search["num_beams"] == 1 else set()
+    idle = {"early_stopping", "length_penalty"} if search.get("num_beams", 1) == 1 else set()
     return {key: search[key] for key in SEARCH if key in search and key not in idle}

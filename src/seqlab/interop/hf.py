@@ -25,7 +25,8 @@ def read(folder: Path, config: Mapping[str, Any], wanted: str | None) -> Transla
         wanted = GENERATOR if config.get("is_encoder_decoder") and not labels else CLASSIFIER
     model, missing = _load(HfSeq2Seq.auto if wanted == GENERATOR else HfClassifier.auto, folder)
     body = f"{model.base_model_prefix}."
-    if lost := [x for x in missing if x.startswith(body) and ".pooler." not in x]:
+    in_body = [x for x in missing if x.startswith(body) and ".pooler." not in x]
+    if lost := missing if wanted == GENERATOR else in_body:
         raise InputError(
             f"the tensor {lost[0]} is missing ({len(lost)} in all), so this is not a whole "
             f"{type(model).__name__}: download or save it again."
@@ -40,8 +41,8 @@ def read(folder: Path, config: Mapping[str, Any], wanted: str | None) -> Transla
         architecture["num_classes"], labels = model.config.num_labels, [] if missing else labels
         lacks = None if labels else "a head that gives a text one label"
         return Translated(architecture, weights, {"task": CLASSIFICATION}, labels, lacks)
-    architecture |= _ends(model.generation_config)
-    return Translated(architecture, weights, {"task": SEQ2SEQ}, [], "a head" if missing else None)
+    architecture |= _ends(model.generation_config) | {"untied": _untied(model)}
+    return Translated(architecture, weights, {"task": SEQ2SEQ}, labels=[])
 
 
 def to_transformers(
@@ -51,7 +52,7 @@ def to_transformers(
     adapter = instantiate(dict(model), "model")
     inner = adapter.inner
     config = _plain(inner.config) | {"architectures": [type(inner).__name__]}
-    tied = inner.all_tied_weights_keys
+    tied = set(inner.all_tied_weights_keys) - set(_untied(inner))
     return config, {x: weights[f"inner.{x}"].clone() for x in inner.state_dict() if x not in tied}
 
 
@@ -62,6 +63,12 @@ def _load(auto: Any, folder: Path) -> tuple[Any, list[str]]:
     except Exception as error:  # transformers' failures share no base class
         raise InputError(f"{auto.__name__} refuses it ({brief(error)}).") from error
     return model, sorted(found["missing_keys"])
+
+
+def _untied(model: Any) -> list[str]:
+    """transformers 5 claims that Flan-T5's head is its embedding, and unties them as it loads."""
+    pairs = model.get_expanded_tied_weights_keys(all_submodels=True).items()
+    return [x for x, other in pairs if model.get_parameter(x) is not model.get_parameter(other)]
 
 
 def _plain(config: Any) -> dict[str, Any]:

@@ -4,6 +4,8 @@ A model is built from its config alone, so that a checkpoint needs no network; `
 weights. B is the number of texts, K of beams, S the source length and H the width.
 """
 
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -65,11 +67,15 @@ class HfSeq2Seq(nn.Module):
         vocab_size: int,
         end_id: int,
         start_id: int = 0,
+        untied: Sequence[str] = (),  # weights that stand alone, though the config says otherwise
         config_overrides: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         ids = {"vocab_size": vocab_size, "eos_token_id": end_id, "decoder_start_token_id": start_id}
         self.inner = _build(self.auto, config | ids, config_overrides)
+        for name in untied:
+            module, _, key = name.rpartition(".")
+            setattr(self.inner.get_submodule(module), key, deepcopy(self.inner.get_parameter(name)))
         self.start_id, self.end_id = start_id, end_id
         self.max_positions = _max_positions(self.inner)
 
@@ -100,11 +106,11 @@ class HfSeq2Seq(nn.Module):
             encoder_outputs=transformers.modeling_outputs.BaseModelOutput(states),
             attention_mask=mask,
             decoder_input_ids=tokens.flatten(0, 1),
-            past_key_values=state.cache,
+            cache=state.cache,
             use_cache=True,
         )
         logits = output.logits[:, -1].unflatten(0, tokens.shape[:2])
-        return logits, Past(state.num_beams, output.past_key_values)
+        return logits, Past(state.num_beams, output.cache)
 
 
 def _build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -> Any:
