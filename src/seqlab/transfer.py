@@ -33,17 +33,17 @@ def transfer(source: Checkpoint, config: Config, labels: list[str]) -> Checkpoin
     if share_a_body(architecture, wanted):
         architecture |= heads(config) | {"num_classes": len(labels)}
         architecture |= {key: wanted[key] for key in TRAINING_SETTINGS if key in wanted}
-        architecture = {"_target_": wanted["_target_"]} | accepted(
-            locate(wanted, "model"), architecture
-        )
+        settings = accepted(locate(wanted, "model"), architecture)
+        architecture = {"_target_": wanted["_target_"], **settings}
     elif old.config["task"]["_target_"] != config["task"]["_target_"] or source.lacks:
         raise InputError(
             f"{config['init_from']} holds a {architecture['_target_']}, which does not suit the "
             f"task {config['task']['_target_']}: add the matching model= or experiment=."
         )
 
-    weights, shape = source.weights, ("_target_", *heads(config))
-    if relabelled or source.lacks or any(architecture[x] != old.architecture.get(x) for x in shape):
+    keys, weights = ("_target_", *heads(config)), source.weights
+    other_heads = any(architecture.get(key) != old.architecture.get(key) for key in keys)
+    if other_heads or relabelled or source.lacks:
         model = instantiate(architecture, "model")
         weights = _with_new_heads(model, weights, _label_head(model, old, labels, relabelled))
 

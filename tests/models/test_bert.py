@@ -105,6 +105,14 @@ def test_checkpointed_activations_give_the_same_gradients_from_less_saved(positi
     assert fewer < kept / 2
 
 
+def test_a_traced_model_gives_the_same_loss_as_the_number_of_tokens_changes():
+    task = task_of(small(positions="relative").eval())
+    batches = random_batch(), random_batch([12, 7, 5], [1, 2, 3])
+    expected = [task.loss(batch) for batch in batches]
+    task.model.compile(backend="eager")  # generating code would take minutes
+    assert_close([task.loss(batch) for batch in batches], expected)
+
+
 def test_the_loss_is_finite_when_nothing_is_masked():
     model, batch = small().eval(), random_batch(counts=[0, 0, 0])
     loss = task_of(model).loss(batch)
