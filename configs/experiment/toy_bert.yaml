@@ -21,5 +21,5 @@ optimizer:
 schedule:
   warmup_steps: 20
 trainer:
-  max_epochs: 4
+  max_epochs: 2
   gradient_clip_val: 1.0
