@@ -7,6 +7,7 @@ from torch import Tensor
 
 from seqlab.errors import InputError
 from seqlab.interop.defaults import CLASSIFICATION, Translated, label_names
+from seqlab.interop.storage import refuse_missing, refuse_spare
 from seqlab.models.bert import with_preset
 
 PRETRAINER, CLASSIFIER = "seqlab.models.bert.BertPretrainer", "seqlab.models.bert.BertClassifier"
@@ -84,16 +85,8 @@ def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) 
     model = {ours: config.get(theirs, default) for ours, (theirs, default) in SETTINGS.items()}
     tensors = {_todays_name(name): tensor for name, tensor in tensors.items()}
     names = encoder_names(model["num_layers"])
-    if missing := [name for name in names.values() if name not in tensors]:
-        raise InputError(
-            f"the tensor {missing[0]} is missing ({len(missing)} in all), so this is not a whole "
-            "BERT: download or save it again."
-        )
-    if spare := [x for x in tensors if ".layer." in x and x not in names.values()]:
-        raise InputError(
-            f"the tensor {spare[0]} has no place in the model that config.json describes: use "
-            "the config that it was trained with."
-        )
+    refuse_missing([name for name in names.values() if name not in tensors], "BERT")
+    refuse_spare([x for x in tensors if ".layer." in x and x not in names.values()])
 
     def has(head: Mapping[str, str]) -> bool:
         return all(name in tensors for name in head.values())

@@ -11,6 +11,7 @@ from torch import Tensor
 from seqlab.errors import InputError, brief
 from seqlab.instantiate import instantiate
 from seqlab.interop.defaults import CLASSIFICATION, SEQ2SEQ, Translated, label_names
+from seqlab.interop.storage import refuse_missing
 from seqlab.models.hf import HfClassifier, HfSeq2Seq
 
 CLASSIFIER, GENERATOR = (f"{x.__module__}.{x.__name__}" for x in (HfClassifier, HfSeq2Seq))
@@ -26,11 +27,7 @@ def read(folder: Path, config: Mapping[str, Any], wanted: str | None) -> Transla
     model, missing = _load(HfSeq2Seq.auto if wanted == GENERATOR else HfClassifier.auto, folder)
     body = f"{model.base_model_prefix}."
     in_body = [x for x in missing if x.startswith(body) and ".pooler." not in x]
-    if lost := missing if wanted == GENERATOR else in_body:
-        raise InputError(
-            f"the tensor {lost[0]} is missing ({len(lost)} in all), so this is not a whole "
-            f"{type(model).__name__}: download or save it again."
-        )
+    refuse_missing(missing if wanted == GENERATOR else in_body, type(model).__name__)
     architecture = {
         "_target_": wanted,
         "config": _plain(model.config),

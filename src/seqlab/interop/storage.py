@@ -1,6 +1,7 @@
-"""Find a model's files, on disk or on the hub, and read them."""
+"""Find a model's files, on disk or on the hub, read them, and refuse what does not fit."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,3 +51,19 @@ def read_tensors(folder: Path) -> dict[str, Tensor]:
                 "safetensors alone: download them again, or convert them with save_pretrained."
             ) from error
     return tensors
+
+
+def refuse_missing(names: Sequence[str], model: str) -> None:
+    if names:
+        raise InputError(
+            f"the tensor {names[0]} is missing ({len(names)} in all), so this is not a whole "
+            f"{model}: download or save it again."
+        )
+
+
+def refuse_spare(names: Sequence[str]) -> None:
+    if names:
+        raise InputError(
+            f"the tensor {names[0]} has no place in the model that config.json describes: use "
+            "the config that it was trained with."
+        )

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seqlab.errors import InputError
 from seqlab.interop.defaults import SEQ2SEQ, Translated
+from seqlab.interop.storage import refuse_missing, refuse_spare
 
 # Ours: theirs, and what transformers assumes when config.json is silent.
 SETTINGS = {
@@ -46,18 +46,10 @@ def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) 
     )
 
     names = weight_names(model)
-    if missing := [name for parts in names.values() for name in parts if name not in tensors]:
-        raise InputError(
-            f"the tensor {missing[0]} is missing ({len(missing)} in all), so this is not a whole "
-            "T5ForConditionalGeneration: download or save it again."
-        )
+    needed = [name for parts in names.values() for name in parts]
+    refuse_missing([name for name in needed if name not in tensors], "T5ForConditionalGeneration")
     # Old checkpoints carry a bias for cross-attention that was never used.
-    needed = {name for parts in names.values() for name in parts}
-    if spare := [x for x in tensors if ".block." in x and x not in needed and "_bias" not in x]:
-        raise InputError(
-            f"the tensor {spare[0]} has no place in the model that config.json describes: use "
-            "the config that it was trained with."
-        )
+    refuse_spare([x for x in tensors if ".block." in x and x not in needed and "_bias" not in x])
     weights = {
         ours: torch.cat([tensors[name] for name in theirs]) if theirs[1:] else tensors[theirs[0]]
         for ours, theirs in names.items()

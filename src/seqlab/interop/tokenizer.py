@@ -68,12 +68,12 @@ def _from_vocabulary(folder: Path) -> Tokenizer:
 
 def fitted_to(tokenizer: Tokenizer, vocab_size: int) -> Tokenizer:
     """Without special tokens that the weights have no row for, such as bart-large-cnn's <mask>."""
-    layout = json.loads(tokenizer.to_str())
-    if spare := [x for x in layout["added_tokens"] if x["special"] and x["id"] >= vocab_size]:
-        for token in spare:
-            layout["added_tokens"].remove(token)
-            if isinstance(vocabulary := layout["model"]["vocab"], dict):
-                vocabulary.pop(token["content"], None)
+    added = tokenizer.get_added_tokens_decoder().items()
+    if spare := {token.content for i, token in added if token.special and i >= vocab_size}:
+        layout = json.loads(tokenizer.to_str())
+        layout["added_tokens"] = [x for x in layout["added_tokens"] if x["content"] not in spare]
+        if isinstance(vocabulary := layout["model"]["vocab"], dict):
+            layout["model"]["vocab"] = {x: i for x, i in vocabulary.items() if x not in spare}
         tokenizer = Tokenizer.from_str(json.dumps(layout))
 
     size = tokenizer.get_vocab_size()

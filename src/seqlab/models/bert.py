@@ -115,8 +115,13 @@ class Bert(nn.Module):
         checkpoint_activations: bool = False,
     ) -> None:
         super().__init__()
-        given = num_layers, width, num_heads, feed_forward_size
-        sizes = with_preset(preset, **dict(zip(PRESETS[preset], given, strict=True)))
+        sizes = with_preset(
+            preset,
+            num_layers=num_layers,
+            width=width,
+            num_heads=num_heads,
+            feed_forward_size=feed_forward_size,
+        )
         require_positive(**sizes, max_positions=max_positions, max_distance=max_distance)
         layers, width, heads, inner = sizes.values()
         if width % heads:
