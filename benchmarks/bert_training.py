@@ -21,7 +21,6 @@ from seqlab import build
 from seqlab.instantiate import instantiate
 from seqlab.interop.bert import to_transformers
 from seqlab.tasks.masking import Batch
-from seqlab.tasks.pretraining import count_tokens
 
 LR = 1e-4
 IGNORED = -100
@@ -98,7 +97,7 @@ def measure(args: argparse.Namespace) -> dict[str, Any]:
             start = time.perf_counter()
             losses[name] = step(inputs[name])
             seconds[name] += timed * (time.perf_counter() - start)
-        real += timed * count_tokens(batch)
+        real += timed * int(batch.mask.sum())
         padded += timed * inputs["transformers"]["input_ids"].numel()
     rates = {name: real / total for name, total in seconds.items()}
     return {"rates": rates, "losses": losses, "padding": 1 - real / padded}

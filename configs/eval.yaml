@@ -10,6 +10,7 @@ defaults:
 
 ckpt_path: null
 pretrained: null # or a hub name or a folder, in place of ckpt_path
+trust_checkpoint: false # true lets a checkpoint name any code to run
 split: test # or validation, or train
 tags: []
 

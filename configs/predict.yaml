@@ -6,6 +6,7 @@ defaults:
 
 ckpt_path: null
 pretrained: null # or a hub name or a folder, in place of ckpt_path
+trust_checkpoint: false # true lets a checkpoint name any code to run
 input: null # .txt with one text a line, or .jsonl with one record a line
 output: null # .jsonl
 encoding: utf-8-sig # of the input: UTF-8, with or without a byte-order mark

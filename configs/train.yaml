@@ -21,8 +21,10 @@ monitor_mode: null # min for a loss or a perplexity, max for the rest
 test: true # score the best checkpoint on the test split
 test_before: false # also score the starting weights there, as before/...
 compile: false
-ckpt_path: null # resume from here
+save_every_n_steps: 1000 # last.ckpt; it is also saved after each validation and epoch
+ckpt_path: null # resume from here; the config then comes from the checkpoint
 init_from: null # start from the model and tokenizer of a checkpoint, a hub name or a folder
+trust_checkpoint: false # true lets a checkpoint name any code to run
 
 # Preprocessing. The checkpoint keeps it for eval and predict.
 prefix: ""

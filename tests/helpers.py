@@ -1,3 +1,4 @@
+import csv
 import json
 
 import pyarrow as pa
@@ -15,6 +16,22 @@ def metrics(run):
 
 def records(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def history(run, *without):
+    """The CSV logger's rows, less their timings and empty cells."""
+    with next(run.glob("csv/*/metrics.csv")).open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    dropped = {"train/tokens_per_second", *without}
+    return [{key: x for key, x in row.items() if x and key not in dropped} for row in rows]
+
+
+def status(run):
+    return json.loads((run / "status.json").read_text(encoding="utf-8"))
+
+
+def last(run):
+    return run / "checkpoints" / "last.ckpt"
 
 
 def best(run):

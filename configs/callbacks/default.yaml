@@ -3,17 +3,15 @@ defaults:
   - _self_
 
 best_checkpoint:
-  _target_: seqlab.training.callbacks.BestCheckpoint
+  _target_: seqlab.training.checkpoints.BestCheckpoint
   dirpath: ${output_dir}/checkpoints
   monitor: ${monitor}
   mode: ${monitor_mode}
 
 last_checkpoint:
-  _target_: lightning.pytorch.callbacks.ModelCheckpoint
+  _target_: seqlab.training.checkpoints.LastCheckpoint
   dirpath: ${output_dir}/checkpoints
-  filename: last
-  save_on_train_epoch_end: true
-  enable_version_counter: false
+  every_n_steps: ${save_every_n_steps}
 
 validation_log:
   _target_: seqlab.training.callbacks.ValidationLog

@@ -3,7 +3,7 @@ defaults:
   - _self_
 
 early_stopping:
-  _target_: seqlab.training.callbacks.early_stopping
+  _target_: seqlab.training.callbacks.EarlyStopping
   monitor: ${monitor}
   mode: ${monitor_mode}
   patience: 3

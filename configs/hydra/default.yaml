@@ -5,6 +5,10 @@ sweep:
   dir: logs/${hydra.job.name}/multiruns/${now:%Y-%m-%d_%H-%M-%S_%f}
   subdir: ${hydra.job.num}
 
+callbacks:
+  sweep:
+    _target_: seqlab.cli.sweeps.Sweep
+
 help:
   app_name: seqlab-${hydra.job.name}
 

@@ -4,7 +4,7 @@ wandb:
   project: seqlab
   entity: null
   name: null
-  group: null
+  group: null # in a sweep, the name of its folder
   tags: ${tags}
   offline: null # offline unless you are logged in
-  log_model: false
+  log_model: false # upload best.ckpt and last.ckpt as artifacts, when online

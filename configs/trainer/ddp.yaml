@@ -3,4 +3,4 @@ defaults:
   - _self_
 
 devices: auto
-strategy: ddp # a sweep needs ddp_spawn
+strategy: ddp # a sweep needs ddp_spawn, or a launcher that starts the ranks

@@ -155,7 +155,8 @@ def restore(checkpoint: Checkpoint, given: Config) -> Blueprint:
     return Blueprint(config, stored.architecture, stored.tokenizer, stored.labels)
 
 
-def build_trainer(config: Config, callbacks: Sequence[Callback] = ()) -> Trainer:
+def build_trainer(config: Config, callbacks: Sequence[Callback] = (), **offers: Any) -> Trainer:
+    """Each logger and callback gets those of the `offers` that its signature names."""
     from lightning.fabric.utilities.exceptions import MisconfigurationException
     from lightning.pytorch.callbacks import Checkpoint as Saver
     from lightning.pytorch.callbacks import ProgressBar
@@ -166,12 +167,20 @@ def build_trainer(config: Config, callbacks: Sequence[Callback] = ()) -> Trainer
     flags = dict(config["trainer"])
     plugins = [*instantiate(flags.pop("plugins", []), "trainer.plugins"), AtomicCheckpointIO()]
     if flags["precision"] in (16, "16", "16-mixed"):
+        if isinstance(flags["strategy"], dict) and hasattr(
+            locate(flags["strategy"], "trainer.strategy"), "shard"
+        ):
+            raise InputError(
+                "Lightning cannot shard under trainer.precision=16-mixed: use bf16-mixed or "
+                "32-true, or trainer=ddp."
+            )
         scale = instantiate(config.get("loss_scale"), "loss_scale") or DynamicScale
         plugins.append(fp16_plugin(flags["accelerator"], scale))
         del flags["precision"]
 
     def listed(group: str) -> list[Any]:
-        return [x for x in instantiate(config.get(group) or {}, group).values() if x is not None]
+        nodes = (config.get(group) or {}).items()
+        return [instantiate(x, f"{group}.{name}", **offers) for name, x in nodes if x is not None]
 
     callbacks = [*listed("callbacks"), *callbacks]
     # Lightning refuses a callback whose flag is off, and adds one of its own where a flag is on.

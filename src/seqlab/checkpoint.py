@@ -2,7 +2,7 @@
 
 import pickle
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ class Blueprint:
     architecture: dict[str, Any]  # its `model` section, with the sizes that came from the data
     tokenizer: str  # as JSON
     labels: list[str]
+    run: dict[str, Any] = field(default_factory=dict)  # what only a resume needs
 
     def stamp(self) -> dict[str, Any]:
         """The entry that `read_checkpoint` looks for."""
@@ -33,6 +34,7 @@ class Checkpoint:
     blueprint: Blueprint
     weights: dict[str, torch.Tensor]  # of the model, without the task's "model." prefix
     lacks: str | None = None  # the head that a pretrained model would need in order to answer
+    training: dict[str, Any] = field(default_factory=dict)  # how far it had come
 
 
 def read_checkpoint(path: str | Path) -> Checkpoint:
@@ -67,4 +69,16 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
             "upgrade seqlab."
         )
     weights = {name.removeprefix("model."): x for name, x in stored["state_dict"].items()}
-    return Checkpoint(Blueprint(**fields), weights)
+    return Checkpoint(Blueprint(**fields), weights, training=_training(stored))
+
+
+def _training(stored: dict[str, Any]) -> dict[str, Any]:
+    if not stored.get("optimizer_states") or "progress" not in stored:
+        return {}
+    callbacks = stored["callbacks"]
+    return {
+        "step": stored["global_step"],
+        "position": stored["progress"]["position"],
+        "best_step": callbacks.get("BestCheckpoint", {}).get("step"),
+        "stopped_early": any(state.get("stopping_reason") for state in callbacks.values()),
+    }

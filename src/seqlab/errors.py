@@ -1,4 +1,4 @@
-"""The error that commands report in one line."""
+"""The ways in which a command gives up without a traceback."""
 
 
 class InputError(ValueError):
@@ -15,3 +15,11 @@ def require_positive(**settings: int | None) -> None:
 def brief(error: BaseException) -> str:
     """A library's error, short enough to quote in a message of ours."""
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+class Interrupted(SystemExit):
+    """A signal has stopped the job in good order. The exit code is the shell's for that signal."""
+
+    def __init__(self, signal: int, quietly: bool = False) -> None:
+        super().__init__(0 if quietly else 128 + signal)
+        self.signal = signal

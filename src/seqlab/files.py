@@ -49,6 +49,16 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_jsonl(path: Path) -> Iterator[Any]:
+    """The records of a file that `write_jsonl` wrote."""
+    with path.open(encoding="utf-8") as file:
+        yield from map(json.loads, file)
+
+
 def write_jsonl(path: Path, records: Iterable[Mapping[str, Any]]) -> int:
     """Write each record as it arrives, and return how many there were."""
     count = 0

@@ -1,14 +1,9 @@
 import csv
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from torch.testing import assert_close
 
-from tests.conftest import SMALL
 from tests.helpers import PROBE, Probe, best, metrics, records, stored, write_splits
 
 
@@ -88,32 +83,6 @@ def test_a_fit_that_stops_between_validations_validates_once_more(cli, stop, ste
     assert stored(run)["global_step"] == stored(run, "last")["global_step"] == steps
 
 
-def test_resuming_carries_on_from_the_checkpoint(cli):
-    recipe = "model=bow", "schedule=constant"
-    whole, half = cli.train_briefly(*recipe, "trainer.max_epochs=2"), cli.train_briefly(*recipe)
-    last = f"ckpt_path={half}/checkpoints/last.ckpt"
-    resumed = cli.train_briefly(*recipe, "trainer.max_epochs=2", last)
-    assert_close(stored(resumed, "last")["state_dict"], stored(whole, "last")["state_dict"])
-    assert "optimizer.lr=0.003" in cli.error("train", *SMALL, *recipe, "optimizer.lr=0.1", last)
-
-
-def test_resuming_a_finished_run_scores_its_weights(cli):
-    run = cli.train_briefly("model=bow")
-    again = cli.train_briefly("model=bow", f"ckpt_path={run}/checkpoints/last.ckpt")
-    assert metrics(again) == metrics(run)
-
-
-def test_a_grid_gives_each_job_a_folder_and_a_wandb_run(cli):
-    grid = "model=bow", "seed=1,2", "logger=wandb", "test=false", "hydra.sweep.dir=sweep"
-    cli("train", "-m", *SMALL[1:], *grid)
-    jobs = [cli.folder / "sweep" / name for name in "01"]
-    assert metrics(jobs[0]) != metrics(jobs[1])
-    assert "test/loss" not in metrics(jobs[0])
-    runs = [path for job in jobs for path in job.glob("wandb/offline-run-*/*.wandb")]
-    assert len({path.name for path in runs}) == 2
-    assert all(b"val/loss" in path.read_bytes() for path in runs)
-
-
 def test_data_without_a_test_split(cli, capsys):
     rows = {"text": ["good", "bad"] * 10, "label": [1, 0] * 10}
     folder = write_splits(cli.folder / "Rezensionen [neu], März", train=rows)
@@ -127,22 +96,3 @@ def test_sparse_gradients_train_like_dense_ones(cli, optimizer):
     recipe = "model=bow", f"optimizer={optimizer}", "optimizer.weight_decay=0.1"
     dense, sparse = (cli.train_briefly(*recipe, f"model.sparse={x}") for x in ("false", "true"))
     assert metrics(sparse)["test/loss"] == pytest.approx(metrics(dense)["test/loss"], rel=1e-3)
-
-
-def test_two_processes_score_each_row_once(cli):
-    arguments = *SMALL, "model=bow", "data.eval_size=5", "trainer=ddp_sim", "hydra.run.dir=ddp"
-    subprocess.run(
-        [Path(sys.executable).with_name("seqlab-train"), *arguments], cwd=cli.folder, check=True
-    )
-
-    run = cli.folder / "ddp"
-    alone = metrics(cli.evaluate(f"ckpt_path={best(run)}"))
-    assert {name: metrics(run)[name] for name in alone} == pytest.approx(alone)
-    assert len(records(run / "predictions.jsonl")) == 5
-    with next(run.rglob("metrics.csv")).open() as file:
-        rows = list(csv.DictReader(file))
-    assert [(bool(row["val/loss"]), bool(row["test/loss"])) for row in rows] == [
-        (1, 0),
-        (1, 0),
-        (0, 1),
-    ]

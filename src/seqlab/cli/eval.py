@@ -3,32 +3,42 @@
 from typing import Literal
 
 from seqlab import build
-from seqlab.cli.results import record_config, recording, report
+from seqlab.cli.results import record_start, recording, report
 from seqlab.cli.sources import trained_model
 from seqlab.errors import InputError
 from seqlab.instantiate import check_types
+from seqlab.runs.folder import RunFolder, Status
+from seqlab.runs.job import Job
+from seqlab.runs.settings import flatten, portable
 
 TYPES = {"split": Literal["train", "validation", "test"]}
 
 
-def run(given: build.Config) -> None:
+def run(given: build.Config, job: Job) -> None:
     if given["pretrained"] and "_target_" not in given["data"]:
         raise InputError(
             "A pretrained model names no data of its own: add data=, as in data=cnndm."
         )
-    checkpoint = trained_model(given)
+    folder = RunFolder(given["output_dir"], job)
+    if (folder.path / "checkpoints").exists():
+        raise InputError(f"{folder.path} holds a training run: name another hydra.run.dir.")
+    own_data = [] if "_target_" in given["data"] else ["data"]
+    checkpoint = trained_model(given, job, "loss_scale", *own_data)
     blueprint = build.restore(checkpoint, given)
     config = blueprint.config
     # The training run's callbacks and loggers would write into its folder.
     config |= {"callbacks": given.get("callbacks"), "logger": given.get("logger")}
     check_types(config, TYPES)
+    data = build.build_data(config)
+    data.test_split = split = config["split"]
+    data.split(split)
 
-    with recording(config) as trainer:
-        data = build.build_data(config)
+    wanted = Status(flatten(portable(config)), data.fingerprints(), seed=config["seed"])
+    with folder.claimed(wanted, "nothing") as status, recording(config, job, status) as trainer:
         task = build.build_task(blueprint, data, checkpoint.weights)
         del checkpoint  # the model has its own copy
-        task.test_prefix = "val" if config["split"] == "validation" else config["split"]
-        batches = data.eval_dataloader(config["split"])
-        record_config(trainer, config)
-        (metrics,) = trainer.test(task, batches, verbose=False)
-        report(trainer, config, metrics, tested=True)
+        task.test_prefix = "val" if split == "validation" else split
+        data.tokenised(split)  # once, before other ranks start
+        record_start(trainer, config, job, status)
+        (metrics,) = trainer.test(task, data, verbose=False)
+        report(trainer, config, metrics)

@@ -2,20 +2,26 @@
 
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from seqlab.cli import resume, sweeps
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
-from seqlab.errors import InputError
+from seqlab.errors import Interrupted
+from seqlab.runs.job import Job
+from seqlab.runs.redaction import redact_file
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the configs inside the package; a checkout has them at its top.
@@ -41,38 +47,88 @@ def export() -> None:
 def run(command: str) -> None:
     """Run `seqlab.cli.<command>` on `configs/<command>.yaml`."""
     brief = os.environ.get("HYDRA_FULL_ERROR") != "1"
-
-    @hydra.main(config_path=str(CONFIGS), config_name=command, version_base="1.3")
-    def job(composed: DictConfig) -> Any:
-        sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
-        # A sweep leaves its errors to Hydra, which runs the other jobs and names the failed one.
-        with _exit_on_bad_input(brief and not sweeping):
-            config: Any = OmegaConf.to_container(composed, resolve=True)
-            if sweeping:
-                _refuse_relaunching(str(config.get("trainer", {}).get("strategy")))
-            # Imported late, so that --help and a mistyped override do not wait for torch.
-            return importlib.import_module(f"seqlab.cli.{command}").run(config)
-
-    sys.argv[1:] = quote_text(sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # has Hydra pass errors on instead of printing them
+    OmegaConf.register_new_resolver("seqlab.direction", _direction, replace=True)
+    sweeps.Sweep.folder = None
+
     with _exit_on_bad_input(brief):
-        job()
+        typed, arguments, name = sys.argv[:], quote_text(sys.argv[1:]), command
+        extra = get_args_parser().parse_known_args(arguments)[0].config_dir
+        job = Job(typed, config_folders=[CONFIGS, *([Path(extra).resolve()] if extra else [])])
+        if command == "train" and (resumed := resume.prepare(arguments, job.config_folders)):
+            arguments, name, job = (
+                resumed.arguments,
+                resume.NAME,
+                replace(job, choices=resumed.choices),
+            )
+        sys.argv[1:] = arguments
+        try:
+            hydra.main(str(CONFIGS), name, version_base="1.3")(_Task(command, job))()
+        except Exception:
+            sweeps.account_for_failures(job.launch)  # Optuna raises when all trials have failed
+            raise
+        sweeps.account_for_failures(job.launch)
+
+
+@dataclass
+class _Task:
+    """What Hydra calls for each job. A launcher may pickle it, and call it on another machine."""
+
+    command: str
+    job: Job
+    __module__ = __name__
+
+    def __call__(self, composed: DictConfig) -> Any:
+        sys.argv[:] = self.job.command  # Lightning starts the other ranks with these
+        folder, job = HydraConfig.get().runtime.output_dir, self._describe(composed)
+        config: Any = {"output_dir": folder}
+
+        def work() -> Any:
+            config.update(OmegaConf.to_container(composed, resolve=True))
+            if job.sweep and "trainer" in config:
+                sweeps.seat_ranks(config["trainer"])
+            # Imported late, so that --help and a mistyped override do not wait for torch.
+            return importlib.import_module(f"seqlab.cli.{self.command}").run(config, job)
+
+        for path in [*Path(folder).glob(".hydra/*.yaml"), *Path(folder).glob("../multirun.yaml")]:
+            redact_file(path)
+        try:
+            return (
+                sweeps.run_job(work, config, job) if job.sweep and "trainer" in composed else work()
+            )
+        except Interrupted as stop:
+            if "SUBMITIT_EXECUTOR" in os.environ and stop.signal == signal.SIGUSR2:
+                signal.raise_signal(signal.SIGUSR2)  # submitit's own handler requeues the job
+            raise
+
+    def _describe(self, composed: DictConfig) -> Job:
+        hydra_config, raw = HydraConfig.get(), OmegaConf.to_container(composed)
+        overrides: Any = OmegaConf.to_container(hydra_config.overrides.task)  # type: ignore[arg-type]
+        sweeping = hydra_config.mode == RunMode.MULTIRUN
+        folder = Path(hydra_config.runtime.cwd, str(hydra_config.sweep.dir)) if sweeping else None
+        return replace(
+            self.job,
+            overrides=overrides,
+            choices=self.job.choices + resume.choices_in(overrides, self.job.config_folders),
+            links=resume.links_in(raw),  # type: ignore[arg-type]
+            sweep=folder and folder.resolve(),
+        )
+
+
+def _direction(monitor: str, mode: Any) -> str:
+    from seqlab.training.callbacks import direction
+
+    return f"{direction(monitor, mode)}imize"
 
 
 @contextmanager
 def _exit_on_bad_input(enabled: bool) -> Iterator[None]:
     try:
         yield
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except Exception as error:
         message = explain(error)
         if message is None or not enabled:
             raise
         sys.exit(f"Error: {message} (HYDRA_FULL_ERROR=1 shows the traceback.)")
-
-
-def _refuse_relaunching(strategy: str) -> None:
-    if strategy.startswith("ddp") and "spawn" not in strategy:
-        raise InputError(
-            f"Under {strategy}, every rank would run the whole sweep again: "
-            "add trainer.strategy=ddp_spawn."
-        )

@@ -32,6 +32,8 @@ def explain(error: Exception) -> str | None:
         return f"A config file is not valid YAML: {' '.join(str(error).split())}."
     if isinstance(error, OSError):
         return f"{first_line}. Check the path, its permissions and the free space."
+    if spawned := re.search(r"^seqlab\.errors\.InputError: (.*)", str(error), re.MULTILINE):
+        return spawned[1]  # another process's error arrives as the text of its traceback
     # Matched by name, because importing Lightning here would slow every command's start.
     if type(error).__name__ == "MisconfigurationException":
         return f"{' '.join(str(error).split())} Change the trainer settings."

@@ -14,6 +14,7 @@ from seqlab.files import write_jsonl
 from seqlab.instantiate import check_types
 from seqlab.nn.precision import Precision, for_inference
 from seqlab.pipeline import Pipeline
+from seqlab.runs.job import Job
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ TYPES = {
 }
 
 
-def run(given: build.Config) -> None:
+def run(given: build.Config, job: Job) -> None:
     for key in "input", "output":
         if not given[key]:
             raise InputError(f"{key}= is missing: write input=texts.txt output=out.jsonl.")
@@ -38,7 +39,7 @@ def run(given: build.Config) -> None:
     reading = source, given["encoding"], given["text_field"]
     total = sum(1 for _ in read_texts(*reading))  # finds a bad line before hours are spent
 
-    pipeline = _load(given)
+    pipeline = _load(given, job)
     with tqdm(total=total, unit="text", disable=None) as bar:
         count = write_jsonl(output, pipeline.stream(read_texts(*reading), bar.update))
     log.info("Wrote %d predictions to %s", count, output)
@@ -50,8 +51,8 @@ def _is_part_of(output: Path, read: Path) -> bool:
     return output.resolve() in [path.resolve() for path in parts]
 
 
-def _load(given: build.Config) -> Pipeline:
-    device, checkpoint = _device(given["device"]), trained_model(given)
+def _load(given: build.Config, job: Job) -> Pipeline:
+    device, checkpoint = _device(given["device"]), trained_model(given, job)
     pipeline = build.build_pipeline(build.restore(checkpoint, given), checkpoint.weights)
     for_inference(pipeline.predictor.model, device, given["precision"])
     return pipeline

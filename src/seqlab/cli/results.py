@@ -1,6 +1,5 @@
 """Leave a job's results in its folder, and show them."""
 
-import json
 import logging
 import math
 import warnings
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from textwrap import shorten
+from typing import Any
 
 import yaml
 from lightning import Trainer
@@ -16,56 +16,73 @@ from rich.console import Console
 from rich.table import Table
 
 from seqlab.build import Config, build_trainer
-from seqlab.files import write_text
-from seqlab.training.callbacks import PredictionWriter
-
-PREDICTIONS = "predictions.jsonl"
+from seqlab.files import read_jsonl, write_json, write_text
+from seqlab.runs.folder import Status
+from seqlab.runs.job import Job
+from seqlab.runs.provenance import record_provenance
+from seqlab.runs.redaction import redact
+from seqlab.training.loggers import Wandb
+from seqlab.training.predictions import PredictionWriter
+from seqlab.training.signals import relaying
 
 
 @contextmanager
-def recording(config: Config) -> Iterator[Trainer]:
-    """A Trainer whose config and predictions go to the run's folder, and whose loggers close."""
+def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
+    """A Trainer whose predictions go to the run's folder, and whose loggers close."""
     _quieten_lightning()
-    folder = Path(config["output_dir"])
-    trainer = build_trainer(config, [PredictionWriter(str(folder / PREDICTIONS))])
+    trainer = build_trainer(
+        config,
+        [PredictionWriter(config["output_dir"])],
+        run_id=status.id,
+        sweep=job.sweep and job.sweep.name,
+        hide_command=redact(job.command) != job.command,
+    )
     failed = True
     try:
-        yield trainer
+        with relaying(trainer):
+            yield trainer
         failed = False
     finally:
         for logger in trainer.loggers:
-            if close := getattr(logger, "close", None):
-                close(failed)
+            if isinstance(logger, Wandb):
+                logger.close(failed)
 
 
-def record_config(trainer: Trainer, config: Config) -> None:
-    if trainer.is_global_zero:
-        text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-        write_text(Path(config["output_dir"]) / "config.yaml", text)
+def record_start(trainer: Trainer, config: Config, job: Job, status: Status, **facts: Any) -> None:
+    if not job.is_first_rank:
+        return
+    folder, config = Path(config["output_dir"]), redact(config)
+    write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    record_provenance(folder, job, seed=config["seed"], data=status.data, **facts)
     for logger in trainer.loggers:
         logger.log_hyperparams(config)
 
 
-def report(trainer: Trainer, config: Config, metrics: Mapping[str, float], tested: bool) -> None:
+def report(trainer: Trainer, config: Config, metrics: Mapping[str, float]) -> None:
     if not trainer.is_global_zero:
         return
     folder = Path(config["output_dir"])
     finite = {name: x if math.isfinite(x) else None for name, x in metrics.items()}  # valid JSON
-    write_text(folder / "metrics.json", json.dumps(finite, indent=2, ensure_ascii=False) + "\n")
+    write_json(folder / "metrics.json", finite)
+    written = [folder / "predictions.jsonl", folder / "val_predictions.jsonl"]
+    predictions = next(filter(Path.exists, written), None)
+    for logger in trainer.loggers:
+        if isinstance(logger, Wandb):
+            logger.log_results(finite, predictions, folder)
 
     console = Console(markup=False, emoji=False, highlight=False)  # "[red]" in a text is text
-    if tested:
-        console.print(_examples(folder / PREDICTIONS))
-    console.print(_scores(metrics))
+    if predictions:
+        console.print(_examples(predictions))
+    if metrics:
+        console.print(_scores(metrics))
     console.print(f"Results are in {folder}", soft_wrap=True)
 
 
 def _examples(path: Path, count: int = 4) -> Table:
     columns = "text", "reference", "prediction"
     table = Table(*columns)
-    with path.open(encoding="utf-8") as file:
-        for record in map(json.loads, islice(file, count)):
-            table.add_row(*(shorten(record[column], 160, placeholder=" …") for column in columns))
+    for record in islice(read_jsonl(path), count):
+        table.add_row(*(shorten(record[column], 160, placeholder=" …") for column in columns))
     return table
 
 
@@ -85,5 +102,7 @@ def _quieten_lightning() -> None:
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)  # tips
     # Rows are tokenised beforehand, so loading them needs no workers.
     warnings.filterwarnings("ignore", ".*does not have many workers")
+    warnings.filterwarnings("ignore", "You have overridden `on_before_batch_transfer`")
+    warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
     warnings.filterwarnings("ignore", ".*is not supported by the model summary")
     warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")

@@ -1,17 +1,32 @@
 """Where a command's weights come from: `ckpt_path=`, `pretrained=` or `init_from=`."""
 
+from collections.abc import Iterable
 from pathlib import Path
-
-from hydra.core.hydra_config import HydraConfig
 
 from seqlab.build import Config
 from seqlab.checkpoint import Checkpoint, read_checkpoint
 from seqlab.errors import InputError
 from seqlab.interop.folder import read_pretrained
+from seqlab.runs.job import Job
 from seqlab.transfer import TRAINING_SETTINGS, share_a_body, transfer
+from seqlab.trust import vet
+
+MODEL_SECTIONS = "task", "search"
 
 
-def trained_model(given: Config) -> Checkpoint:
+def read_vetted(
+    path: str | Path, config: Config, job: Job, sections: Iterable[str] | None = MODEL_SECTIONS
+) -> Checkpoint:
+    """`sections` are the parts of its config that will be built; None stands for all."""
+    checkpoint = read_checkpoint(path)
+    if config["trust_checkpoint"] is not True:
+        vet(
+            checkpoint.blueprint, checkpoint.blueprint.config if sections is None else sections, job
+        )
+    return checkpoint
+
+
+def trained_model(given: Config, job: Job, *sections: str) -> Checkpoint:
     """For `eval` and `predict`."""
     if bool(given["ckpt_path"]) == bool(given["pretrained"]):
         raise InputError(
@@ -19,7 +34,7 @@ def trained_model(given: Config) -> Checkpoint:
             "folder."
         )
     if not given["pretrained"]:
-        return read_checkpoint(given["ckpt_path"])
+        return read_vetted(given["ckpt_path"], given, job, [*MODEL_SECTIONS, *sections])
     model = read_pretrained(given["pretrained"])
     if model.lacks:
         raise InputError(
@@ -29,15 +44,18 @@ def trained_model(given: Config) -> Checkpoint:
     return model
 
 
-def starting_point(config: Config, labels: list[str]) -> Checkpoint:
+def starting_point(config: Config, job: Job, labels: list[str]) -> Checkpoint:
     """`init_from`'s model and tokenizer under this run's config, for data with these `labels`."""
     name, wanted = config["init_from"], config["model"]
     is_checkpoint = name.endswith(".ckpt") or Path(name).expanduser().is_file()
-    source = read_checkpoint(name) if is_checkpoint else read_pretrained(name, wanted["_target_"])
+    if is_checkpoint:
+        source = read_vetted(name, config, job, sections=())
+    else:
+        source = read_pretrained(name, wanted["_target_"])
     architecture = source.blueprint.architecture
     related = share_a_body(architecture, wanted)
 
-    for override in HydraConfig.get().overrides.task:
+    for override in job.overrides:
         group, *key = override.partition("=")[0].lstrip("+~").split(".")
         allowed = group == "model" and related and (not key or key[0] in TRAINING_SETTINGS)
         if group in ("model", "tokenizer") and not allowed:

@@ -4,18 +4,24 @@ import logging
 import secrets
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lightning import Trainer, seed_everything
 
 from seqlab import build
-from seqlab.checkpoint import Blueprint, read_checkpoint
-from seqlab.cli.results import record_config, recording, report
-from seqlab.cli.sources import starting_point
+from seqlab.checkpoint import Blueprint, Checkpoint
+from seqlab.cli.results import record_start, recording, report
+from seqlab.cli.sources import read_vetted, starting_point
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.instantiate import check_types, instantiate
+from seqlab.runs import resuming
+from seqlab.runs.folder import RunFolder, Status, read_metrics, read_status
+from seqlab.runs.job import Job
+from seqlab.runs.redaction import redact
+from seqlab.runs.settings import flatten, portable
 from seqlab.tasks.base import Task
-from seqlab.transfer import inherit_forced_tokens
+from seqlab.training.checkpoints import BestCheckpoint
 
 log = logging.getLogger(__name__)
 
@@ -26,26 +32,80 @@ TYPES = {
     "test": bool,
     "test_before": bool,
     "compile": bool,
+    "trust_checkpoint": bool,
 }
 
 
-def run(config: build.Config) -> float | None:
+def run(config: build.Config, job: Job) -> float | None:
     """Returns the monitored figure of the best checkpoint, which is what a sweeper optimises."""
+    _check(config)
+    folder, path = RunFolder(config["output_dir"], job), config["ckpt_path"]
+    source = read_vetted(path, config, job, sections=None) if path else None
+    data = build.build_data(config)
+    wanted = Status(flatten(portable(config)), data.fingerprints(), seed=config["seed"])
+    keep: Any = "same_job" if job.sweep else "nothing"
+    changes: resuming.Changes = {}
+    if source:
+        changes = resuming.changes_for(source, config, wanted.data)
+        wanted = _carried_on(wanted, source, changes, folder if folder.holds(path) else None, job)
+        keep = "all" if folder.holds(path) else keep
+    elif config["init_from"] and folder.holds(config["init_from"]):
+        raise InputError("init_from= lies in this run's own folder: name another hydra.run.dir.")
+    if wanted.seed is None:
+        wanted = replace(wanted, seed=secrets.randbelow(2**32))
+
+    with folder.claimed(wanted, keep) as status:
+        if status.state == "finished":
+            log.info("This job has finished before: its results are in %s", folder.path)
+            return read_metrics(folder.path).get(config["monitor"])
+        config["seed"] = status.seed
+        if job.sweep and (last := folder.path / "checkpoints" / "last.ckpt").exists():
+            path, source = str(last), read_vetted(last, config, job, sections=())
+            changes = resuming.changes_for(source, config, status.data)
+        return _train(config, job, status, data, path, source, changes).get(config["monitor"])
+
+
+def _check(config: build.Config) -> None:
     check_types(config, TYPES)
-    resumed = _resume(config) if config["ckpt_path"] else None
-    if config["seed"] is None:
-        config["seed"] = secrets.randbelow(2**32) if resumed is None else resumed.config["seed"]
-    if not 0 <= config["seed"] < 2**32:
+    if not 0 <= (config["seed"] or 0) < 2**32:
         raise InputError(f"seed lies between 0 and {2**32 - 1}, not at {config['seed']}.")
+    if config["ckpt_path"]:
+        config["ckpt_path"] = str(Path(config["ckpt_path"]).expanduser().resolve())
     for key in "path", "train", "validation", "test":
         if path := config["data"].get(key):  # so that `eval` finds the data from any folder
             config["data"][key] = str(Path(str(path)).expanduser().resolve())
-    seed_everything(config["seed"], workers=True, verbose=False)
-    log.info("seed=%d", config["seed"])
 
-    with recording(config) as trainer:
-        data = build.build_data(config)
-        task = _build_task(config, data, resumed)
+
+def _carried_on(
+    wanted: Status, source: Checkpoint, changes: resuming.Changes, own: RunFolder | None, job: Job
+) -> Status:
+    """A resumed run stays the same run. The jobs of a sweep from a checkpoint are new ones."""
+    wanted = replace(wanted, seed=source.blueprint.config["seed"])
+    if job.sweep:
+        return wanted
+    settings = wanted.settings | {"ckpt_path": None}
+    if own is not None:
+        resuming.refuse_to_rewind(source, own.path / "checkpoints" / "last.ckpt")
+        if earlier := read_status(own.path):
+            settings = earlier.settings | {key: new for key, (_, new) in changes.items()}
+    return replace(wanted, settings=settings, id=source.blueprint.run["id"])
+
+
+def _train(
+    config: build.Config,
+    job: Job,
+    status: Status,
+    data: TextDataModule,
+    path: str | None,
+    source: Checkpoint | None,
+    changes: resuming.Changes,
+) -> dict[str, float]:
+    seed_everything(config["seed"], verbose=False)
+    log.info("seed=%d", config["seed"])
+    with recording(config, job, status) as trainer:
+        blueprint, task = _build_task(config, job, data, source)
+        if hasattr(trainer.strategy, "shard") and not hasattr(task.model, "shard_units"):
+            raise InputError(f"{type(task.model).__name__} has no shard_units(): use trainer=ddp.")
         testing = config["test"] and "test" in data.splits
         if config["test"] and not testing:
             log.warning("The data has no test split, so only validation is scored.")
@@ -53,68 +113,58 @@ def run(config: build.Config) -> float | None:
         for split in ["validation", "test"] if testing else ["validation"]:
             data.tokenised(split)
         batches = data.train_dataloader()
-        if resumed is None and not config["init_from"]:
+        record_start(trainer, config, job, status, resumed_from=path)
+
+        best = next(
+            (x for x in trainer.checkpoint_callbacks if isinstance(x, BestCheckpoint)), None
+        )
+        before = blueprint.run.get("before", {}) if source else {}
+        if source and path:
+            told = "".join(f", with {key}={new} (was {old})" for key, (old, new) in changes.items())
+            log.info("Resuming from step %d of %s%s", source.training["step"], path, told)
+            if best and job.is_first_rank:
+                resuming.bring_best_along(source, Path(path), changes, best.path)
+        elif not config["init_from"]:
             task.observe(batches)
+        if testing and config["test_before"] and not source:
+            before = _score(trainer, task, data, "before", None)
 
-        record_config(trainer, config)
-        results = []
-        if testing and config["test_before"] and resumed is None:
-            task.test_prefix = "before"
-            results += trainer.test(task, data, verbose=False)
-            task.test_prefix = "test"
-        trainer.fit(task, data, ckpt_path=config["ckpt_path"], weights_only=True)
+        about = {"id": status.id, "data": status.data, "before": before}
+        about |= {"choices": job.choices, "links": job.links}
+        task.stamp = replace(blueprint, config=redact(config), run=about).stamp()
+        trainer.fit(task, data, ckpt_path=path, weights_only=True)
 
-        scoring: build.Config = {
-            "ckpt_path": _best(trainer),
-            "weights_only": True,
-            "verbose": False,
-        }
-        results += trainer.validate(task, data, **scoring)
-        results += trainer.test(task, data, **scoring) if testing else []
-        metrics = {name: value for result in results for name, value in result.items()}
-        tested = any(name.startswith("test/") for name in metrics)
-        report(trainer, config, metrics, tested)
-    return metrics.get(config["monitor"])
+        # Without a best checkpoint, the weights in memory are scored.
+        scored = str(best.path) if best and trainer.strategy.broadcast(best.path.exists()) else None
+        metrics = before | _score(trainer, task, data, "val", scored)
+        metrics |= _score(trainer, task, data, "test", scored) if testing else {}
+        report(trainer, config, metrics)
+    return metrics
 
 
-def _build_task(config: build.Config, data: TextDataModule, resumed: Blueprint | None) -> Task:
-    weights = None
-    if resumed is not None:
-        blueprint = replace(resumed, config=config)
+def _build_task(
+    config: build.Config, job: Job, data: TextDataModule, source: Checkpoint | None
+) -> tuple[Blueprint, Task]:
+    if source:
+        source = replace(source, blueprint=resuming.resumed_blueprint(source, config))
     elif config["init_from"]:
-        source = starting_point(config, data.split("train").labels())
-        blueprint, weights = source.blueprint, source.weights
-    else:
-        blueprint = build.draw_blueprint(config, data)
-    return build.build_task(
+        source = starting_point(config, job, data.split("train").labels())
+    blueprint = source.blueprint if source else build.draw_blueprint(config, data)
+    return blueprint, build.build_task(
         blueprint,
         data,
-        weights,
+        source.weights if source else None,
         optimizer=instantiate(config["optimizer"], "optimizer"),
         schedule=instantiate(config["schedule"], "schedule"),
         compile=config["compile"],
-        stamp=blueprint.stamp(),
     )
 
 
-def _best(trainer: Trainer) -> str | None:
-    """None stands for the weights in memory, when checkpoints are off."""
-    return getattr(trainer.checkpoint_callback, "best_model_path", None) or None
-
-
-def _resume(config: build.Config) -> Blueprint:
-    """The checkpoint's state would silently win over these settings, so they must not differ."""
-    config["ckpt_path"] = str(Path(config["ckpt_path"]).expanduser())
-    stored = read_checkpoint(config["ckpt_path"]).blueprint
-    if config["init_from"] and config["init_from"] == stored.config["init_from"]:
-        config |= {section: stored.config[section] for section in ("model", "tokenizer")}
-        inherit_forced_tokens(config, stored.config)
-    for section in "model", "tokenizer", "optimizer":
-        old, new = stored.config[section] or {}, config[section] or {}
-        for key in [*old, *new]:
-            if old.get(key) != new.get(key):
-                raise InputError(
-                    f"The checkpoint has {section}.{key}={old.get(key)}, not {new.get(key)}: to "
-                    "resume, repeat the command that made it and add ckpt_path=."
-                )
-    return stored
+def _score(
+    trainer: Trainer, task: Task, data: TextDataModule, prefix: str, path: str | None
+) -> dict[str, float]:
+    task.test_prefix = prefix
+    stage = trainer.validate if prefix == "val" else trainer.test
+    stage(task, datamodule=data, ckpt_path=path, weights_only=True, verbose=False)
+    logged = trainer.callback_metrics
+    return {name: float(x) for name, x in logged.items() if name.startswith(f"{prefix}/")}

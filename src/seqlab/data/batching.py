@@ -10,15 +10,24 @@ from seqlab.errors import InputError, require_positive
 
 
 class Batches(Sampler[list[Any]]):
-    """With a `seed`, each epoch has an order of its own, which all ranks agree on."""
+    """With a `seed`, each epoch has an order of its own, which all ranks agree on.
+
+    A resumed run has a `start`: an epoch, and how many of its batches are done (None for all).
+    """
 
     count: int  # of the batches of all ranks together; it never changes, as schedules need
 
     def __init__(
-        self, seed: int | None = None, reshuffle: bool = True, rank: int = 0, world_size: int = 1
+        self,
+        seed: int | None = None,
+        reshuffle: bool = True,
+        rank: int = 0,
+        world_size: int = 1,
+        start: tuple[int, int | None] = (0, 0),
     ) -> None:
-        self.seed, self.reshuffle, self.epoch = seed, reshuffle, 0
+        self.seed, self.reshuffle, self.start = seed, reshuffle, start
         self.rank, self.world_size = rank, world_size
+        self.set_epoch(start[0])
 
     @property
     def sampler(self) -> Self:
@@ -28,14 +37,23 @@ class Batches(Sampler[list[Any]]):
     def set_epoch(self, epoch: int) -> None:
         """Lightning calls this on validation loaders too, which have no seed and must not move."""
         self.epoch = epoch if self.reshuffle and self.seed is not None else 0
+        self._done = self.start[1] if epoch == self.start[0] else 0
+
+    @property
+    def first(self) -> int:
+        """The index of the first batch that this epoch yields. The length stays whole."""
+        return len(self) if self._done is None else self._done
 
     def __len__(self) -> int:
         return -(-self.count // self.world_size)
 
-    def _turns(self) -> Iterator[int]:
+    def is_filler(self, index: int) -> bool:
         """A rank that ran out early would leave the others waiting, so the first batches repeat."""
-        turns = range(self.rank, len(self) * self.world_size, self.world_size)
-        return (turn % self.count for turn in turns)
+        return index * self.world_size + self.rank >= self.count
+
+    def _turns(self) -> Iterator[int]:
+        indices = range(self.first, len(self))
+        return ((index * self.world_size + self.rank) % self.count for index in indices)
 
 
 class EpochBatches(Batches):

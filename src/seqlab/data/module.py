@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from datasets import Dataset
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
@@ -14,6 +13,7 @@ from torch.utils.data import DataLoader
 from seqlab.data.batching import Batches, LengthBatches, check_limits
 from seqlab.data.cache import Cache
 from seqlab.data.corpus import Split
+from seqlab.data.loaders import Loader, TrainingLoader
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 
@@ -52,6 +52,8 @@ class TextDataModule(LightningDataModule):
         self.batch_size, self.max_tokens, self.by_length = batch_size, max_tokens, by_length
         self.num_workers = num_workers
         self.cache = Cache(cache_dir)
+        self.start: tuple[int, int | None] = 0, 0  # where a resumed run takes up its batches
+        self.test_split = "test"  # what `Trainer.test` scores
 
     def load(self) -> Mapping[str, Dataset]:
         """The raw splits, by name. Without `validation`, a seeded part of `train` stands in."""
@@ -88,6 +90,9 @@ class TextDataModule(LightningDataModule):
             )
         return self.splits[name]
 
+    def fingerprints(self) -> dict[str, dict[str, Any]]:
+        return {name: {"rows": len(x.rows), "sha256": x.digest} for name, x in self.splits.items()}
+
     def connect(
         self,
         preprocessor: Preprocessor,
@@ -111,38 +116,41 @@ class TextDataModule(LightningDataModule):
         return self._tokenised[name, keep_text]
 
     def train_dataloader(self) -> DataLoader[Any]:
-        order: dict[str, Any] = {"seed": self.order_seed}
-        if self.trainer is not None:
+        rows = self.tokenised("train", keep_text=False)
+        if self.trainer is None:
+            return Loader(*self._deal(rows, seed=self.order_seed), self.collate, self.num_workers)
+        dealt = self._deal(
+            rows,
             # Ranks deal from one deck, even if each has drawn a seed of its own.
-            order["seed"] = self.trainer.strategy.broadcast(self.order_seed)
-            order |= {"rank": self.trainer.global_rank, "world_size": self.trainer.world_size}
-            order["reshuffle"] = not self.trainer.overfit_batches  # type: ignore[attr-defined]
-        return self._loader(self.tokenised("train", keep_text=False), **order)
+            seed=self.trainer.strategy.broadcast(self.order_seed),
+            reshuffle=not self.trainer.overfit_batches,  # type: ignore[attr-defined]
+            start=self.start,
+            **self._seat(),
+        )
+        return TrainingLoader(self.trainer, *dealt, self.collate, self.num_workers)
 
     def val_dataloader(self) -> DataLoader[Any]:
         return self.eval_dataloader("validation")
 
     def test_dataloader(self) -> DataLoader[Any]:
-        return self.eval_dataloader("test")
+        return self.eval_dataloader(self.test_split)
 
     def eval_dataloader(self, name: str) -> DataLoader[Any]:
-        """A whole split, with its texts. Every rank gets all of it, so no row counts twice."""
-        return self._loader(self.tokenised(name))
+        """This rank's part of a split, with its texts."""
+        dealt = self._deal(self.tokenised(name), **self._seat())
+        return Loader(*dealt, self.collate, self.num_workers)
 
-    def _loader(self, rows: Dataset, **order: Any) -> DataLoader[Any]:
+    def _seat(self) -> dict[str, int]:
+        if self.trainer is None:
+            return {}
+        return {"rank": self.trainer.global_rank, "world_size": self.trainer.world_size}
+
+    def _deal(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
+        """What a loader indexes, and the batches of indices."""
         lengths = np.stack(list(_side_columns(rows, "length").values()), axis=1)
         limits = self.batch_size, self.max_tokens
         by_length = self.by_length or "seed" not in order  # scoring is always sorted
-        return self._serve(rows, LengthBatches(lengths, *limits, by_length=by_length, **order))
-
-    def _serve(self, rows: Any, batches: Batches) -> DataLoader[Any]:
-        return DataLoader(
-            rows,
-            batch_sampler=batches,
-            collate_fn=self.collate,
-            num_workers=self.num_workers,
-            generator=torch.Generator(),  # or making an iterator would move dropout's stream
-        )
+        return rows, LengthBatches(lengths, *limits, by_length=by_length, **order)
 
 
 def _side_columns(rows: Dataset, suffix: str) -> dict[str, np.ndarray]:

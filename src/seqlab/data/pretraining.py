@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from datasets import Dataset
-from torch.utils.data import DataLoader
 
-from seqlab.data.batching import EpochBatches
+from seqlab.data.batching import Batches, EpochBatches
 from seqlab.data.module import TextDataModule
 from seqlab.data.pairs import SentencePairs
 from seqlab.data.spans import SpanCutter
@@ -78,8 +77,8 @@ class PretrainingData(TextDataModule):
             message = "%d of the %d documents in %s are empty or a single token, and are left out."
             log.warning(message, total - used, total, name)
 
-    def _loader(self, rows: Dataset, **order: Any) -> DataLoader[Any]:
+    def _deal(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
         # Scores follow data.seed, so every run is scored on the same pairs and masks.
         pairs = SentencePairs(rows, self.room, self.next_sentence, order.get("seed", self.seed))
         limits = [self.batch_size, self.max_tokens and max(self.max_tokens // self.window, 1)]
-        return self._serve(pairs, EpochBatches(len(rows), min(filter(None, limits)), **order))
+        return pairs, EpochBatches(len(rows), min(filter(None, limits)), **order)

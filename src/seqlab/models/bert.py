@@ -172,6 +172,9 @@ class Bert(nn.Module):
                 x = block(x, layout)
         return asked.pad(x)
 
+    def shard_units(self) -> list[nn.Module]:
+        return list(self.blocks)
+
     def _offsets(self, queries: Tensor, keys: Tensor) -> Tensor | None:
         if (limit := self.max_distance) is None:
             return None

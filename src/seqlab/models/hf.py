@@ -121,7 +121,7 @@ def _build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) 
         given = transformers.CONFIG_MAPPING[kind].from_dict(config | (overrides or {}))
         if getattr(given, "pad_token_id", None) is None:  # as in GPT-2
             given.pad_token_id = getattr(given, "eos_token_id", None) or 0
-        return auto.from_config(given, dtype=torch.float32).train()
+        return auto.from_config(given, dtype=torch.float32, trust_remote_code=False).train()
     except Exception as error:  # the checks of a config share no base class
         raise InputError(f"transformers cannot build this {kind}: {brief(error)}.") from error
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from seqlab.errors import InputError, require_positive
-from seqlab.nn.attention import attend
+from seqlab.nn.attention import attend, attention_weights
 from seqlab.nn.scan import scan
 
 
@@ -19,10 +19,13 @@ class Memory(NamedTuple):
     mask: Tensor  # (B, S)
     hidden: Tensor  # (B, layers, H), the encoder's final state
     cell: Tensor  # (B, layers, H)
+    trace: list[Tensor] | None = None  # collects the attention's weights, for a picture
 
     def context(self, queries: Tensor) -> Tensor:
         """Attend from queries (B * K, ..., H); a text's beams share one copy of its source."""
         by_text = queries.reshape(len(self.keys), -1, queries.size(-1))
+        if self.trace is not None:
+            self.trace.append(attention_weights(by_text, self.keys, self.mask))
         return attend(by_text, self.keys, self.values, self.mask).view(queries.shape)
 
 
@@ -221,6 +224,13 @@ class LSTMSeq2Seq(nn.Module):
         outputs, flat = self._decode(tokens.flatten(0, 1), memory, flat)
         logits = self.head(outputs[:, -1]).unflatten(0, beams)  # (B, K, vocabulary)
         return logits, State(*(x.unflatten(0, beams) for x in flat))
+
+    def attention(self, source: Tensor, previous: Tensor) -> Tensor | None:
+        """The weights (T, S) for one source (S,), under teacher forcing with `previous` (T,)."""
+        trace: list[Tensor] = []
+        memory = self.encode(source[None], torch.ones_like(source[None], dtype=torch.bool))
+        self._decode(previous[None], memory._replace(trace=trace), self._first_state(memory))
+        return torch.cat(trace, dim=1)[0] if trace else None
 
     def _first_state(self, memory: Memory) -> State:
         return State(memory.hidden, memory.cell, torch.zeros_like(memory.hidden[:, 0]))

@@ -212,6 +212,11 @@ class T5(nn.Module):
         x = self._decode(tokens.flatten(), attends, memory, [beams * length] * texts)
         return self._logits(x[length - 1 :: length]).unflatten(0, (texts, beams)), state
 
+    def shard_units(self) -> list[nn.Module]:
+        """`encode` calls each `kv` from outside its block."""
+        crosses = [m.kv for m in self.decoder.modules() if isinstance(m, CrossAttention)]
+        return [*crosses, *self.encoder, *self.decoder]
+
     def _within(self, lengths: list[int], table: RelativeBias) -> Attend:
         bias = table.square(max(lengths))
         return partial(within_texts, lengths=lengths, bias=bias, dropout=self._dropout_rate)

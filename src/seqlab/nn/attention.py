@@ -8,6 +8,9 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tenso
 
     Q may stand for time steps or for beams, so beams never need their own copy of the source.
     """
+    return attention_weights(queries, keys, mask) @ values  # (B, Q, H)
+
+
+def attention_weights(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
     scores = queries @ keys.mT  # (B, Q, S)
-    weights = scores.masked_fill(~mask[:, None], float("-inf")).softmax(dim=-1)
-    return weights @ values  # (B, Q, H)
+    return scores.masked_fill(~mask[:, None], float("-inf")).softmax(dim=-1)

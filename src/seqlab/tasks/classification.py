@@ -3,17 +3,21 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from torchmetrics import MeanMetric
 from torchmetrics.classification import MulticlassStatScores
 
 from seqlab.errors import InputError
 from seqlab.nn.sequences import concatenate
+from seqlab.pictures import heatmap
 from seqlab.predictors.base import Answer
 from seqlab.predictors.classifier import Classifier
 from seqlab.tasks.base import Example, Row, Task
+from seqlab.tasks.means import Mean
+from seqlab.training.windows import Counts
 
 
 class Batch(NamedTuple):
@@ -34,10 +38,8 @@ class Classification(Task):
                 "two: check data.label_column."
             )
         self.classifier, self.label_smoothing = predictor, label_smoothing
-        self.mean_loss = MeanMetric(nan_strategy="disable", sync_on_compute=False)
-        self.counts = MulticlassStatScores(
-            len(predictor.labels), average=None, sync_on_compute=False
-        )
+        self.mean_loss = Mean()
+        self.tally = MulticlassStatScores(len(predictor.labels), average=None)
 
     @classmethod
     def collate(cls, rows: list[Row]) -> Batch:
@@ -52,14 +54,24 @@ class Classification(Task):
         logits = self.model(batch.ids, batch.lengths)
         return cross_entropy(logits, batch.labels, label_smoothing=self.label_smoothing)
 
+    def counts(self, batch: Batch) -> Counts:
+        return {"tokens": len(batch.ids), "loss": len(batch.labels)}
+
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         logits = self.model(batch.ids, batch.lengths)
         self.mean_loss.update(cross_entropy(logits, batch.labels, reduction="none"))
-        self.counts.update(logits.argmax(dim=-1), batch.labels)
-        return self.classifier.answers(logits) if testing else []
+        self.tally.update(logits.argmax(dim=-1), batch.labels)
+        return self.classifier.answers(logits)
+
+    def pictures(self, records: Iterable[Answer], batch: Batch) -> dict[str, Figure]:
+        labels = self.classifier.labels
+        ids, matrix = {x: i for i, x in enumerate(labels)}, np.zeros((len(labels),) * 2, dtype=int)
+        for record in records:
+            matrix[ids[record["reference"]], ids[record["prediction"]]] += 1
+        return {"confusion": heatmap(matrix, labels, labels, "reference", "prediction")}
 
     def scores(self) -> dict[str, float]:
-        hits, false_alarms, _, _, support = self.counts.compute().T
+        hits, false_alarms, _, _, support = self.tally.compute().T
         predicted = hits + false_alarms
         per_class = {
             "precision": hits / predicted.clamp(min=1),
@@ -76,5 +88,5 @@ class Classification(Task):
         for i, label in enumerate(self.classifier.labels):
             scores |= {f"{name}/{label}": values[i] for name, values in per_class.items()}
         self.mean_loss.reset()
-        self.counts.reset()
+        self.tally.reset()
         return {name: float(score) for name, score in scores.items()}

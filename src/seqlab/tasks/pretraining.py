@@ -5,9 +5,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
-from lightning import Callback
 from torch import Tensor, nn
-from torchmetrics import MeanMetric, Metric
+from torchmetrics import Metric
 
 from seqlab.nn.cross_entropy import losses_and_guesses
 from seqlab.nn.packing import Packing
@@ -15,7 +14,8 @@ from seqlab.predictors.base import Answer
 from seqlab.predictors.mask_filler import MaskFiller
 from seqlab.tasks.base import Task
 from seqlab.tasks.masking import Batch, Masker
-from seqlab.training.throughput import Throughput
+from seqlab.tasks.means import Mean
+from seqlab.training.windows import Counts
 
 
 class Outcome(NamedTuple):
@@ -44,7 +44,7 @@ class UnigramEntropy(Metric):
     counts: Tensor
 
     def __init__(self, vocab_size: int) -> None:
-        super().__init__(sync_on_compute=False)
+        super().__init__()
         self.add_state("counts", torch.zeros(vocab_size, dtype=torch.long), dist_reduce_fx="sum")
 
     def update(self, ids: Tensor) -> None:
@@ -70,17 +70,12 @@ class Pretraining(Task):
         self.frequency_bias = frequency_bias
         self.masker = Masker(predictor.tokenizer, predictor.window, mask_rate)
         names = ["mlm_loss", "mlm_acc", "hidden_loss", *["nsp_loss", "nsp_acc"] * next_sentence]
-        means = {name: MeanMetric(nan_strategy="disable", sync_on_compute=False) for name in names}
-        self.means: Any = nn.ModuleDict(means)
+        self.means: Any = nn.ModuleDict({name: Mean() for name in names})
         self.unigram_entropy = UnigramEntropy(self.tokenizer.get_vocab_size())
-        self.rows_tested = 0
 
     @property
     def collator(self) -> Masker:
         return self.masker
-
-    def configure_callbacks(self) -> list[Callback]:
-        return [*super().configure_callbacks(), Throughput(count_tokens)]
 
     def observe(self, batches: Iterable[Batch]) -> None:
         """Start the head at the tokens' frequencies, or the encoder is bent to supply them."""
@@ -108,13 +103,16 @@ class Pretraining(Task):
     def loss(self, batch: Batch) -> Tensor:
         return _total(self.outcomes(batch))
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+    def measures(self, batch: Batch) -> dict[str, Tensor]:
         heads = self.outcomes(batch)
+        measures = {"loss": _total(heads)}
         for head, outcome in heads.items():
-            for name, values in outcome.figures().items():
-                self.log(f"train/{head}_{name}", outcome.mean(values))
-        self.log("train/loss", loss := _total(heads), prog_bar=True)
-        return loss
+            measures |= {f"{head}_{name}": outcome.mean(x) for name, x in outcome.figures().items()}
+        return measures
+
+    def counts(self, batch: Batch) -> Counts:
+        predicted = float(batch.masked_weights.sum())
+        return {"tokens": int(batch.mask.sum()), "mlm_loss": predicted, "nsp_loss": len(batch.ids)}
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         heads = self.outcomes(batch)
@@ -126,34 +124,28 @@ class Pretraining(Task):
         hidden = slots.pack(batch.ids.gather(1, batch.masked_positions)) == self.masker.tokens.mask
         self.means["hidden_loss"].update(mlm.losses[hidden])
         self.unigram_entropy.update(mlm.gold)
-        return self._records(batch, slots.pad(mlm.guesses)) if testing else []
-
-    def test_step(self, batch: Batch, batch_idx: int) -> Any:
-        first = self.rows_tested if batch_idx else 0
-        self.rows_tested = first + len(batch.ids)
-        return [{"row": row} | x for row, x in enumerate(self.evaluate(batch, True), first)]
+        return self._answers(batch, slots.pad(mlm.guesses))
 
     def scores(self) -> dict[str, float]:
-        scores = {name: float(x.compute()) if x.weight else 0.0 for name, x in self.means.items()}
+        scores = {name: float(x.compute()) for name, x in self.means.items()}
         scores["unigram_entropy"] = float(self.unigram_entropy.compute())
         for metric in *self.means.values(), self.unigram_entropy:
             metric.reset()
         return {"loss": scores["mlm_loss"] + scores.get("nsp_loss", 0.0)} | scores
 
-    def _records(self, batch: Batch, guesses: Tensor) -> list[Answer]:
+    def _answers(self, batch: Batch, guesses: Tensor) -> list[Answer]:
         """Each example as the model read it, with the true and the predicted tokens in order."""
         texts = [ids[real].tolist() for ids, real in zip(batch.ids, batch.mask, strict=True)]
+        rows = range(len(texts)) if batch.rows is None else batch.rows.tolist()
         decoded = self.tokenizer.decode_batch(texts, skip_special_tokens=False)
-        records = [{"text": text} for text in decoded]
+        records: list[Answer] = [
+            {"row": x, "text": text} for x, text in zip(rows, decoded, strict=True)
+        ]
         for key, ids in ("reference", batch.masked_ids), ("prediction", guesses):
             for record, row, used in zip(records, ids, batch.masked_weights > 0, strict=True):
                 tokens = map(self.tokenizer.id_to_token, row[used].tolist())
                 record[key] = " ".join(token or "[UNK]" for token in tokens)
         return records
-
-
-def count_tokens(batch: Batch) -> int:
-    return int(batch.mask.sum())
 
 
 def _total(heads: dict[str, Outcome]) -> Tensor:

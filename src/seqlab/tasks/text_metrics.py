@@ -25,12 +25,18 @@ class SummedMetric(Metric):
     count: Tensor
 
     def __init__(self, size: int, dtype: torch.dtype) -> None:
-        super().__init__(sync_on_compute=False)
+        super().__init__()
         self.add_state("sums", torch.zeros(size, dtype=dtype), dist_reduce_fx="sum")
         self.add_state("count", torch.tensor(0), dist_reduce_fx="sum")
 
     def figures(self, prediction: str, reference: str) -> Sequence[float]:
         raise NotImplementedError
+
+    def score(self) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def compute(self) -> dict[str, Tensor]:
+        return self.score() if self.count else {}
 
     def update(self, predictions: Sequence[str], references: Sequence[str]) -> None:
         rows = [self.figures(*pair) for pair in zip(predictions, references, strict=True)]
@@ -47,7 +53,7 @@ class ExactMatch(SummedMetric):
     def figures(self, prediction: str, reference: str) -> list[float]:
         return [prediction.split() == reference.split()]
 
-    def compute(self) -> dict[str, Tensor]:
+    def score(self) -> dict[str, Tensor]:
         return {"exact_match": self.sums[0] / self.count}
 
 
@@ -62,7 +68,7 @@ class Bleu(SummedMetric):
         one = self.bleu.corpus_score([prediction], [[reference]])
         return [one.sys_len, one.ref_len, *one.counts, *one.totals]
 
-    def compute(self) -> dict[str, Tensor]:
+    def score(self) -> dict[str, Tensor]:
         length, reference_length, *ngrams = self.sums.tolist()
         bleu = BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, "exp")
         return {"bleu": torch.tensor(bleu.score)}
@@ -81,7 +87,7 @@ class Rouge(SummedMetric):
         scores = self.scorer.score(_sentence_lines(reference), _sentence_lines(prediction))
         return [scores[kind].fmeasure for kind in self.KINDS]
 
-    def compute(self) -> dict[str, Tensor]:
+    def score(self) -> dict[str, Tensor]:
         return dict(zip(self.KINDS, 100 * self.sums / self.count, strict=True))
 
 

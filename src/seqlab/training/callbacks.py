@@ -1,17 +1,15 @@
-"""Keep the best weights, tell of progress, and write down predictions."""
+"""Stop early, and tell of progress."""
 
-import json
 import logging
-import sqlite3
-from contextlib import closing
-from pathlib import Path
+from time import perf_counter
 from typing import Any, Literal
 
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch import callbacks
+from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason as Reason
+from torch.optim import Optimizer
 
-from seqlab.errors import InputError
-from seqlab.files import write_jsonl
+from seqlab.training.windows import Window
 
 log = logging.getLogger(__name__)
 
@@ -22,39 +20,23 @@ def direction(monitor: str, mode: Mode | None) -> Mode:
     return mode or ("min" if monitor.endswith(("loss", "perplexity")) else "max")
 
 
-def early_stopping(monitor: str, mode: Mode | None, patience: int, **options: Any) -> EarlyStopping:
-    return EarlyStopping(monitor, patience=patience, mode=direction(monitor, mode), **options)
+class EarlyStopping(callbacks.EarlyStopping):
+    """A run that has stopped stays stopped when it is resumed, unless it gets more patience."""
 
+    def __init__(self, monitor: str, mode: Mode | None, patience: int, **options: Any) -> None:
+        options |= {"mode": direction(monitor, mode), "check_on_train_epoch_end": False}
+        super().__init__(monitor, patience=patience, **options)
 
-class BestCheckpoint(ModelCheckpoint):
-    """Writes `best.ckpt`, and sees to it that the final weights are validated too.
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict | {"patience": self.patience})
+        if self.stopping_reason in (Reason.NOT_STOPPED, Reason.PATIENCE_EXHAUSTED):
+            exhausted = self.wait_count >= max(self.patience, 1)
+            self.stopping_reason = Reason.PATIENCE_EXHAUSTED if exhausted else Reason.NOT_STOPPED
 
-    `last.ckpt` has a callback of its own: `save_last` would leave it at the best step.
-    """
-
-    def __init__(self, dirpath: str, monitor: str, mode: Mode | None = None) -> None:
-        super().__init__(
-            dirpath,
-            filename="best",
-            monitor=monitor,
-            mode=direction(monitor, mode),
-            save_on_train_epoch_end=False,
-            enable_version_counter=False,
-        )
-
-    def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
-        super().on_train_batch_end(trainer, *args, **kwargs)
-        final_epoch = trainer.current_epoch + 1 == trainer.max_epochs
-        out_of_steps = trainer.global_step == trainer.max_steps
-        if trainer.should_stop or out_of_steps or (final_epoch and trainer.is_last_batch):
-            trainer.check_val_every_n_epoch = trainer.val_check_batch = 1
-
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # The sanity check comes through here too, so a wrong name fails before any training.
-        if trainer.state.fn == "fit" and self.monitor not in trainer.callback_metrics:
-            names = ", ".join(name for name in trainer.callback_metrics if name.startswith("val/"))
-            raise InputError(f"monitor={self.monitor} is not logged: choose one of {names}.")
-        super().on_validation_end(trainer, pl_module)
+    def on_fit_start(self, trainer: Trainer, task: LightningModule) -> None:
+        if self.stopping_reason != Reason.NOT_STOPPED:
+            log.warning("This run has stopped early: to go on, raise its patience.")
+            trainer.should_stop = True
 
 
 class ValidationLog(Callback):
@@ -70,28 +52,21 @@ class ValidationLog(Callback):
             log.info("epoch %d  step %d  %s", trainer.current_epoch, trainer.global_step, figures)
 
 
-class PredictionWriter(Callback):
-    """Writes the records that `test_step` returns, in the order of the data set.
+class Pace(Callback):
+    """Logs the learning rate, and all ranks' tokens a second since the epoch or validation."""
 
-    They wait for their turn in a temporary database, so that memory does not grow with the split.
-    """
+    def __init__(self, window: Window) -> None:
+        self.window, self.tokens, self.since = window, 0.0, perf_counter()
 
-    def __init__(self, path: str) -> None:
-        self.path = Path(path)
+    def on_train_epoch_start(self, trainer: Trainer, task: LightningModule) -> None:
+        self.tokens, self.since = 0.0, perf_counter()
 
-    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.waiting = sqlite3.connect("")
-        self.waiting.execute("CREATE TABLE records (row INTEGER PRIMARY KEY, record TEXT)")
+    on_validation_end = on_train_epoch_start
 
-    def on_test_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *args: Any, **kwargs: Any
+    def on_before_optimizer_step(
+        self, trainer: Trainer, task: LightningModule, optimizer: Optimizer
     ) -> None:
-        rows = ((record["row"], json.dumps(record)) for record in outputs)
-        self.waiting.executemany("INSERT INTO records VALUES (?, ?)", rows)
-
-    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        with closing(self.waiting):
-            if trainer.is_global_zero:
-                found = self.waiting.execute("SELECT record FROM records ORDER BY row")
-                write_jsonl(self.path, (json.loads(record) for (record,) in found))
-        del self.waiting  # a spawned process gets a pickled copy of the Trainer
+        self.tokens += self.window.totals.get("tokens", 0)
+        rate = self.tokens / (perf_counter() - self.since)
+        task.log("train/tokens_per_second", rate, prog_bar=True)
+        task.log("train/lr", optimizer.param_groups[0]["lr"])

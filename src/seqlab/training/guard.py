@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from seqlab.errors import InputError
+from seqlab.training.ranks import whole
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +41,15 @@ class StepGuard(Callback):
     ) -> None:
         """The gradients are unscaled by now, and not yet clipped."""
         gradients = [p.grad for p in task.parameters() if p.grad is not None]
-        norm = torch.nn.utils.get_total_norm([g._values() if g.is_sparse else g for g in gradients])
+        dense = [g.coalesce().values() if g.is_sparse else g for g in gradients]
+        norm = whole(torch.nn.utils.get_total_norm(dense))
         scaler = getattr(trainer.precision_plugin, "scaler", None)
         if norm.isfinite():
             self.in_a_row = 0
         else:
             task.zero_grad(set_to_none=True)
             self._count_skip(trainer.global_step, scaled=scaler is not None)
+        task.log("train/grad_norm", norm)
         task.log("train/skipped_steps", float(self.skipped))
         if scaler is not None:
             task.log("train/loss_scale", scaler.get_scale())
@@ -70,8 +73,8 @@ class StepGuard(Callback):
     def on_save_checkpoint(
         self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        for name, parameter in task.named_parameters():
-            if not parameter.isfinite().all():
+        for name, _ in task.named_parameters():
+            if not checkpoint["state_dict"][name].isfinite().all():
                 raise _diverged(trainer, f"{name} is not finite")
 
     def state_dict(self) -> dict[str, Any]:

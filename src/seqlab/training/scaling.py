@@ -16,9 +16,15 @@ class DynamicScale(GradScaler):
     def __init__(self, device: str, value: float = 65536.0, window: int = 2000) -> None:
         require_positive(window=window)
         super().__init__(device, _checked(value), growth_interval=window)
+        self.value = float(value)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"value": self.value}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """The scale carries on from a checkpoint; the window is the config's."""
+        """The scale carries on, unless the config has a new `value`; the window is the config's."""
+        if state_dict.get("value") != self.value:
+            return
         window = self.get_growth_interval()
         clean_steps = min(state_dict["_growth_tracker"], window - 1)
         own = {"growth_interval": window, "_growth_tracker": clean_steps}

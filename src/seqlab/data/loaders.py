@@ -1,0 +1,59 @@
+"""DataLoaders that keep several ranks in step without counting any row twice."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import torch
+from lightning import Trainer
+from torch.utils.data import DataLoader
+
+from seqlab.data.batching import Batches
+from seqlab.training.signals import shield_worker
+from seqlab.training.windows import Turn
+
+
+class Loader(DataLoader[Any]):
+    """Yields None in place of a filler."""
+
+    def __init__(
+        self, rows: Any, batches: Batches, collate: Callable[..., Any], workers: int
+    ) -> None:
+        super().__init__(
+            rows,
+            batch_sampler=batches,
+            collate_fn=collate,
+            num_workers=workers,
+            worker_init_fn=shield_worker,
+            generator=torch.Generator(),  # or making an iterator would move dropout's stream
+        )
+        self.batches = batches
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        return (None if is_filler else batch for batch, is_filler in self._dealt())
+
+    def _dealt(self) -> Iterator[tuple[Any, bool]]:
+        order = self.batches
+        self.generator.manual_seed(hash((order.seed or 0, order.epoch, order.rank)))  # the workers'
+        for index, batch in enumerate(super().__iter__(), order.first):
+            yield batch, order.is_filler(index)
+
+
+class TrainingLoader(Loader):
+    """Reads one optimizer step ahead, so that the task can weigh each batch within it."""
+
+    def __init__(self, trainer: Trainer, *args: Any) -> None:
+        super().__init__(*args)
+        self.trainer = trainer
+
+    def __iter__(self) -> Iterator[Turn]:  # type: ignore[override]
+        index, dealt = self.batches.first, self._dealt()
+        while True:
+            size = self.trainer.accumulate_grad_batches
+            room = min(size - index % size, self.trainer.num_training_batches - index)
+            if not (window := list(islice(dealt, max(int(room), 0)))):
+                return
+            counted = [batch for batch, is_filler in window if not is_filler]
+            for place, (batch, is_filler) in enumerate(window):
+                yield Turn(batch, is_filler, None if place else counted)
+            index += len(window)

@@ -1,0 +1,1 @@
+"""A run as a whole: its folder, its origin, its resumption, and reports over many."""

@@ -1,0 +1,166 @@
+"""A run's folder: whose it is, how far it has come, and what becomes of what was in it before."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from seqlab.errors import InputError, brief
+from seqlab.files import write_json
+from seqlab.runs.job import Job, new_id
+from seqlab.runs.redaction import redact
+from seqlab.runs.settings import Settings
+
+log = logging.getLogger(__name__)
+
+STATUS, REPLACED = "status.json", "replaced"
+# By name, since the folder may be one that holds the user's own files too.
+OUTPUTS = ["checkpoints", "csv", "tensorboard", "wandb", "config.yaml", "metrics.json"]
+OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.jsonl"]
+OUTPUTS += ["attention.png", "confusion.png", "provenance.json", "provenance.*.json"]
+OUTPUTS += ["git.diff", "git.*.diff", STATUS]
+
+
+@dataclass(frozen=True)
+class Status:
+    settings: Settings  # as they were asked for: a seed that was left open is null here
+    data: dict[str, Any]  # each split's fingerprint
+    overrides: list[str] = field(default_factory=list)
+    seed: int | None = None
+    id: str = field(default_factory=new_id)  # also wandb's
+    launch: str = ""
+    state: Literal["running", "interrupted", "failed", "finished"] = "running"
+    error: str | None = None
+
+    def is_same_job(self, other: "Status | None") -> bool:
+        return other is not None and (self.settings, self.data) == (other.settings, other.data)
+
+
+def read_status(folder: Path) -> Status | None:
+    path = folder / STATUS
+    if not path.is_file():
+        return None
+    try:
+        return Status(**json.loads(path.read_text(encoding="utf-8")))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is not a run's status ({brief(error)}): move it away.") from error
+
+
+def read_metrics(folder: Path) -> dict[str, float | None]:
+    metrics: dict[str, float | None] = json.loads((folder / "metrics.json").read_bytes())
+    return metrics
+
+
+class RunFolder:
+    def __init__(self, path: str | Path, job: Job) -> None:
+        self.path, self.job = Path(path), job
+
+    def holds(self, path: str) -> bool:
+        return Path(path).expanduser().resolve().is_relative_to(self.path.resolve() / "checkpoints")
+
+    @contextmanager
+    def claimed(
+        self, wanted: Status, keep: Literal["nothing", "same_job", "all"]
+    ) -> Iterator[Status]:
+        """Make the folder this job's, and note how the block ends. Nothing is overwritten."""
+        with _in_use(self.path, self.job.is_first_rank):
+            status = self._claim(wanted, keep)
+            try:
+                yield status
+            except Exception as error:
+                self._write(replace(status, state="failed", error=redact(brief(error))))
+                raise
+            except BaseException:
+                self._write(replace(status, state="interrupted"))
+                raise
+            self._write(replace(status, state="finished"))
+
+    def note_failure(self, wanted: Status, message: str) -> None:
+        """A sweep's job may fail before it has come to claim its folder."""
+        with _in_use(self.path, self.job.is_first_rank):
+            status = read_status(self.path)
+            if status is None or status.launch != self.job.launch:
+                status = self._claim(wanted, "same_job")
+            self._write(replace(status, state="failed", error=message))
+
+    def _claim(self, wanted: Status, keep: str) -> Status:
+        """All ranks of a sweep's job come here, in any order, and come to the same answer."""
+        wanted = replace(
+            wanted, settings=redact(wanted.settings), overrides=redact(self.job.overrides)
+        )
+        if not (self.job.is_first_rank or self.job.sweep):
+            return read_status(self.path) or wanted
+        with FileLock((self.job.sweep or self.path) / ".claim.lock"):
+            status = read_status(self.path)
+            ours = status is not None and status.launch == self.job.launch
+            kept = keep == "all" or ((keep == "same_job" or ours) and wanted.is_same_job(status))
+            if not kept:
+                self._set_aside()
+                if keep == "same_job":
+                    self._take_back(wanted)
+                status = read_status(self.path)
+            if status is None or keep == "all":
+                status = wanted
+            done = status.state == "finished" and (self.path / "metrics.json").exists()
+            status = replace(
+                status, launch=self.job.launch, state="finished" if done else "running", error=None
+            )
+            write_json(self.path / STATUS, asdict(status))
+        return status
+
+    def _set_aside(self) -> None:
+        if _outputs(self.path):
+            places = (self.path / REPLACED / str(number) for number in count(1))
+            _move(self.path, place := next(x for x in places if not x.exists()))
+            log.warning("The folder held another run, which is now in %s", place)
+
+    def _take_back(self, wanted: Status) -> None:
+        """A grid that gains a value renumbers its jobs, so this one's work may lie elsewhere."""
+        sweep = self.job.sweep or self.path
+        for path in [*sweep.glob(f"*/{STATUS}"), *sweep.glob(f"*/{REPLACED}/*/{STATUS}")]:
+            found = read_status(path.parent)
+            if found and found.launch != self.job.launch and wanted.is_same_job(found):
+                try:
+                    with _in_use(path.parent):
+                        return _move(path.parent, self.path)
+                except InputError:
+                    continue
+
+    def _write(self, status: Status) -> None:
+        if self.job.is_first_rank:
+            try:
+                write_json(self.path / STATUS, asdict(status))
+            except OSError:
+                if status.state == "finished":  # otherwise there is a better error on its way
+                    raise
+
+
+@contextmanager
+def _in_use(folder: Path, locking: bool = True) -> Iterator[None]:
+    lock = FileLock(folder / ".run.lock", timeout=5)  # a killed job's workers take a moment to go
+    try:
+        if locking:
+            lock.acquire()
+    except Timeout as error:
+        raise InputError(f"Another job is running in {folder}: wait, or name another.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _outputs(folder: Path) -> list[Path]:
+    return [path for pattern in OUTPUTS for path in folder.glob(pattern)]
+
+
+def _move(source: Path, target: Path) -> None:
+    """The status goes last, so it never stands beside files that have yet to arrive."""
+    target.mkdir(parents=True, exist_ok=True)
+    for path in _outputs(source):
+        path.rename(target / path.name)

@@ -1,0 +1,27 @@
+"""What a job knows of how it was started, besides its config."""
+
+import os
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+@dataclass(frozen=True)
+class Job:
+    command: list[str] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)  # in a sweep, this job's own
+    choices: list[str] = field(default_factory=list)  # of config groups, as in "model=bow"
+    links: dict[str, str] = field(default_factory=dict)  # settings that follow another
+    config_folders: list[Path] = field(default_factory=list)
+    sweep: Path | None = None
+    launch: str = field(default_factory=new_id)  # the same for all jobs and ranks of a sweep
+
+    @property
+    def is_first_rank(self) -> bool:
+        """Known before Lightning has connected the ranks."""
+        names = "RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"
+        return not any(int(os.environ.get(name) or 0) for name in names)

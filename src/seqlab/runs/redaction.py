@@ -1,0 +1,59 @@
+"""Keep keys and passwords out of all that a run writes down."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from seqlab.files import write_text
+
+HIDDEN = "<hidden>"
+
+# A tokenizer's `pad_token` or an attention's `key` is no secret.
+_NAME = (
+    r"(?:(?:api|access|auth|private|hf|hub|github|gh|slack|bot)[_-]?(?:key|token)"
+    r"|secret(?:[_-]?(?:key|token))?|passw(?:or)?d|credentials?)"
+)
+_SETTING = re.compile(rf"{_NAME}$|^token$", re.IGNORECASE)
+_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
+_PATTERNS = [  # each hides what follows its first group
+    re.compile(
+        rf"""((?:{_NAME}|[.+]token)["']?[ \t]*[=:][ \t]*)"""
+        r"""(?!null\b|None\b|\$\{)(?:"[^"\n]+"|'[^'\n]+'|[^\s,"']+)""",
+        re.IGNORECASE,
+    ),
+    re.compile(r"(://[^\s/:@]+:)[^\s/@]+(?=@)"),
+    re.compile(
+        r"()\b(?:hf_|gh[opsu]_|github_pat_|wandb_v1_|sk-|xox[abp]-|AKIA)(?=\S*\d)[\w-]{16,}"
+    ),
+    re.compile(r"(BEGIN [A-Z ]*PRIVATE KEY-----).*?(?=-----END)", re.DOTALL),
+]
+
+
+def redact(value: Any) -> Any:
+    """A text, or a config, with `HIDDEN` for each secret that it can tell by name or shape."""
+    if isinstance(value, dict):
+        return {
+            key: HIDDEN if _is_secret(str(key), item) else redact(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [redact(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    for name, secret in os.environ.items():
+        if len(secret) >= 12 and secret in value and _VARIABLE.search(name):
+            value = value.replace(secret, HIDDEN)
+    for pattern in _PATTERNS:
+        value = pattern.sub(rf"\1{HIDDEN}", value)
+    return value
+
+
+def redact_file(path: Path) -> None:
+    text = path.read_text(encoding="utf-8")
+    if (redacted := redact(text)) != text:
+        write_text(path, redacted)
+
+
+def _is_secret(key: str, value: Any) -> bool:
+    return type(value) in (str, int) and bool(_SETTING.search(key))

@@ -1,0 +1,136 @@
+"""Decide whether a checkpoint can go on under a config: each change takes effect, or is refused."""
+
+import logging
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from seqlab.checkpoint import Blueprint, Checkpoint, read_checkpoint
+from seqlab.errors import InputError
+from seqlab.files import replacing
+from seqlab.runs.redaction import HIDDEN, redact
+from seqlab.runs.settings import differences, flatten, portable, within
+from seqlab.transfer import TRAINING_SETTINGS, inherit_forced_tokens
+
+log = logging.getLogger(__name__)
+
+Config = dict[str, Any]
+Changes = dict[str, tuple[Any, Any]]
+
+# The weights, the moments or the best score so far have these built in...
+FIXED = ["seed", "init_from", "test_before", "model", "tokenizer", "optimizer", "data.seed"]
+FIXED += ["prefix", "max_source_length", "max_target_length", "monitor", "monitor_mode"]
+FIXED += ["task._target_", "task.data_module", "task.next_sentence", "task.frequency_bias"]
+FIXED += ["callbacks.best_checkpoint.monitor", "callbacks.best_checkpoint.mode"]
+# ...but for these.
+FREE = [f"model.{x}" for x in TRAINING_SETTINGS]
+FREE += [f"optimizer.{x}" for x in ("lr", "lr_decay", "betas", "eps", "fused", "foreach")]
+FREE += [f"optimizer.{x}" for x in ("momentum", "dampening", "nesterov")]
+FREE += [f"optimizer.{x}" for x in ("weight_decay", "scale_with_lr", "exempt")]
+# These decide which rows an epoch's nth batch holds.
+DEALING = ["data.batch_size", "data.max_tokens", "data.by_length", "trainer.limit_train_batches"]
+# These need a step to act on.
+STEPPING = ["model", "optimizer", "schedule", "loss_scale", "task.label_smoothing", "task.loss_per"]
+STEPPING += ["trainer.max_epochs", "trainer.max_steps", "trainer.accumulate_grad_batches"]
+STEPPING += ["trainer.gradient_clip_val", "trainer.gradient_clip_algorithm"]
+
+
+def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Changes:
+    """How `config` differs from the checkpoint's. It inherits what it leaves open."""
+    stored = source.blueprint.config
+    if not source.training:
+        raise InputError("This checkpoint holds weights alone: start from it with init_from=.")
+    if config["seed"] is None:
+        config["seed"] = stored["seed"]
+    if config["init_from"] and config["tokenizer"] and config["init_from"] == stored["init_from"]:
+        config |= {section: stored[section] for section in ("model", "tokenizer")}
+        inherit_forced_tokens(config, stored)
+    changes = differences(*(flatten(redact(portable(x))) for x in (stored, config)))
+    for key in "ckpt_path", "trust_checkpoint":
+        changes.pop(key, None)
+
+    _check_data(source.blueprint.run["data"], data)
+    for key, value in flatten(config).items():
+        if HIDDEN in str(value):
+            raise InputError(f"{key} looked like a secret and was not stored: give it again.")
+    for key, (old, new) in changes.items():
+        change = f"The checkpoint has {key}={old}, not {new}"
+        if within(key, *FIXED) and not within(key, *FREE):
+            raise InputError(
+                f"{change}, and a resumed run cannot change that: remove the override, or start a "
+                "new run, with init_from= to keep the weights."
+            )
+        if within(key, *DEALING) and (at := source.training["position"])["batch"]:
+            raise InputError(
+                f"{change}, and it is in the middle of an epoch, whose batches are dealt: finish "
+                f"the epoch first, with trainer.max_epochs={at['epoch'] + 1}."
+            )
+    _check_steps_are_left(source.training, config["trainer"], changes)
+    return changes
+
+
+def resumed_blueprint(source: Checkpoint, config: Config) -> Blueprint:
+    settings = {key: x for key, x in config["model"].items() if key in TRAINING_SETTINGS}
+    old = source.blueprint
+    return replace(old, config=config, architecture=old.architecture | settings)
+
+
+def _check_data(old: dict[str, Any], new: dict[str, Any]) -> None:
+    for split, (was, now) in differences(old, new).items():
+        sizes = [x["rows"] if x else 0 for x in (was, now)]
+        how = "It had {} rows, and now has {}".format(*sizes)
+        if sizes[0] == sizes[1]:
+            how = f"It still has {sizes[0]} rows, but their content or order differs"
+        message = f"The {split} split has changed since the checkpoint was saved. {how}"
+        if split != "test":
+            raise InputError(f"{message}: restore the data, or start a new run with init_from=.")
+        log.warning("%s.", message)
+
+
+def _check_steps_are_left(training: dict[str, Any], trainer: Config, changes: Changes) -> None:
+    at, ended = training["position"], []
+    reached = {"max_steps": training["step"], "max_epochs": at["epoch"]}
+    for name, done in reached.items():
+        limit = trainer[name]
+        if limit is None or limit == -1:
+            continue
+        if done > limit or (name == "max_epochs" and done == limit and at["batch"]):
+            raise InputError(
+                f"The checkpoint, at step {training['step']} in epoch {at['epoch'] + 1}, is past "
+                f"trainer.{name}={limit}: raise that, or score it with seqlab-eval."
+            )
+        ended += [f"trainer.{name}"] * (done == limit)
+    if training["stopped_early"] and not any(within(key, "callbacks") for key in changes):
+        ended.append("callbacks.early_stopping.patience")
+    idle = [key for key in changes if within(key, *STEPPING) and key not in ended]
+    if ended and idle:
+        raise InputError(
+            f"The run has no step left to take, so {idle[0]} would have no effect: "
+            f"raise {' and '.join(ended)} too."
+        )
+
+
+def refuse_to_rewind(source: Checkpoint, last: Path) -> None:
+    if last.exists() and (step := read_checkpoint(last).training["step"]) > source.training["step"]:
+        raise InputError(
+            f"{last} is further on, at step {step}, and would be overwritten: resume from it, "
+            "or name another hydra.run.dir."
+        )
+
+
+def bring_best_along(source: Checkpoint, path: Path, changes: Changes, target: Path) -> None:
+    """Copy the best checkpoint so far into a new folder, where it sets the score to beat."""
+    wanted = source.training["best_step"]
+    if wanted is None or target.exists():
+        return
+    for candidate in filter(Path.is_file, [path.with_name("best.ckpt"), path]):
+        found = read_checkpoint(candidate)
+        step = found.training.get("step", -1)
+        # A job killed between its two saves has a later best, which the same steps reach again.
+        fits = step == wanted or (step > source.training["step"] and not changes)
+        if fits and found.blueprint.run.get("id") == source.blueprint.run["id"]:
+            with replacing(target) as draft:
+                shutil.copyfile(candidate, draft)
+            return
+    log.warning("The best.ckpt of step %d is not beside %s: the best is chosen anew.", wanted, path)

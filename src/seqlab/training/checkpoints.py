@@ -1,0 +1,123 @@
+"""When `best.ckpt` and `last.ckpt` are written.
+
+Lightning's ModelCheckpoint leaves `last.ckpt` at the best step, misses the final one, and forgets
+the best score in a new folder.
+"""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+
+from seqlab.errors import InputError, require_positive
+from seqlab.training.callbacks import Mode, direction
+from seqlab.training.progress import Position, progress_of
+
+
+class _OneFile(Checkpoint):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
+        # Ranks that were started separately have each named a folder after their own clock.
+        self.path = trainer.strategy.broadcast(self.path)
+
+    def save(self, trainer: Trainer) -> None:
+        if not trainer.fast_dev_run:  # type: ignore[attr-defined]
+            trainer.save_checkpoint(self.path, weights_only=False)
+
+    def on_fit_end(self, trainer: Trainer, task: LightningModule) -> None:
+        """A fit may have had no step left to take, or no validation."""
+        if not trainer.strategy.broadcast(self.path.exists()):
+            self.save(trainer)
+
+
+class BestCheckpoint(_OneFile):
+    """Keeps the weights with the best `monitor`, and has the final weights validated too."""
+
+    def __init__(self, dirpath: str, monitor: str, mode: Mode | None = None) -> None:
+        super().__init__(Path(dirpath) / "best.ckpt")
+        self.monitor, self.sign = monitor, 1 if direction(monitor, mode) == "max" else -1
+        self.score: float | None = None
+        self.step: int | None = None
+
+    def on_train_batch_end(self, trainer: Trainer, *args: Any) -> None:
+        if is_ending(trainer):
+            trainer.check_val_every_n_epoch = trainer.val_check_batch = 1
+
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
+        if trainer.state.fn != "fit":
+            return
+        # The sanity check comes through here too, so a wrong name fails before any training.
+        if self.monitor not in trainer.callback_metrics:
+            names = ", ".join(name for name in trainer.callback_metrics if name.startswith("val/"))
+            raise InputError(f"monitor={self.monitor} is not logged: choose one of {names}.")
+        score = float(trainer.callback_metrics[self.monitor])
+        better = self.score is None or self.sign * score > self.sign * self.score
+        if trainer.strategy.broadcast(
+            better and not (trainer.sanity_checking or math.isnan(score))
+        ):
+            self.score, self.step = score, trainer.global_step
+            self.save(trainer)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"score": self.score, "step": self.step}
+
+    def on_load_checkpoint(self, trainer: Trainer, *args: Any) -> None:
+        """The score to beat is that of the file in this folder, whichever file is resumed."""
+        if trainer.state.fn == "fit" and trainer.is_global_zero and self.path.exists():
+            stored = torch.load(self.path, map_location="cpu", weights_only=True, mmap=True)
+            state = stored["callbacks"].get(self.state_key, {})
+            self.score, self.step = state.get("score"), state.get("step")
+
+
+class LastCheckpoint(_OneFile):
+    """Saves every so many optimizer steps, after each validation and at each epoch's end."""
+
+    def __init__(self, dirpath: str, every_n_steps: int | None = None) -> None:
+        super().__init__(Path(dirpath) / "last.ckpt")
+        require_positive(save_every_n_steps=every_n_steps)
+        self.every_n_steps = every_n_steps
+        self._saved: Position | None = None
+        self._saved_step = 0
+
+    def save(self, trainer: Trainer) -> None:
+        position = progress_of(trainer).position
+        if position != self._saved:
+            super().save(trainer)
+            self._saved, self._saved_step = position, trainer.global_step
+
+    def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
+        self._saved_step = trainer.global_step
+
+    # A step is saved when the next batch starts: by then its figures have been logged.
+    def on_train_batch_start(self, trainer: Trainer, *args: Any) -> None:
+        step, every = trainer.global_step, self.every_n_steps
+        if every and step % every == 0 and step != self._saved_step and can_resume_here(trainer):
+            self.save(trainer)
+
+    on_validation_batch_start = on_train_batch_start
+
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
+        if can_resume_here(trainer):
+            self.save(trainer)
+
+    def on_train_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
+        self._saved = self._saved if progress_of(trainer).between_steps else None
+        self.save(trainer)
+
+
+def is_ending(trainer: Trainer) -> bool:
+    final_batch = trainer.current_epoch + 1 == trainer.max_epochs and trainer.is_last_batch
+    return trainer.should_stop or trainer.global_step == trainer.max_steps or final_batch
+
+
+def can_resume_here(trainer: Trainer) -> bool:
+    """Not among accumulated gradients, nor in the final validation, which a resume would skip."""
+    if trainer.state.fn != "fit" or trainer.sanity_checking:
+        return False
+    progress = progress_of(trainer)
+    return progress.between_steps and not (progress.position.unvalidated and is_ending(trainer))

@@ -1,0 +1,65 @@
+"""Write down what the model answered when it was scored, and draw it."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from seqlab.files import write_jsonl
+from seqlab.pictures import save_picture
+from seqlab.training.ranks import gather
+
+
+class PredictionWriter(Callback):
+    """Writes the records that a task's steps return, in the order of the data set.
+
+    They wait for their turn in a temporary database, so that memory does not grow with the split.
+    """
+
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+
+    def on_test_start(self, trainer: Trainer, task: Any) -> None:
+        if trainer.state.fn != "fit":
+            self.waiting = sqlite3.connect("")
+            self.waiting.execute("CREATE TABLE records (row INTEGER PRIMARY KEY, record TEXT)")
+            self.last_batch = None
+
+    def on_test_batch_end(
+        self, trainer: Trainer, task: Any, outputs: Any, batch: Any, *args: Any
+    ) -> None:
+        if trainer.state.fn == "fit":
+            return
+        by_rank = gather(trainer, outputs)
+        if trainer.is_global_zero:
+            rows = ((x["row"], json.dumps(x)) for records in by_rank for x in records)
+            self.waiting.executemany("INSERT INTO records VALUES (?, ?)", rows)
+            self.last_batch = batch  # the shortest texts, which suit a picture
+
+    def on_test_end(self, trainer: Trainer, task: Any) -> None:
+        if trainer.state.fn == "fit":
+            return
+        with closing(self.waiting):
+            if trainer.is_global_zero:
+                self._write(task, validating=trainer.validating)
+        del self.waiting, self.last_batch
+
+    on_validation_start = on_test_start
+    on_validation_batch_end = on_test_batch_end
+    on_validation_end = on_test_end
+
+    def _write(self, task: Any, validating: bool) -> None:
+        prefix = "val_" if validating else "before_" if task.test_prefix == "before" else ""
+        if next(self._records(), None):
+            write_jsonl(self.folder / f"{prefix}predictions.jsonl", self._records())
+        if prefix != "before_":
+            for name, figure in task.pictures(self._records(), self.last_batch).items():
+                save_picture(figure, self.folder / f"{name}.png")
+
+    def _records(self) -> Iterator[dict[str, Any]]:
+        found = self.waiting.execute("SELECT record FROM records ORDER BY row")
+        return (json.loads(record) for (record,) in found)

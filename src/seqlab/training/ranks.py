@@ -1,0 +1,29 @@
+"""What processes tell each other. With one process, all of this is free."""
+
+from typing import Any
+
+import torch
+from lightning import Trainer
+from torch import Tensor
+
+
+def gather(trainer: Trainer, value: Any) -> list[Any]:
+    """Each rank's `value`, on every rank."""
+    values = [value] * trainer.world_size
+    if trainer.world_size > 1:
+        with torch.inference_mode(False):  # gloo fills its buffers from another thread
+            torch.distributed.all_gather_object(values, value)
+    return values
+
+
+def highest(trainer: Trainer, value: int) -> int:
+    if trainer.world_size == 1:
+        return value
+    with torch.inference_mode(False):
+        local = torch.tensor(value, device=trainer.strategy.root_device)
+        return int(trainer.strategy.reduce(local, reduce_op="max"))
+
+
+def whole(tensor: Tensor) -> Tensor:
+    """A sharded tensor in one piece. Every rank has to ask."""
+    return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor

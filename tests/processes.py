@@ -1,0 +1,79 @@
+"""Run a command in real processes, which can be killed, without paying for the imports each time."""
+
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+import torch
+from lightning import Callback
+from lightning.pytorch.utilities import rank_zero_only
+
+from seqlab.cli import main
+from seqlab.tasks.base import Task
+
+SERVER = multiprocessing.get_context("forkserver")
+SERVER.set_forkserver_preload([__name__, "seqlab.cli.train", "torch._dynamo", "tests.helpers"])
+
+
+class Killer(Callback):
+    """Signals its whole process group, as a terminal or a scheduler does, at a hook's nth call."""
+
+    def __init__(self, hook, nth, number=signal.SIGKILL):
+        self.hook, self.left, self.number = hook, nth, number
+
+    def setup(self, trainer, task, stage):
+        def count(*args, **kwargs):
+            self.left -= not trainer.sanity_checking
+            if self.left == 0:
+                os.killpg(0, self.number)
+
+        def torn_save(checkpoint, file, save=torch.save):
+            file.write(b"PK half a checkpoint")
+            file.flush()
+            count()
+            file.seek(0)
+            save(checkpoint, file)
+
+        if stage == "fit" and self.hook == "save":
+            torch.save = torn_save
+        elif self.hook != "save":
+            setattr(self, self.hook, count)
+
+
+def _run(folder, arguments, environment, killer, command):
+    os.setsid()
+    os.chdir(folder)
+    os.environ.update(environment)
+    rank_zero_only.rank = int(environment.get("LOCAL_RANK", 0))
+    if killer:
+        own = Task.configure_callbacks
+        Task.configure_callbacks = lambda task: [killer, *own(task)]
+    sys.argv = [f"seqlab-{command}", *map(str, arguments)]
+    main.run(command)
+
+
+def launch(folder, *arguments, ranks=1, killer=None, killed_rank=0, command="train"):
+    """Each rank's exit code. Several are started from outside, as torchrun starts them."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = str(free.getsockname()[1])
+    processes = []
+    for rank in range(ranks):
+        seat = {"LOCAL_RANK": str(rank), "MASTER_PORT": port} if ranks > 1 else {}
+        environment = dict(os.environ) | seat | {"HYDRA_FULL_ERROR": "0"}
+        own = killer if rank == killed_rank else None
+        processes.append(
+            SERVER.Process(target=_run, args=(folder, arguments, environment, own, command))
+        )
+        processes[-1].start()
+    try:
+        for process in processes:
+            process.join(300)
+        return [process.exitcode for process in processes]
+    finally:
+        for process in processes:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,125 @@
+"""However a step's rows are spread over batches and ranks, the gradient and the scores are one."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from torch.testing import assert_close
+
+from tests.helpers import best, history, last, metrics, records, stored
+from tests.processes import launch
+
+NO_DROPOUT = "model.dropout=0"
+TASKS = {
+    "classification": ["model=bow"],
+    "seq2seq": ["model=t5", NO_DROPOUT, "search.max_length=5", "model.width=32"],
+    "by sequence": ["experiment=toy_seq2seq", "task.loss_per=sequence", "search.max_length=5"],
+    "pretraining": ["experiment=toy_bert", NO_DROPOUT, "model.attention_dropout=0"],
+}
+# After one step with momentum, the optimizer's buffer is that step's gradient.
+ONE_STEP = [
+    "seed=0",
+    "optimizer=sgd",
+    "optimizer.lr=0.01",
+    "optimizer.momentum=0.9",
+    "trainer.max_steps=1",
+    "trainer.gradient_clip_val=null",
+    "trainer.enable_progress_bar=false",
+    "data.by_length=false",
+    "data.eval_size=5",
+]
+DDP = "trainer.devices=2", "trainer.strategy=ddp"
+FSDP = "trainer=fsdp", "trainer.devices=2", "trainer.accelerator=cpu"
+
+
+def recipe(task, rows):
+    plain = [x for x in TASKS[task] if not x.startswith("experiment")]
+    model = {"by sequence": ["model=lstm"], "pretraining": ["model=bert", "max_source_length=64"]}
+    return *model.get(task, []), *plain, *ONE_STEP, f"data.train_size={rows}"
+
+
+def gradients(run):
+    state = stored(run, "last")["optimizer_states"][0]["state"]
+    return {number: x["momentum_buffer"] for number, x in state.items()}
+
+
+def assert_same_gradients(one, other):
+    assert_close(gradients(one), gradients(other), rtol=1e-4, atol=2e-6)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_four_batches_equal_one_four_times_as_large(cli, task):
+    """The data is less than a whole step, so the batches differ in size and tokens."""
+    large = cli.train(*recipe(task, 26), "data.batch_size=64")
+    size = 8 if task != "pretraining" else 16
+    flags = f"data.batch_size={size}", "trainer.accumulate_grad_batches=4", "+trainer.min_steps=1"
+    small = cli.train(*recipe(task, 26), *flags)
+    assert stored(small, "last")["progress"]["position"]["total"] > 1
+    assert_same_gradients(small, large)
+
+
+@pytest.mark.parametrize(
+    ("task", "strategy"),
+    [
+        ("classification", DDP),
+        ("seq2seq", DDP),
+        ("pretraining", DDP),
+        ("seq2seq", FSDP),
+        ("pretraining", FSDP),
+    ],
+)
+def test_two_processes_equal_one(cli, task, strategy):
+    """Three batches leave the second rank a filler, and the five rows to score leave it none."""
+    one = cli.train(*recipe(task, 26), "data.batch_size=64")
+    flags = "data.batch_size=10", "trainer.accumulate_grad_batches=4", "hydra.run.dir=two"
+    assert launch(cli.folder, *recipe(task, 26), *strategy, *flags, ranks=2) == [0, 0]
+    two = cli.folder / "two"
+    assert_same_gradients(two, one)
+    assert metrics(two) == pytest.approx(metrics(one), rel=1e-4)
+    assert len(records(two / "predictions.jsonl")) == len(records(one / "predictions.jsonl"))
+
+    odd = f"ckpt_path={best(two)}", "+data.eval_size=23", "data.batch_size=5"
+    alone = cli.evaluate(*odd)
+    assert launch(cli.folder, *odd, *strategy, "hydra.run.dir=odd", ranks=2, command="eval") == [
+        0,
+        0,
+    ]
+    assert metrics(cli.folder / "odd") == pytest.approx(metrics(alone), rel=1e-6)
+    answers = (
+        [x["prediction"] for x in records(run / "predictions.jsonl")]
+        for run in (alone, cli.folder / "odd")
+    )
+    assert next(answers) == next(answers)
+
+
+@pytest.mark.parametrize("model", [["model=t5", "search.max_length=4"], ["experiment=toy_bert"]])
+def test_a_sharded_run_resumes_exactly_and_on_one_device(cli, model):
+    flags = *model, "seed=0", "data.train_size=48", "data.eval_size=5", "data.batch_size=8", *FSDP
+    flags += "schedule=constant", "trainer.gradient_clip_val=0.1", "trainer.max_epochs=2"
+    flags += "trainer.precision=bf16-mixed", "save_every_n_steps=1"
+    whole, cut = cli.folder / "whole", cli.folder / "cut"
+    assert launch(cli.folder, *flags, "hydra.run.dir=whole", ranks=2) == [0, 0]
+    assert launch(cli.folder, *flags, "trainer.max_steps=2", "hydra.run.dir=cut", ranks=2) == [0, 0]
+    more = f"ckpt_path={last(cut)}", "trainer.max_steps=-1"
+    assert metrics(cli.train(*more, "trainer=cpu", "trainer.devices=1"))["test/loss"] > 0
+    assert launch(cli.folder, *more, "hydra.run.dir=cut", ranks=2) == [0, 0]
+    assert_close(*(stored(x, "last")["state_dict"] for x in (cut, whole)), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("override", "remedy"),
+    [("trainer.precision=16-mixed", "bf16-mixed"), ("model=bow", "trainer=ddp")],
+)
+def test_what_cannot_be_sharded_is_refused(cli, override, remedy):
+    assert remedy in cli.error("train", "model=t5", *FSDP, override, "data.train_size=8")
+
+
+def test_ranks_that_lightning_starts_share_the_folder_and_the_cache(cli):
+    flags = "model=bow", "data.train_size=64", "data.eval_size=5", "trainer.max_epochs=1", *DDP
+    command = [Path(sys.executable).with_name("seqlab-train"), *flags, "data.cache_dir=cache"]
+    subprocess.run(command, cwd=cli.folder, check=True, timeout=300)
+    (run,) = cli.folder.glob("logs/train/runs/*")
+    assert len(list(cli.folder.glob("cache/*.arrow"))) == 3
+    assert [x.name for x in run.glob("provenance*")] == ["provenance.json"]
+    assert [("val/loss" in row, "test/loss" in row) for row in history(run)] == [(1, 0), (0, 1)]
