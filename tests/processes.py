@@ -1,9 +1,10 @@
-"""Run a command in real processes, which can be killed, without paying for the imports each time."""
+"""Run a command in real processes, which can be killed, without importing all each time."""
 
 import multiprocessing
 import os
 import signal
 import socket
+import subprocess
 import sys
 from contextlib import suppress
 
@@ -28,14 +29,16 @@ class Killer(Callback):
         def count(*args, **kwargs):
             self.left -= not trainer.sanity_checking
             if self.left == 0:
-                os.killpg(0, self.number)
+                kill = f"kill -{int(self.number)} -{os.getpgrp()}"
+                subprocess.run(kill, shell=True, start_new_session=True, check=True)
 
-        def torn_save(checkpoint, file, save=torch.save):
-            file.write(b"PK half a checkpoint")
-            file.flush()
-            count()
-            file.seek(0)
-            save(checkpoint, file)
+        def torn_save(checkpoint, file, save=torch.save, **options):
+            save(checkpoint, file, **options)
+            if hasattr(file, "name"):  # and not a message to another rank
+                file.truncate(file.tell() // 2)
+                count()
+                file.seek(0)
+                save(checkpoint, file)
 
         if stage == "fit" and self.hook == "save":
             torch.save = torn_save
@@ -45,6 +48,7 @@ class Killer(Callback):
 
 def _run(folder, arguments, environment, killer, command):
     os.setsid()
+    multiprocessing.set_start_method("fork", force=True)  # for the loader's workers
     os.chdir(folder)
     os.environ.update(environment)
     rank_zero_only.rank = int(environment.get("LOCAL_RANK", 0))
@@ -71,7 +75,7 @@ def launch(folder, *arguments, ranks=1, killer=None, killed_rank=0, command="tra
         processes[-1].start()
     try:
         for process in processes:
-            process.join(300)
+            process.join(90)
         return [process.exitcode for process in processes]
     finally:
         for process in processes:

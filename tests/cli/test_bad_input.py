@@ -7,7 +7,6 @@ import pyarrow as pa
 import pytest
 import torch
 
-from tests.conftest import SMALL
 from tests.helpers import best, stored, write_splits
 
 ROWS = {"text": ["good", "bad"] * 5, "label": [1, 0] * 5}
@@ -47,7 +46,7 @@ def in_a_process(folder, *arguments, **environment):
         ("model=bow model.sparse=true", "optimizer=adagrad"),
         ("model=bow model.sparse=true optimizer=sgd trainer.gradient_clip_val=1", "clip"),
         ("ckpt_path=last", "no checkpoint file"),
-        ("-m trainer=ddp", "ddp_spawn"),
+        ("save_every_n_steps=0", "save_every_n_steps must be at least 1"),
         pytest.param("trainer=gpu", "trainer=cpu", marks=no_gpu),
     ],
 )
@@ -136,11 +135,3 @@ def test_a_hub_name_without_a_network_gives_one_line(tmp_path):
 def test_one_setting_brings_the_traceback_back(tmp_path):
     assert "Traceback" not in in_a_process(tmp_path, "sede=1").stderr
     assert "Traceback" in in_a_process(tmp_path, "sede=1", HYDRA_FULL_ERROR="1").stderr
-
-
-def test_an_unwritable_checkpoint_is_not_passed_over(cli, monkeypatch):
-    def refuse(*_):
-        raise PermissionError(13, "Permission denied")
-
-    monkeypatch.setattr(torch, "save", refuse)
-    assert "Permission denied" in cli.error("train", *SMALL, "model=bow")

@@ -139,10 +139,12 @@ def test_a_signal_to_one_rank_stops_both_and_one_process_can_go_on(cli):
     assert stored(run, "last")["global_step"] == 1 + 3 + 5 + 5  # 6 of the 14 batches were done
 
 
+def refuse(*args):
+    raise PermissionError(13, "Permission denied")
+
+
 @pytest.mark.parametrize("obstacle", ["full", "unwritable"])
-def test_a_failed_save_says_why_and_spares_the_earlier_checkpoint(cli, obstacle):
-    if obstacle == "unwritable" and os.geteuid() == 0:
-        pytest.skip("root can write anywhere")
+def test_a_failed_save_says_why_and_spares_the_earlier_checkpoint(cli, monkeypatch, obstacle):
     run = cli.train_briefly("model=bow")
     before, limits = last(run).read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     more = f"ckpt_path={last(run)}", f"hydra.run.dir={run}", "trainer.max_epochs=2"
@@ -151,6 +153,8 @@ def test_a_failed_save_says_why_and_spares_the_earlier_checkpoint(cli, obstacle)
             resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) - 50_000, limits[1]))
         else:
             last(run).parent.chmod(0o555)
+            if os.geteuid() == 0:  # root can write anywhere
+                monkeypatch.setattr(torch, "save", refuse)
         message = cli.error("train", *more)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from seqlab import build
-from seqlab.cli.results import record_start, recording, report
+from seqlab.cli.results import record_start, recording, report, score
 from seqlab.cli.sources import trained_model
 from seqlab.errors import InputError
 from seqlab.instantiate import check_types
@@ -37,8 +37,8 @@ def run(given: build.Config, job: Job) -> None:
     with folder.claimed(wanted, "nothing") as status, recording(config, job, status) as trainer:
         task = build.build_task(blueprint, data, checkpoint.weights)
         del checkpoint  # the model has its own copy
-        task.test_prefix = "val" if split == "validation" else split
         data.tokenised(split)  # once, before other ranks start
         record_start(trainer, config, job, status)
-        (metrics,) = trainer.test(task, data, verbose=False)
-        report(trainer, config, metrics)
+        report(
+            trainer, config, score(trainer, task, data, "val" if split == "validation" else split)
+        )

@@ -16,11 +16,13 @@ from rich.console import Console
 from rich.table import Table
 
 from seqlab.build import Config, build_trainer
+from seqlab.data.module import TextDataModule
 from seqlab.files import read_jsonl, write_json, write_text
 from seqlab.runs.folder import Status
 from seqlab.runs.job import Job
 from seqlab.runs.provenance import record_provenance
-from seqlab.runs.redaction import redact
+from seqlab.runs.redaction import redact, redact_text
+from seqlab.tasks.base import Task
 from seqlab.training.loggers import Wandb
 from seqlab.training.predictions import PredictionWriter
 from seqlab.training.signals import relaying
@@ -30,12 +32,14 @@ from seqlab.training.signals import relaying
 def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
     """A Trainer whose predictions go to the run's folder, and whose loggers close."""
     _quieten_lightning()
+    if not job.is_first_rank:
+        logging.getLogger("seqlab").setLevel(logging.ERROR)
     trainer = build_trainer(
         config,
         [PredictionWriter(config["output_dir"])],
         run_id=status.id,
         sweep=job.sweep and job.sweep.name,
-        hide_command=redact(job.command) != job.command,
+        hide_command=any(redact_text(word) != word for word in job.command),
     )
     failed = True
     try:
@@ -56,6 +60,22 @@ def record_start(trainer: Trainer, config: Config, job: Job, status: Status, **f
     record_provenance(folder, job, seed=config["seed"], data=status.data, **facts)
     for logger in trainer.loggers:
         logger.log_hyperparams(config)
+
+
+def score(
+    trainer: Trainer,
+    task: Task,
+    data: TextDataModule,
+    prefix: str,
+    path: str | None = None,
+    as_test: bool = True,
+) -> dict[str, float]:
+    """The figures of the checkpoint at `path` or, without one, of the weights in memory."""
+    task.test_prefix = prefix
+    stage = trainer.test if as_test else trainer.validate
+    stage(task, datamodule=data, ckpt_path=path, weights_only=True, verbose=False)
+    logged = trainer.callback_metrics
+    return {name: float(x) for name, x in logged.items() if name.startswith(f"{prefix}/")}
 
 
 def report(trainer: Trainer, config: Config, metrics: Mapping[str, float]) -> None:

@@ -17,7 +17,7 @@ from seqlab.cli.messages import explain
 from seqlab.errors import InputError, brief
 from seqlab.runs.folder import STATUS, RunFolder, Status, read_status
 from seqlab.runs.job import Job
-from seqlab.runs.redaction import redact
+from seqlab.runs.redaction import redact_text
 from seqlab.runs.settings import flatten, portable
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def run_job(run: Callable[[], Any], config: dict[str, Any], job: Job) -> Any:
         return run()
     except Exception as error:
         known = explain(error)
-        message = redact(known or f"{type(error).__name__}: {brief(error)}.")
+        message = redact_text(known or f"{type(error).__name__}: {brief(error)}.")
         log.error("This job failed: %s", message, exc_info=known is None)
         with suppress(InputError):  # the folder is another running job's
             settings = flatten(portable(config))

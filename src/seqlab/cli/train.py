@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lightning import Trainer, seed_everything
+from lightning import seed_everything
 
 from seqlab import build
 from seqlab.checkpoint import Blueprint, Checkpoint
-from seqlab.cli.results import record_start, recording, report
+from seqlab.cli.results import record_start, recording, report, score
 from seqlab.cli.sources import read_vetted, starting_point
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
@@ -101,8 +101,8 @@ def _train(
     changes: resuming.Changes,
 ) -> dict[str, float]:
     seed_everything(config["seed"], verbose=False)
-    log.info("seed=%d", config["seed"])
     with recording(config, job, status) as trainer:
+        log.info("seed=%d", config["seed"])
         blueprint, task = _build_task(config, job, data, source)
         if hasattr(trainer.strategy, "shard") and not hasattr(task.model, "shard_units"):
             raise InputError(f"{type(task.model).__name__} has no shard_units(): use trainer=ddp.")
@@ -127,7 +127,7 @@ def _train(
         elif not config["init_from"]:
             task.observe(batches)
         if testing and config["test_before"] and not source:
-            before = _score(trainer, task, data, "before", None)
+            before = score(trainer, task, data, "before")
 
         about = {"id": status.id, "data": status.data, "before": before}
         about |= {"choices": job.choices, "links": job.links}
@@ -136,8 +136,8 @@ def _train(
 
         # Without a best checkpoint, the weights in memory are scored.
         scored = str(best.path) if best and trainer.strategy.broadcast(best.path.exists()) else None
-        metrics = before | _score(trainer, task, data, "val", scored)
-        metrics |= _score(trainer, task, data, "test", scored) if testing else {}
+        metrics = before | score(trainer, task, data, "val", scored, as_test=False)
+        metrics |= score(trainer, task, data, "test", scored) if testing else {}
         report(trainer, config, metrics)
     return metrics
 
@@ -158,13 +158,3 @@ def _build_task(
         schedule=instantiate(config["schedule"], "schedule"),
         compile=config["compile"],
     )
-
-
-def _score(
-    trainer: Trainer, task: Task, data: TextDataModule, prefix: str, path: str | None
-) -> dict[str, float]:
-    task.test_prefix = prefix
-    stage = trainer.validate if prefix == "val" else trainer.test
-    stage(task, datamodule=data, ckpt_path=path, weights_only=True, verbose=False)
-    logged = trainer.callback_metrics
-    return {name: float(x) for name, x in logged.items() if name.startswith(f"{prefix}/")}

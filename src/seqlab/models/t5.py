@@ -215,7 +215,7 @@ class T5(nn.Module):
     def shard_units(self) -> list[nn.Module]:
         """`encode` calls each `kv` from outside its block."""
         crosses = [m.kv for m in self.decoder.modules() if isinstance(m, CrossAttention)]
-        return [*crosses, *self.encoder, *self.decoder]
+        return [*self.encoder, *crosses, *self.decoder]
 
     def _within(self, lengths: list[int], table: RelativeBias) -> Attend:
         bias = table.square(max(lengths))

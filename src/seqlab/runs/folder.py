@@ -14,12 +14,13 @@ from filelock import FileLock, Timeout
 from seqlab.errors import InputError, brief
 from seqlab.files import write_json
 from seqlab.runs.job import Job, new_id
-from seqlab.runs.redaction import redact
+from seqlab.runs.redaction import redact, redact_text
 from seqlab.runs.settings import Settings
 
 log = logging.getLogger(__name__)
 
 STATUS, REPLACED = "status.json", "replaced"
+PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a moment to go
 # By name, since the folder may be one that holds the user's own files too.
 OUTPUTS = ["checkpoints", "csv", "tensorboard", "wandb", "config.yaml", "metrics.json"]
 OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.jsonl"]
@@ -74,7 +75,7 @@ class RunFolder:
             try:
                 yield status
             except Exception as error:
-                self._write(replace(status, state="failed", error=redact(brief(error))))
+                self._write(replace(status, state="failed", error=redact_text(brief(error))))
                 raise
             except BaseException:
                 self._write(replace(status, state="interrupted"))
@@ -92,10 +93,15 @@ class RunFolder:
     def _claim(self, wanted: Status, keep: str) -> Status:
         """All ranks of a sweep's job come here, in any order, and come to the same answer."""
         wanted = replace(
-            wanted, settings=redact(wanted.settings), overrides=redact(self.job.overrides)
+            wanted,
+            settings=redact(wanted.settings),
+            overrides=[*map(redact_text, self.job.overrides)],
         )
         if not (self.job.is_first_rank or self.job.sweep):
-            return read_status(self.path) or wanted
+            first = read_status(self.path)  # unless this rank is ahead of the first one
+            return (
+                replace(first, state="running") if first and wanted.is_same_job(first) else wanted
+            )
         with FileLock((self.job.sweep or self.path) / ".claim.lock"):
             status = read_status(self.path)
             ours = status is not None and status.launch == self.job.launch
@@ -143,7 +149,7 @@ class RunFolder:
 
 @contextmanager
 def _in_use(folder: Path, locking: bool = True) -> Iterator[None]:
-    lock = FileLock(folder / ".run.lock", timeout=5)  # a killed job's workers take a moment to go
+    lock = FileLock(folder / ".run.lock", timeout=PATIENCE)
     try:
         if locking:
             lock.acquire()

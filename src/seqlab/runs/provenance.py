@@ -13,7 +13,7 @@ from typing import Any
 
 from seqlab.files import write_json, write_text
 from seqlab.runs.job import Job
-from seqlab.runs.redaction import redact
+from seqlab.runs.redaction import redact_text
 
 _PRIVATE = [f":(top,exclude,glob)**/{x}" for x in (".env*", "*.env", ".netrc", "*.pem", "*.key")]
 _NEW_CODE = [":(top,glob)**/*.py", ":(top,glob)**/configs/**/*.yaml"]
@@ -26,10 +26,10 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
     suffix = next(x for x in suffixes if not (folder / f"provenance{x}.json").exists())
     git, diff = _code(Path(__file__).parent) or _code(Path.cwd()) or (None, "")
     if diff:
-        write_text(folder / f"git{suffix}.diff", redact(diff))
+        write_text(folder / f"git{suffix}.diff", redact_text(diff))
     record = {
-        "command": shlex.join(redact(job.command)),
-        "overrides": redact(job.overrides),
+        "command": shlex.join(map(redact_text, job.command)),
+        "overrides": [*map(redact_text, job.overrides)],
         "working_dir": str(Path.cwd()),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         **facts,

@@ -16,27 +16,23 @@ _NAME = (
 )
 _SETTING = re.compile(rf"{_NAME}$|^token$", re.IGNORECASE)
 _VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
-_PATTERNS = [  # each hides what follows its first group
-    re.compile(
-        rf"""((?:{_NAME}|[.+]token)["']?[ \t]*[=:][ \t]*)"""
-        r"""(?!null\b|None\b|\$\{)(?:"[^"\n]+"|'[^'\n]+'|[^\s,"']+)""",
-        re.IGNORECASE,
-    ),
+# Each pattern hides what follows its first group.
+_ASSIGNMENT = re.compile(
+    rf"""((?:{_NAME}|[.+]token)["']?[ \t]*[=:][ \t]*)"""
+    r"""(?!null\b|None\b|\$\{)(?:"[^"\n]+"|'[^'\n]+'|[^\s,"']+)""",
+    re.IGNORECASE,
+)
+_SHAPES = [
     re.compile(r"(://[^\s/:@]+:)[^\s/@]+(?=@)"),
-    re.compile(
-        r"()\b(?:hf_|gh[opsu]_|github_pat_|wandb_v1_|sk-|xox[abp]-|AKIA)(?=\S*\d)[\w-]{16,}"
-    ),
+    re.compile(r"()\b(?:hf_|gh[opsu]_|github_pat_|wandb_v1_|sk-|xox[abp]-)[\w-]*[^\W_]{24}[\w-]*"),
     re.compile(r"(BEGIN [A-Z ]*PRIVATE KEY-----).*?(?=-----END)", re.DOTALL),
 ]
 
 
 def redact(value: Any) -> Any:
-    """A text, or a config, with `HIDDEN` for each secret that it can tell by name or shape."""
+    """A config with `HIDDEN` for each secret that shows by its key, its shape or its variable."""
     if isinstance(value, dict):
-        return {
-            key: HIDDEN if _is_secret(str(key), item) else redact(item)
-            for key, item in value.items()
-        }
+        return {key: HIDDEN if _is_secret(str(key), x) else redact(x) for key, x in value.items()}
     if isinstance(value, list):
         return [redact(item) for item in value]
     if not isinstance(value, str):
@@ -44,14 +40,19 @@ def redact(value: Any) -> Any:
     for name, secret in os.environ.items():
         if len(secret) >= 12 and secret in value and _VARIABLE.search(name):
             value = value.replace(secret, HIDDEN)
-    for pattern in _PATTERNS:
-        value = pattern.sub(rf"\1{HIDDEN}", value)
+    for shape in _SHAPES:
+        value = shape.sub(rf"\1{HIDDEN}", value)
     return value
+
+
+def redact_text(text: str) -> str:
+    """The same for an override, a diff or a YAML file."""
+    return _ASSIGNMENT.sub(rf"\1{HIDDEN}", redact(text))
 
 
 def redact_file(path: Path) -> None:
     text = path.read_text(encoding="utf-8")
-    if (redacted := redact(text)) != text:
+    if (redacted := redact_text(text)) != text:
         write_text(path, redacted)
 
 

@@ -172,7 +172,7 @@ class Task(LightningModule):
         with torch.inference_mode(False):  # or the reset metrics could not serve a later fit
             scores = {f"{prefix}/{name}": score for name, score in self.scores().items()}
         # The best checkpoint's validation is no point on the learning curve.
-        in_history = self.trainer.state.fn != "validate"
+        in_history = bool(self.loggers) and self.trainer.state.fn != "validate"
         self.log_dict(
             scores, logger=in_history, sync_dist=True
         )  # the metrics have summed the ranks

@@ -18,7 +18,7 @@ from seqlab.training.ranks import whole
 
 
 class Sharded(ModelParallelStrategy):
-    """For a model whose `shard_units()` lists the parts to gather in turn, inner ones first."""
+    """For a model whose `shard_units()` lists the parts to gather, in the order of their use."""
 
     restore_checkpoint_after_setup = False
     lightning_restore_optimizer = True
@@ -37,8 +37,11 @@ class Sharded(ModelParallelStrategy):
             return
         for tensor in model.to(self.root_device).state_dict().values():
             torch.distributed.broadcast(tensor, src=0)  # each rank may have drawn its own seed
-        for unit in *model.shard_units(), model:
+        units = [*model.shard_units(), model]
+        for number, unit in enumerate(units):
             fully_shard(unit, mesh=self.device_mesh["data_parallel"])
+            # By default this follows all forward calls, and in scoring those differ by rank.
+            unit.set_modules_to_backward_prefetch([units[max(number - 1, 0)]])
 
     # Ranks search for different numbers of steps, so scoring must need no gathering on the way.
     def validation_step(self, *args: Any, **kwargs: Any) -> Any:

@@ -1,6 +1,7 @@
 """Stop in good order on SIGTERM, Ctrl-C or a scheduler's warning: save, then exit non-zero."""
 
 import logging
+import multiprocessing
 import os
 import signal
 import threading
@@ -104,11 +105,12 @@ def relaying(trainer: Trainer) -> Iterator[None]:
 
 def shield_worker(worker_id: int) -> None:
     """A signal to the whole job must leave the loader's workers alive until the step is saved."""
-    if not hasattr(signal, "sigwaitinfo"):
+    parent = multiprocessing.parent_process()
+    if parent is None or not hasattr(signal, "sigwaitinfo"):
         return
 
     def obey_the_parent_alone() -> None:
-        while signal.sigwaitinfo(SIGNALS).si_pid != os.getppid():
+        while signal.sigwaitinfo(SIGNALS).si_pid != parent.pid:
             pass
         os._exit(0)
 

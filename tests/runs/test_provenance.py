@@ -1,0 +1,67 @@
+import json
+import subprocess
+
+import pytest
+import torch
+
+from seqlab.runs import provenance
+from seqlab.runs.job import Job
+from seqlab.runs.redaction import redact, redact_text
+from tests.conftest import SMALL
+from tests.helpers import last, stored
+
+SECRET = "s3cr3t-0123456789"
+
+
+def test_a_run_records_its_origin(cli):
+    run = cli.train_briefly("model=bow", "seed=null", "prefix=a b")
+    record = json.loads((run / "provenance.json").read_text())
+    assert record["seed"] == stored(run)["seqlab"]["config"]["seed"] is not None
+    assert record["command"].endswith("model=bow seed=null 'prefix=a b'")
+    assert record["packages"]["torch"] == torch.__version__
+    assert record["data"]["train"]["rows"] == 64 and len(record["data"]["train"]["sha256"]) == 64
+
+
+def test_the_diff_holds_new_code_and_no_secret(tmp_path, monkeypatch):
+    def git(*arguments):
+        identity = "-c", "user.name=test", "-c", "user.email=test@example.com"
+        return subprocess.check_output(["git", *identity, *arguments], cwd=tmp_path, text=True)
+
+    for name in "model.py", ".env":
+        (tmp_path / name).write_text("")
+    git("init", "-q"), git("add", "-f", "."), git("commit", "-qm", "first")
+    (tmp_path / "model.py").write_text(f"width = 3\nAPI_KEY = '{SECRET}'\n")
+    (tmp_path / ".env").write_text(f"WHATEVER={SECRET}\n")
+    (tmp_path / "new.py").write_text("depth = 4\n")
+    monkeypatch.setattr(provenance, "__file__", str(tmp_path / "model.py"))
+    provenance.record_provenance(tmp_path / "run", Job())
+    diff = (tmp_path / "run" / "git.diff").read_text()
+    assert "+width = 3" in diff and "+depth = 4" in diff and SECRET not in diff
+    record = json.loads((tmp_path / "run" / "provenance.json").read_text())
+    assert record["git"] == {"commit": git("rev-parse", "HEAD").strip(), "dirty": True}
+
+
+def test_no_file_of_a_sweep_holds_a_secret(cli, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", f"{SECRET}-env")
+    secrets = f"+notify.api_key={SECRET}", "+note=${oc.env:MY_TOKEN}", f"+db=x://me:{SECRET}@host"
+    cli("train", "-m", *SMALL, "model=bow", "logger=wandb", "hydra.sweep.dir=sweep", *secrets)
+    files = [path for path in (cli.folder / "sweep").rglob("*") if path.is_file()]
+    assert len(files) > 10 and not [x for x in files if SECRET.encode() in x.read_bytes()]
+    resume = f"ckpt_path={last(cli.folder / 'sweep' / '0')}"
+    assert "notify.api_key looked like a secret" in cli.error("train", resume)
+    cli.train(resume, *secrets)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "data.max_tokens=400",
+        "pad_token: <pad>",
+        "self.key = Linear()",
+        "api_key: null",
+        "password: ",
+    ],
+)
+def test_what_is_no_secret_stays(text):
+    assert redact_text(text) == text
+    assert redact({"prefix": "password: reset"}) == {"prefix": "password: reset"}

@@ -1,0 +1,111 @@
+"""Checkpoints that were tampered with, as one from elsewhere might be."""
+
+import pytest
+import torch
+import yaml
+
+from tests.helpers import last, metrics, stored
+
+TOUCH = {"_target_": "tests.test_trust.touch", "path": "touched"}
+
+
+def touch(path):
+    with open(path, "w"):  # noqa: PTH123
+        return None
+
+
+def tampered(cli, run, changes):
+    checkpoint = stored(run, "last")
+    for key, value in changes.items():
+        *parents, name = key.split("/")
+        node = checkpoint["seqlab"]
+        for parent in parents:
+            node = node.setdefault(parent, {})
+        node[name] = value
+    torch.save(checkpoint, cli.folder / "theirs.ckpt")
+    (cli.folder / "in.txt").write_text("a text\n")
+    return "ckpt_path=theirs.ckpt"
+
+
+COMMANDS = {
+    "train": [],
+    "eval": [],
+    "predict": ["input=in.txt", "output=out.jsonl"],
+    "export": ["output=folder"],
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"architecture/hidden_sizes": [TOUCH]},
+        {"config/search": TOUCH},
+        {"config/task/predictor/_target_": "os.system"},
+        {"architecture/_target_": "seqlab.models.bow.torch.load"},
+        {"architecture/_target_": "seqlab.data.cache.FileLock"},
+        {"architecture/_target_": "seqlab.files.write_text"},
+        {"architecture/config/_attn_implementation": "someone/kernel"},
+        {
+            "architecture/x": {
+                "_target_": "seqlab.training.loggers.Csv",
+                "save_dir": "${output_dir}",
+            }
+        },
+    ],
+)
+def test_code_outside_the_list_is_refused(cli, bow_run, command, change):
+    message = cli.error(command, tampered(cli, bow_run, change), *COMMANDS[command])
+    assert "trust_checkpoint=true" in message and not (cli.folder / "touched").exists()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"config/callbacks/x": TOUCH, "config/trust_checkpoint": True},
+        {"config/trainer/plugins": [TOUCH]},
+        {"config/callbacks/last_checkpoint/dirpath": "elsewhere"},
+        {"config/logger/csv/name": "../.."},
+        {"config/logger/wandb/settings": {"base_url": "elsewhere"}},
+        {"config/data/path": "/proc/self"},
+    ],
+)
+def test_a_resume_checks_all_that_it_builds(cli, bow_run, change):
+    assert "trust_checkpoint=true" in cli.error("train", tampered(cli, bow_run, change))
+    assert not (cli.folder / "touched").exists()
+
+
+def test_init_from_is_checked_too(cli, bow_run):
+    tampered(cli, bow_run, {"architecture/hidden_sizes": [TOUCH]})
+    assert "trust_checkpoint=true" in cli.error("train", "model=bow", "init_from=theirs.ckpt")
+
+
+def test_trust_lets_it_run_and_scoring_needs_none_for_what_it_does_not_build(cli, bow_run):
+    path = tampered(cli, bow_run, {"config/loss_scale/unused": 1, "config/trainer/profiler": TOUCH})
+    assert metrics(cli.evaluate(path)) and not (cli.folder / "touched").exists()
+    run = cli.train(path, "trust_checkpoint=true")
+    assert (cli.folder / "touched").exists()
+    assert "trust_checkpoint=true" in cli.error("train", f"ckpt_path={last(run)}")
+
+
+@pytest.mark.parametrize("command", ["train", "eval"])
+@pytest.mark.parametrize(
+    "text", ["${oc.env:PRIVATE}", "\\${oc.env:PRIVATE}", "\\\\${oc.env:PRIVATE}"]
+)
+def test_the_environment_is_not_read(cli, bow_run, monkeypatch, command, text):
+    monkeypatch.setenv("PRIVATE", "private-value")
+    changes = {
+        "config/note": text,
+        "config/callbacks/validation_log/monitor": text,
+        "config/hydra/job/env_set/X": text,
+        "config/defaults": [{"trainer": text}],
+        "run/links": {"note": "oc.env:PRIVATE"},
+        "run/choices": [f"model={text}"],
+    }
+    run = cli.in_new_folder(command, tampered(cli, bow_run, changes))
+    assert yaml.safe_load((run / "config.yaml").read_text())["note"] == text
+    assert not [
+        x
+        for x in run.rglob("*.*")
+        if x.is_file() and b"private-value" in x.read_bytes() and x.suffix != ".diff"
+    ]
