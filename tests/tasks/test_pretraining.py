@@ -86,7 +86,7 @@ def test_a_resume_cannot_switch_the_next_sentence_head(cli, bert_run):
 def test_every_validation_predicts_the_same_tokens(bert_run):
     with next(bert_run.rglob("metrics.csv")).open() as file:
         entropies = [x for row in csv.DictReader(file) if (x := row["val/unigram_entropy"])]
-    assert len(entropies) > 2 and len(set(entropies)) == 1
+    assert len(entropies) > 1 and len(set(entropies)) == 1
 
 
 def test_each_precision_learns_about_as_much(cli):

@@ -99,14 +99,16 @@ def test_a_real_float16_overflow_brings_the_scale_down(cli):
     assert 0 < skipped < 8 and logged(run, "train/loss_scale")[-1] == 2 ** (22 - skipped)
 
 
-@pytest.mark.parametrize(("kind", "resumed_at"), [("dynamic", 32), ("fixed", 8)])
-def test_the_scale_and_the_count_carry_on_after_a_resume(cli, kind, resumed_at):
-    common = *RECIPE, FP16, f"loss_scale={kind}"
-    first = cli.train_briefly(*common, "loss_scale.value=64", sabotage("nan", 2))
-    last = f"ckpt_path={first}/checkpoints/last.ckpt"
-    second = cli.train_briefly(*common, "loss_scale.value=8", "trainer.max_epochs=2", last)
-    assert logged(second, "train/loss_scale") == [resumed_at] * 8
-    assert logged(second, "train/skipped_steps") == [1] * 8
+@pytest.mark.parametrize(
+    ("kind", "value", "resumed_at"), [("dynamic", 64, 32), ("dynamic", 8, 8), ("fixed", 8, 8)]
+)
+def test_the_scale_and_the_count_carry_on_after_a_resume(cli, kind, value, resumed_at):
+    flags = FP16, f"loss_scale={kind}", "loss_scale.value=64", sabotage("nan", 2)
+    last = f"ckpt_path={cli.train_briefly(*RECIPE, *flags)}/checkpoints/last.ckpt"
+    more = f"loss_scale.value={value}", "trainer.max_epochs=2", "trust_checkpoint=true"
+    second = cli.train(last, *more, "callbacks.bad=null")
+    assert logged(second, "train/loss_scale")[8:] == [resumed_at] * 8
+    assert logged(second, "train/skipped_steps")[8:] == [1] * 8
 
 
 def test_accumulated_gradients_are_unscaled_before_they_are_clipped(cli):

@@ -76,7 +76,6 @@ class _Task:
 
     command: str
     job: Job
-    __module__ = __name__
 
     def __call__(self, composed: DictConfig) -> Any:
         sys.argv[:] = self.job.command  # Lightning starts the other ranks with these
@@ -103,7 +102,7 @@ class _Task:
 
     def _describe(self, composed: DictConfig) -> Job:
         hydra_config, raw = HydraConfig.get(), OmegaConf.to_container(composed)
-        overrides: Any = OmegaConf.to_container(hydra_config.overrides.task)  # type: ignore[arg-type]
+        overrides: Any = OmegaConf.to_container(hydra_config.overrides.task)
         sweeping = hydra_config.mode == RunMode.MULTIRUN
         folder = Path(hydra_config.runtime.cwd, str(hydra_config.sweep.dir)) if sweeping else None
         return replace(

@@ -24,7 +24,7 @@ class SentencePairs:
         rng, span = np.random.default_rng([self.seed, epoch, row]), self.spans[row]
         ids, ends = span["ids"], span["ends"]
         if not self.next_sentence:
-            return {"row": row, "segments": [ids], "is_random": False, "rng": rng}
+            return {"segments": [ids], "is_random": False, "rng": rng}
 
         whole = len(ends) > 1  # a sentence that stands alone has to be split
         cut = ends[rng.integers(len(ends) - 1)] if whole else int(rng.integers(1, len(ids)))
@@ -33,7 +33,7 @@ class SentencePairs:
             first_row = row - span["place"]
             others = range(first_row, first_row + span["count"])
             second = self._stranger(rng, others, len(second), self.room - cut, whole)
-        return {"row": row, "segments": [first, second], "is_random": is_random, "rng": rng}
+        return {"segments": [first, second], "is_random": is_random, "rng": rng}
 
     def _stranger(
         self, rng: np.random.Generator, own: range, length: int, room: int, whole: bool

@@ -23,7 +23,6 @@ class Batch(NamedTuple):
     masked_positions: Tensor  # (B, P)
     masked_ids: Tensor  # (B, P)
     masked_weights: Tensor  # (B, P), 0 in the slots that are not used
-    rows: Tensor | None = None  # (B,), the examples' numbers in their split
 
 
 class Masker:
@@ -52,8 +51,7 @@ class Masker:
             positions[i, used], gold[i, used], weights[i, used] = chosen, ids[i, chosen], 1
             ids[i, chosen] = self._hide(ids[i, chosen], row["rng"])
         is_random = np.array([row["is_random"] for row in rows], dtype=np.int64)
-        numbers = np.array([row.get("row", i) for i, row in enumerate(rows)])
-        arrays = ids, mask, segments, is_random, positions, gold, weights, numbers
+        arrays = ids, mask, segments, is_random, positions, gold, weights
         return Batch(*map(torch.from_numpy, arrays))
 
     def _choose(self, ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:

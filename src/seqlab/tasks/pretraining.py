@@ -136,11 +136,8 @@ class Pretraining(Task):
     def _answers(self, batch: Batch, guesses: Tensor) -> list[Answer]:
         """Each example as the model read it, with the true and the predicted tokens in order."""
         texts = [ids[real].tolist() for ids, real in zip(batch.ids, batch.mask, strict=True)]
-        rows = range(len(texts)) if batch.rows is None else batch.rows.tolist()
         decoded = self.tokenizer.decode_batch(texts, skip_special_tokens=False)
-        records: list[Answer] = [
-            {"row": x, "text": text} for x, text in zip(rows, decoded, strict=True)
-        ]
+        records = [{"text": text} for text in decoded]
         for key, ids in ("reference", batch.masked_ids), ("prediction", guesses):
             for record, row, used in zip(records, ids, batch.masked_weights > 0, strict=True):
                 tokens = map(self.tokenizer.id_to_token, row[used].tolist())

@@ -61,7 +61,8 @@ class Pace(Callback):
     def on_train_epoch_start(self, trainer: Trainer, task: LightningModule) -> None:
         self.tokens, self.since = 0.0, perf_counter()
 
-    on_validation_end = on_train_epoch_start
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
+        self.on_train_epoch_start(trainer, task)
 
     def on_before_optimizer_step(
         self, trainer: Trainer, task: LightningModule, optimizer: Optimizer

@@ -99,7 +99,7 @@ class LastCheckpoint(_OneFile):
         if every and step % every == 0 and step != self._saved_step and can_resume_here(trainer):
             self.save(trainer)
 
-    on_validation_batch_start = on_train_batch_start
+    on_validation_batch_start: Any = on_train_batch_start
 
     def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
         if can_resume_here(trainer):

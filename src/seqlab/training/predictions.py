@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ class PredictionWriter(Callback):
         if trainer.state.fn != "fit":
             self.waiting = sqlite3.connect("")
             self.waiting.execute("CREATE TABLE records (row INTEGER PRIMARY KEY, record TEXT)")
-            self.last_batch = None
+            self.last_batch, self.arrivals = None, count()
 
     def on_test_batch_end(
         self, trainer: Trainer, task: Any, outputs: Any, batch: Any, *args: Any
@@ -36,7 +37,9 @@ class PredictionWriter(Callback):
             return
         by_rank = gather(trainer, outputs)
         if trainer.is_global_zero:
-            rows = ((x["row"], json.dumps(x)) for records in by_rank for x in records)
+            # A record with no row number comes from a split that is read in its order.
+            found = ({"row": next(self.arrivals)} | x for records in by_rank for x in records)
+            rows = ((record["row"], json.dumps(record)) for record in found)
             self.waiting.executemany("INSERT INTO records VALUES (?, ?)", rows)
             self.last_batch = batch  # the shortest texts, which suit a picture
 
@@ -46,11 +49,11 @@ class PredictionWriter(Callback):
         with closing(self.waiting):
             if trainer.is_global_zero:
                 self._write(task, validating=trainer.validating)
-        del self.waiting, self.last_batch
+        del self.waiting, self.last_batch, self.arrivals
 
-    on_validation_start = on_test_start
-    on_validation_batch_end = on_test_batch_end
-    on_validation_end = on_test_end
+    on_validation_start: Any = on_test_start
+    on_validation_batch_end: Any = on_test_batch_end
+    on_validation_end: Any = on_test_end
 
     def _write(self, task: Any, validating: bool) -> None:
         prefix = "val_" if validating else "before_" if task.test_prefix == "before" else ""

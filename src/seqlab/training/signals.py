@@ -50,7 +50,7 @@ class StopOnSignal(Callback):
         else:
             self._act(trainer, save=False)
 
-    on_test_batch_start = on_validation_batch_start
+    on_test_batch_start: Any = on_validation_batch_start
 
     def teardown(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         self.on_exception()
