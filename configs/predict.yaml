@@ -7,10 +7,16 @@ defaults:
 ckpt_path: null
 pretrained: null # or a hub name or a folder, in place of ckpt_path
 trust_checkpoint: false # true lets a checkpoint name any code to run
-input: null # .txt with one text a line, or .jsonl with one record a line
+input: null # a file or a folder, as for data=files
 output: null # .jsonl
-encoding: utf-8-sig # of the input: UTF-8, with or without a byte-order mark
-text_field: text # of a .jsonl record
+text_field: null # the column to read; by default the one that was trained on, or text
+pair_field: null
+encoding: utf-8 # these six are as in data/files.yaml
+format: null
+unit: null
+delimiter: null
+quoting: null
+header: null
 device: cpu
 precision: 32-true # bf16-true and int8 change some answers, and are faster on recent hardware
 

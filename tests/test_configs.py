@@ -5,7 +5,7 @@ import yaml
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from seqlab.cli.main import CONFIGS
+from seqlab.cli.config_folders import CONFIGS
 from seqlab.instantiate import locate
 from tests.helpers import best, metrics, records, write_splits
 

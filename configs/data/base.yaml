@@ -1,5 +1,6 @@
 # Settings that every data set has.
 text_column: text
+pair_column: null # a second text, for a classifier
 label_column: null
 target_column: null
 label_names: null # what the label numbers stand for, where the data does not say

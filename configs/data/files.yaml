@@ -1,11 +1,22 @@
-# Your own texts, to pretrain on. A split is a .txt file, a .jsonl file, or a folder of .txt files.
+# Your own data. A split is a CSV, TSV, JSON Lines, Parquet or text file, or a folder.
 defaults:
   - base
   - _self_
 
 _target_: seqlab.data.files.FileData
 train: null
-validation: null
+validation: null # by default, validation_fraction of train
 test: null
+train_target: null # a file whose lines are the targets, or the labels, of train's lines
+validation_target: null
+test_target: null
+
+label_column: label # each task reads only the columns that it needs
+target_column: target
+
+encoding: utf-8 # with or without a byte-order mark
+format: null # csv, tsv, jsonl, parquet or txt; by default, the file's extension
 unit: null # line, paragraph or file: what one text is. By default a file's line, or a folder's file.
-encoding: utf-8-sig # UTF-8, with or without a byte-order mark
+delimiter: null # a character, or tab; by default, the one that the header has
+quoting: null # false: a quote in a table is a character like any other
+header: null # the columns of a table that has no header, as in [label, text]

@@ -11,6 +11,17 @@ callbacks:
 
 help:
   app_name: seqlab-${hydra.job.name}
+  template: |
+    ${hydra.help.app_name} [GROUP=OPTION ...] [KEY=VALUE ...]
+
+    == Settings ==
+    Change one with key=value. To see a recipe's, add it: experiment=NAME --help
+
+    $CONFIG
+    == Groups ==
+    $APP_CONFIG_GROUPS
+    Shell completion: eval "$(${hydra.help.app_name} -sc install=bash)", or zsh or fish.
+    Hydra's own flags, such as -m and --config-dir: --hydra-help
 
 job_logging:
   formatters:

@@ -1,4 +1,4 @@
-# FSDP2, for BERT and T5. To try it without GPUs, add trainer.accelerator=cpu trainer.devices=2.
+# FSDP2, for a model with shard_units(). Without GPUs, add trainer.accelerator=cpu trainer.devices=2.
 defaults:
   - gpu
   - _self_

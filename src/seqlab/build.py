@@ -103,13 +103,16 @@ def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None =
                 f"The weights do not fit {type(model).__name__}; use the code and the config that "
                 f"they were trained with. {' '.join(str(error).split()):.300}"
             ) from error
+    tokenizer = Tokenizer.from_str(blueprint.tokenizer)
+    if hasattr(model, "separator_id") and _reads_pairs(blueprint) is not False:
+        model.separator_id = next(reversed(tokenizer.encode("").ids), None)
     return instantiate(
         blueprint.config["task"]["predictor"],
         "task.predictor",
         model=model,
         labels=blueprint.labels,
-        tokenizer=Tokenizer.from_str(blueprint.tokenizer),
-        search=instantiate(blueprint.config["search"], "search"),
+        tokenizer=tokenizer,
+        search=instantiate(blueprint.config.get("search"), "search"),
         window=build_preprocessor(blueprint, model).max_source_length,
     )
 
@@ -121,7 +124,13 @@ def build_pipeline(blueprint: Blueprint, weights: Mapping[str, Tensor]) -> Pipel
     preprocessor = build_preprocessor(blueprint, predictor.model)
     if hasattr(predictor, "window"):  # it reads a long text piece by piece
         preprocessor = replace(preprocessor, max_source_length=None)
-    return Pipeline(preprocessor, predictor, **limits)
+    return Pipeline(preprocessor, predictor, **limits, pairs=_reads_pairs(blueprint))
+
+
+def _reads_pairs(blueprint: Blueprint) -> bool | None:
+    """None for a classifier from the hub, which does not say."""
+    data = blueprint.config["data"]
+    return None if blueprint.labels and "_target_" not in data else bool(data.get("pair_column"))
 
 
 def build_task(

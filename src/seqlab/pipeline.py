@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from seqlab.data.batching import LengthBatches
-from seqlab.data.preprocess import Preprocessor
+from seqlab.data.preprocess import Preprocessor, Text
+from seqlab.errors import InputError
 from seqlab.predictors.base import Answer, Predictor
 
 log = logging.getLogger(__name__)
@@ -23,23 +24,41 @@ class Pipeline:
     predictor: Predictor
     batch_size: int | None = 32
     max_tokens: int | None = None
+    pairs: bool | None = None  # whether the model reads pairs, if that is known
+
+    def predict(self, texts: Iterable[Text]) -> list[Answer]:
+        """For each text, a dict with the answer under "prediction"."""
+        if isinstance(texts, str):
+            raise InputError("predict takes a list of texts: write predict([text]).")
+        return list(self.stream(texts))
 
     def stream(
-        self, texts: Iterable[str], on_batch: Callable[[int], object] = lambda size: None
+        self, texts: Iterable[Text], on_batch: Callable[[int], object] = lambda size: None
     ) -> Iterator[Answer]:
         self.predictor.model.eval()
         remaining, total, total_cut = iter(texts), 0, 0
         while window := list(islice(remaining, max(WINDOW, self.batch_size or 0))):
+            self._check(window, total)
             sources, cut = self.preprocessor.sources(window)
             total, total_cut = total + len(window), total_cut + sum(cut)
             lengths = np.array([[len(ids)] for ids in sources])
             answers: dict[int, Answer] = {}
             for rows in LengthBatches(lengths, self.batch_size, self.max_tokens):
                 with torch.inference_mode():
-                    batch = self.predictor([sources[i] for i in rows], [window[i] for i in rows])
+                    batch = self.predictor(
+                        [sources[i] for i in rows], [str(window[i]) for i in rows]
+                    )
                 answers.update(zip(rows, batch, strict=True))
                 on_batch(len(rows))
             yield from (answers[row] for row in range(len(window)))
         if total_cut:
             limit = self.preprocessor.max_source_length
             log.warning("%d of %d texts were cut to max_source_length=%d.", total_cut, total, limit)
+
+    def _check(self, window: list[Text], before: int) -> None:
+        pairs = isinstance(window[0], tuple | list) if self.pairs is None else self.pairs
+        for number, text in enumerate(window, before + 1):
+            is_pair = isinstance(text, tuple | list) and len(text) == 2
+            if is_pair != pairs or not all(isinstance(x, str) for x in (text if pairs else [text])):
+                wanted = "a pair of strings" if pairs else "a string"
+                raise InputError(f"Text {number} is {text!r:.60}, and the model reads {wanted}.")

@@ -55,8 +55,9 @@ def transfer(source: Checkpoint, config: Config, labels: list[str]) -> Checkpoin
 
 def inherit_forced_tokens(config: Config, source: Config) -> None:
     """They are ids in the source's vocabulary, so they come along with it."""
-    forced = {key: x for key, x in source["search"].items() if key.startswith("forced_")}
-    config["search"] |= {key: x for key, x in forced.items() if config["search"].get(key) is None}
+    forced = {key: x for key, x in source.get("search", {}).items() if key.startswith("forced_")}
+    if search := config.get("search"):
+        search |= {key: x for key, x in forced.items() if search.get(key) is None}
 
 
 def _label_head(

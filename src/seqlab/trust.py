@@ -33,7 +33,8 @@ def vet(blueprint: Blueprint, sections: Iterable[str], job: Job) -> None:
         if danger := _danger(where, key, value, named):
             raise InputError(
                 f"The checkpoint sets {where}={value!r:.100}, which {danger}. "
-                "If you trust whoever made it, add trust_checkpoint=true."
+                "Name your own configs with --config-dir or, if you trust whoever made it, add "
+                "trust_checkpoint=true."
             )
 
 

@@ -68,3 +68,14 @@ def test_a_cut_text_keeps_as_many_closing_tokens_as_its_tokenizer_adds(closing):
     tokenizer.post_processor = TemplateProcessing(template, special_tokens=[("</s>", 1)])
     (ids,), _ = Preprocessor(tokenizer, max_source_length=4).sources(["a b c d e"])
     assert ids == tokenizer.encode("a b c d"[: 2 * (4 - closing)]).ids
+
+
+@given(st.integers(0, 9), st.integers(0, 9), st.integers(4, 22))
+def test_a_pair_is_cut_at_its_longer_text(first, second, limit):
+    tokenizer = Words().fit([["a b"]])
+    ([ids], [cut]) = Preprocessor(tokenizer, "", limit).sources([("a " * first, "b " * second)])
+    kept = [first, second]
+    while sum(kept) + 2 > limit:
+        kept[kept[1] >= kept[0]] -= 1
+    expected = [*"a" * kept[0], "</s>", *"b" * kept[1], "</s>"]
+    assert [tokenizer.id_to_token(x) for x in ids] == expected and cut == (kept != [first, second])

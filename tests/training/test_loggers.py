@@ -10,7 +10,7 @@ import wandb
 import yaml
 from matplotlib.image import imread
 
-from seqlab.cli.main import CONFIGS
+from seqlab.cli.config_folders import CONFIGS
 from seqlab.models.lstm import LSTMSeq2Seq
 from seqlab.tasks import classification
 from seqlab.training import loggers

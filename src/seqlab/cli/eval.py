@@ -3,13 +3,14 @@
 from typing import Literal
 
 from seqlab import build
+from seqlab.cli.quoting import DATA_PATHS
 from seqlab.cli.results import record_start, recording, report, score
-from seqlab.cli.sources import trained_model
 from seqlab.errors import InputError
 from seqlab.instantiate import check_types
 from seqlab.runs.folder import RunFolder, Status
 from seqlab.runs.job import Job
 from seqlab.runs.settings import flatten, portable
+from seqlab.sources import trained_model
 
 TYPES = {"split": Literal["train", "validation", "test"]}
 
@@ -29,6 +30,12 @@ def run(given: build.Config, job: Job) -> None:
     # The training run's callbacks and loggers would write into its folder.
     config |= {"callbacks": given.get("callbacks"), "logger": given.get("logger")}
     check_types(config, TYPES)
+    if config["data"].get(config["split"]) and config["split"] != "train":
+        # The user's other files are not needed, and may have gone.
+        others = [
+            x for x in DATA_PATHS if x in config["data"] and not x.startswith(config["split"])
+        ]
+        config["data"] |= dict.fromkeys(others)
     data = build.build_data(config)
     data.test_split = split = config["split"]
     data.split(split)

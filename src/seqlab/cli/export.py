@@ -4,10 +4,10 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from seqlab.cli.sources import read_vetted
 from seqlab.errors import InputError
 from seqlab.interop.folder import write_pretrained
 from seqlab.runs.job import Job
+from seqlab.sources import read_vetted
 
 log = logging.getLogger(__name__)
 

@@ -17,15 +17,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from seqlab.cli import resume, sweeps
+from seqlab.cli.config_folders import CONFIGS, config_folders, make_importable
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
 from seqlab.errors import Interrupted
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_file
-
-PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the configs inside the package; a checkout has them at its top.
-CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parents[1] / "configs"
 
 
 def train() -> None:
@@ -54,7 +51,7 @@ def run(command: str) -> None:
     with _exit_on_bad_input(brief):
         typed, arguments, name = sys.argv[:], quote_text(sys.argv[1:]), command
         extra = get_args_parser().parse_known_args(arguments)[0].config_dir
-        job = Job(typed, config_folders=[CONFIGS, *([Path(extra).resolve()] if extra else [])])
+        job = Job(typed, config_folders=config_folders(extra))
         if command == "train" and (resumed := resume.prepare(arguments, job.config_folders)):
             arguments, name, job = (
                 resumed.arguments,
@@ -63,7 +60,7 @@ def run(command: str) -> None:
             )
         sys.argv[1:] = arguments
         try:
-            hydra.main(str(CONFIGS), name, version_base="1.3")(_Task(command, job))()
+            hydra.main(str(CONFIGS), name, version_base="1.3")(_Task(command, job, brief))()
         except Exception:
             sweeps.account_for_failures(job.launch)  # Optuna raises when all trials have failed
             raise
@@ -76,9 +73,11 @@ class _Task:
 
     command: str
     job: Job
+    brief: bool
 
     def __call__(self, composed: DictConfig) -> Any:
         sys.argv[:] = self.job.command  # Lightning starts the other ranks with these
+        make_importable(self.job.config_folders)
         folder, job = HydraConfig.get().runtime.output_dir, self._describe(composed)
         config: Any = {"output_dir": folder}
 
@@ -92,9 +91,10 @@ class _Task:
         for path in [*Path(folder).glob(".hydra/*.yaml"), *Path(folder).glob("../multirun.yaml")]:
             redact_file(path)
         try:
-            return (
-                sweeps.run_job(work, config, job) if job.sweep and "trainer" in composed else work()
-            )
+            if job.sweep and "trainer" in composed:
+                return sweeps.run_job(work, config, job)
+            with _exit_on_bad_input(self.brief and not job.sweep):  # before Hydra adds its line
+                return work()
         except Interrupted as stop:
             if "SUBMITIT_EXECUTOR" in os.environ and stop.signal == signal.SIGUSR2:
                 signal.raise_signal(signal.SIGUSR2)  # submitit's own handler requeues the job

@@ -1,30 +1,25 @@
-"""seqlab-predict: one line of JSON for each text of a file, in order."""
+"""seqlab-predict: one line of JSON for each record of a file, in order."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
+from typing import get_type_hints
 
-import torch
 from tqdm import tqdm
 
 from seqlab import build
-from seqlab.cli.sources import trained_model
-from seqlab.data.readers import read_texts
+from seqlab.data.preprocess import Text
 from seqlab.errors import InputError
 from seqlab.files import write_jsonl
 from seqlab.instantiate import check_types
-from seqlab.nn.precision import Precision, for_inference
-from seqlab.pipeline import Pipeline
+from seqlab.readers.base import Column, Columns, Settings
+from seqlab.readers.records import read_records
 from seqlab.runs.job import Job
+from seqlab.sources import ready_pipeline, trained_model
 
 log = logging.getLogger(__name__)
 
-TYPES = {
-    "batch_size": int | None,
-    "max_tokens": int | None,
-    "encoding": str,
-    "device": str,
-    "precision": Precision,
-}
+READING = "encoding", "format", "unit", "delimiter", "quoting", "header"
 
 
 def run(given: build.Config, job: Job) -> None:
@@ -35,31 +30,40 @@ def run(given: build.Config, job: Job) -> None:
     for key in "ckpt_path", "pretrained", "input":
         if given[key] and _is_part_of(output, Path(given[key]).expanduser()):
             raise InputError(f"output= would overwrite {key}=: name another file.")
-    check_types({key: value for key, value in given.items() if value != build.UNSET}, TYPES)
-    reading = source, given["encoding"], given["text_field"]
-    total = sum(1 for _ in read_texts(*reading))  # finds a bad line before hours are spent
+    options = {key: given[key] for key in READING}
+    check_types(options, get_type_hints(Settings))
+    # A checkpoint opens at once, and knows its columns. A download can wait for the input's check.
+    checkpoint = None if given["pretrained"] else trained_model(given, job)
+    columns = _columns(given, checkpoint.blueprint.config["data"] if checkpoint else {})
+    settings = Settings(**options)
 
-    pipeline = _load(given, job)
+    def texts() -> Iterator[Text]:
+        for _, fields in read_records(source, columns, settings):
+            yield (fields["text"], fields["pair"]) if "pair" in fields else fields["text"]
+
+    total = sum(1 for _ in texts())  # finds a bad line before hours are spent
+    pipeline = ready_pipeline(checkpoint or trained_model(given, job), given)
+    del checkpoint  # the model has its own copy
     with tqdm(total=total, unit="text", disable=None) as bar:
-        count = write_jsonl(output, pipeline.stream(read_texts(*reading), bar.update))
+        answers = pipeline.stream(texts(), bar.update)
+        if source.is_dir():
+            places = (record.where for record in read_records(source, columns, settings))
+            answers = ({"source": x} | answer for x, answer in zip(places, answers, strict=True))
+        count = write_jsonl(output, answers)
     log.info("Wrote %d predictions to %s", count, output)
 
 
+def _columns(given: build.Config, trained_on: build.Config) -> Columns:
+    columns = {}
+    for field in "text", "pair":
+        named, usual = given[f"{field}_field"], trained_on.get(f"{field}_column")
+        if named or usual or field == "text":
+            names = [named] if named else [x for x in (usual, field) if x]
+            columns[field] = Column([str(name) for name in names], f"{field}_field")
+    return columns
+
+
 def _is_part_of(output: Path, read: Path) -> bool:
-    """A model's folder may hold earlier predictions, but nothing else in it can be spared."""
-    parts = [x for x in read.iterdir() if x.suffix != ".jsonl"] if read.is_dir() else [read]
+    """A folder may hold earlier predictions, but nothing else in it can be spared."""
+    parts = [x for x in read.rglob("*") if x.suffix != ".jsonl"] if read.is_dir() else [read]
     return output.resolve() in [path.resolve() for path in parts]
-
-
-def _load(given: build.Config, job: Job) -> Pipeline:
-    device, checkpoint = _device(given["device"]), trained_model(given, job)
-    pipeline = build.build_pipeline(build.restore(checkpoint, given), checkpoint.weights)
-    for_inference(pipeline.predictor.model, device, given["precision"])
-    return pipeline
-
-
-def _device(name: str) -> torch.device:
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"There is no device {name!r} here: use device=cpu.") from error

@@ -2,12 +2,13 @@
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+DATA_PATHS = ["path", *(x + y for x in ("train", "validation", "test") for y in ("", "_target"))]
 # Hydra would read 007 as a number, drop a trailing space, and refuse a bracket or an umlaut.
-PATHS = {"ckpt_path", "pretrained", "init_from", "input", "output"}
-PATHS |= {"data.path", "tokenizer.name", "data.cache_dir", "hydra.run.dir", "hydra.sweep.dir"}
-PATHS |= {"data.train", "data.validation", "data.test"}
-WORDS = {"task.data_module.line_break"}
-WORDS |= {"prefix", "text_field", "data.text_column", "data.label_column", "data.target_column"}
+PATHS = {"ckpt_path", "pretrained", "init_from", "input", "output", "tokenizer.name"}
+PATHS |= {"hydra.run.dir", "hydra.sweep.dir", "data.cache_dir", *(f"data.{x}" for x in DATA_PATHS)}
+WORDS = {"prefix", "task.data_module.line_break", "text_field", "pair_field"}
+WORDS |= {f"data.{field}_column" for field in ("text", "pair", "label", "target")}
+WORDS |= {"delimiter", "data.delimiter"}
 
 
 def quote_text(arguments: list[str]) -> list[str]:
@@ -23,5 +24,5 @@ def _quote(argument: str, sweeping: bool) -> str:
         return argument
     if name in WORDS:
         value = value.replace("${", "\\${")  # paths keep their interpolations
-    choices = value.split(",") if sweeping else [value]
+    choices = value.split(",") if sweeping and value != "," else [value]
     return f"{key}=" + ",".join(QuotedString(text, Quote.single).with_quotes() for text in choices)

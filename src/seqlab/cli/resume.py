@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
 
 from seqlab.errors import InputError
@@ -100,13 +101,16 @@ def _exists(choice: str, folders: list[Path]) -> bool:
     return match is not None and any((x / match[1] / f"{match[2]}.yaml").exists() for x in folders)
 
 
+def search_path(folders: list[Path]) -> str:
+    """The override that does, for `compose`, what --config-dir does for a command."""
+    quoted = (QuotedString(f"file://{x}", Quote.single).with_quotes() for x in folders[1:])
+    return f"hydra.searchpath=[{','.join(quoted)}]"
+
+
 def _composed(choices: list[str], folders: list[Path]) -> Any:
-    search_path = ",".join(f"'file://{folder}'" for folder in folders[1:])
+    latest = {choice.lstrip("+~").partition("=")[0]: choice for choice in choices}
     with initialize_config_dir(str(folders[0]), version_base="1.3"):
-        overrides = [*dict.fromkeys(reversed(choices))][::-1]
-        return OmegaConf.to_container(
-            compose("train", [*overrides, f"hydra.searchpath=[{search_path}]"])
-        )
+        return OmegaConf.to_container(compose("train", [*latest.values(), search_path(folders)]))
 
 
 def _carry_over(before: dict[str, Any], after: dict[str, Any], config: dict[str, Any]) -> None:

@@ -10,8 +10,8 @@ from lightning import seed_everything
 
 from seqlab import build
 from seqlab.checkpoint import Blueprint, Checkpoint
+from seqlab.cli.quoting import DATA_PATHS
 from seqlab.cli.results import record_start, recording, report, score
-from seqlab.cli.sources import read_vetted, starting_point
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.instantiate import check_types, instantiate
@@ -20,6 +20,7 @@ from seqlab.runs.folder import RunFolder, Status, read_metrics, read_status
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact
 from seqlab.runs.settings import flatten, portable
+from seqlab.sources import read_vetted, starting_point
 from seqlab.tasks.base import Task
 from seqlab.training.checkpoints import BestCheckpoint
 
@@ -71,7 +72,7 @@ def _check(config: build.Config) -> None:
         raise InputError(f"seed lies between 0 and {2**32 - 1}, not at {config['seed']}.")
     if config["ckpt_path"]:
         config["ckpt_path"] = str(Path(config["ckpt_path"]).expanduser().resolve())
-    for key in "path", "train", "validation", "test":
+    for key in DATA_PATHS:
         if path := config["data"].get(key):  # so that `eval` finds the data from any folder
             config["data"][key] = str(Path(str(path)).expanduser().resolve())
 

@@ -13,17 +13,16 @@ from filelock import FileLock
 from tokenizers import Tokenizer
 
 from seqlab.data.corpus import CHUNK, Split
-from seqlab.data.preprocess import Preprocessor
-from seqlab.data.spans import SPAN_FEATURES, SpanCutter
+from seqlab.data.preprocess import Preprocessor, Text
 from seqlab.data.tokenizers import TokenizerRecipe
 from seqlab.errors import InputError
 from seqlab.files import write_text
-from seqlab.sentences import split_sentences
 
 IDS, NUMBER, FLAG, TEXT = List(Value("int32")), Value("int32"), Value("bool"), Value("string")
-COLUMNS = {
+COLUMNS: dict[str, dict[str, Any]] = {
     "text": {"source_ids": IDS, "source_length": NUMBER, "source_cut": FLAG},
     "target": {"target_ids": IDS, "target_length": NUMBER, "target_cut": FLAG},
+    "pair": {},  # its tokens join the text's
     "label": {"label_id": NUMBER},
 }
 
@@ -33,7 +32,10 @@ class _Texts:
     split: Split
 
     def __iter__(self) -> Iterator[list[str]]:
-        return (chunk["text"] + chunk.get("target", []) for chunk in self.split.chunks())
+        return (
+            [x for key in chunk if key != "label" for x in chunk[key]]
+            for chunk in self.split.chunks()
+        )
 
 
 class Cache:
@@ -42,7 +44,7 @@ class Cache:
         self.folder = Path(folder).expanduser() if folder else default
 
     def tokenizer(self, recipe: TokenizerRecipe, train: Split) -> Tokenizer:
-        path = self._entry(".json", train.digest, repr(recipe), _code(type(recipe)))
+        path = self._entry(".json", train.digest, repr(recipe), code_of(type(recipe)))
         with FileLock(f"{path}.lock"):
             if not path.exists():
                 write_text(path, recipe.fit(_Texts(train)).to_str())
@@ -53,8 +55,7 @@ class Cache:
     ) -> Dataset:
         """Memory-mapped rows with the `COLUMNS` of the split's fields, and their row number."""
         settings = vars(preprocessor) | {"tokenizer": preprocessor.tokenizer.to_str()}
-        code = _code(Preprocessor), _code(Cache)
-        path = self._entry(".arrow", split.digest, settings, list(labels), keep_text, code)
+        key = settings, list(labels), keep_text, code_of(Preprocessor), code_of(Cache)
         features = {"row": NUMBER}
         for field in split.columns:
             features |= COLUMNS[field] | ({field: TEXT} if keep_text else {})
@@ -62,28 +63,23 @@ class Cache:
         def encode(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
             records = split.records(chunk, first_row=rows[0])
             out: dict[str, list[Any]] = {"row": rows, **records}
-            out |= _side("source", *preprocessor.sources(records["text"]))
+            texts: Sequence[Text] = records["text"]
+            if "pair" in records:
+                texts = list(zip(records["text"], records["pair"], strict=True))
+            out |= _side("source", *preprocessor.sources(texts))
             if "target" in records:
                 out |= _side("target", *preprocessor.targets(records["target"]))
             if "label" in records:
-                out["label_id"] = _label_ids(records["label"], labels, rows, split.name)
+                out["label_id"] = _label_ids(records["label"], labels, rows, split)
             return {name: out[name] for name in features}
 
-        return self._mapped(path, split, encode, Features(features))
+        return self.mapped(split, encode, Features(features), key)
 
-    def spans(self, split: Split, cutter: SpanCutter) -> Dataset:
-        """Memory-mapped rows with `SPAN_FEATURES`."""
-        code = _code(type(cutter)), _code(split_sentences)
-        path = self._entry(".arrow", split.digest, cutter, code)
-
-        def cut(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
-            return cutter(split.records(chunk, first_row=rows[0])["text"])
-
-        return self._mapped(path, split, cut, SPAN_FEATURES)
-
-    def _mapped(
-        self, path: Path, split: Split, encode: Callable[..., Any], features: Features
+    def mapped(
+        self, split: Split, encode: Callable[..., Any], features: Features, key: object
     ) -> Dataset:
+        """`encode` of each chunk and its row numbers. `key` is all else that it depends on."""
+        path = self._entry(".arrow", split.digest, key)
         with FileLock(f"{path}.lock"):
             if not path.exists():
                 split.rows.map(
@@ -104,7 +100,7 @@ class Cache:
         return self.folder / (hashlib.sha256(repr(key).encode()).hexdigest()[:32] + suffix)
 
 
-def _code(thing: Any) -> str:
+def code_of(thing: Any) -> str:
     """Code is part of each key: in a template, people edit it."""
     return Path(inspect.getfile(thing)).read_text(encoding="utf-8")
 
@@ -113,12 +109,12 @@ def _side(name: str, ids: list[list[int]], cut: list[bool]) -> dict[str, list[An
     return {f"{name}_ids": ids, f"{name}_length": list(map(len, ids)), f"{name}_cut": cut}
 
 
-def _label_ids(found: list[str], labels: Sequence[str], rows: list[int], split: str) -> list[int]:
+def _label_ids(found: list[str], labels: Sequence[str], rows: list[int], split: Split) -> list[int]:
     ids = {label: i for i, label in enumerate(labels)}
     for row, label in zip(rows, found, strict=True):
         if label not in ids:
             raise InputError(
-                f"Row {row + 1} of the {split} split has the label {label!r}, but the model knows "
-                f"only {list(labels)}: mend the row, or list every label in data.label_names."
+                f"{split.where(row)} has the label {label!r}, but the model knows only "
+                f"{list(labels)!r:.200}: mend the row, or list every label in data.label_names."
             )
     return [ids[label] for label in found]

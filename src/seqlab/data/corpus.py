@@ -1,7 +1,9 @@
-"""A split's records, checked and under the names that tasks use: text, and label or target."""
+"""A split's records, checked and under the names that tasks use: text, pair, label, target."""
 
 import hashlib
 import json
+import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +14,11 @@ from datasets import ClassLabel, Dataset
 
 from seqlab.errors import InputError
 
+log = logging.getLogger(__name__)
+
 Records = dict[str, list[str]]
 CHUNK = 1000  # rows in memory at a time
+WHERE = "(where)"  # a column that a data set may have, with each row's file and line
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Split:
     rows: Dataset
     columns: Mapping[str, str]  # our name -> the data set's
     label_names: Sequence[str] | None = None  # what the label numbers 0, 1, ... stand for
+    whole: "Split | None" = None  # what this split is a part of
 
     def __post_init__(self) -> None:
         if len(self.rows) == 0:
@@ -32,6 +38,10 @@ class Split:
                     f"The {self.name} split has no column {column!r}, only "
                     f"{', '.join(self.rows.column_names)}: set data.{field}_column."
                 )
+
+    def where(self, row: int) -> str:
+        known = WHERE in self.rows.column_names
+        return self.rows[row][WHERE] if known else f"Row {row + 1} of the {self.name} split"
 
     def chunks(self) -> Iterator[Records]:
         rows = self.rows.select_columns(list(set(self.columns.values())))
@@ -57,7 +67,12 @@ class Split:
             return []
         if self._declared_labels:
             return list(self._declared_labels)
-        return sorted({label for chunk in self.chunks() for label in chunk["label"]})
+        # A rare label may have fallen to validation alone.
+        found = sorted({label for x in (self.whole or self).chunks() for label in x["label"]})
+        for folded, count in Counter(label.casefold() for label in found).items():
+            if count > 1:
+                log.warning("%d labels are %r in different cases, and count apart.", count, folded)
+        return found
 
     def hold_out(self, fraction: float, seed: int, least: int = 1) -> tuple["Split", "Split"]:
         """What remains of this split, and a seeded random part of it for validation."""
@@ -71,7 +86,7 @@ class Split:
         held, rest = (
             self.rows.select(np.sort(part), keep_in_memory=True) for part in np.split(order, [size])
         )
-        return replace(self, rows=rest), replace(self, name="validation", rows=held)
+        return replace(self, rows=rest, whole=self), replace(self, name="validation", rows=held)
 
     @cached_property
     def _declared_labels(self) -> Sequence[str] | None:
@@ -92,7 +107,7 @@ class Split:
             wanted = f"a label from 0 to {len(names) - 1}" if names else "a label"
         found = "nothing" if value is None else f"{value!r:.40}"
         raise InputError(
-            f"Row {row + 1} of the {self.name} split has {found} in column "
+            f"{self.where(row)} has {found} in column "
             f"{self.columns[field]!r}, where {wanted} belongs: "
             f"mend the row, or set data.{field}_column."
         )

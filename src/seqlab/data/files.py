@@ -1,4 +1,4 @@
-"""The user's own texts: a file or a folder for each split."""
+"""The user's own data: a file, a folder or two aligned files for each split."""
 
 import hashlib
 import json
@@ -8,9 +8,11 @@ from typing import Any
 
 from datasets import Dataset, Features, Value
 
+from seqlab.data.corpus import WHERE
 from seqlab.data.module import TextDataModule
-from seqlab.data.readers import Keys, Unit, read_texts
 from seqlab.errors import InputError
+from seqlab.readers.base import Column, Format, Settings, Unit
+from seqlab.readers.records import read_records
 
 
 class FileData(TextDataModule):
@@ -19,58 +21,57 @@ class FileData(TextDataModule):
         train: str | None = None,
         validation: str | None = None,
         test: str | None = None,
+        train_target: str | None = None,
+        validation_target: str | None = None,
+        test_target: str | None = None,
+        encoding: str = "utf-8",
+        format: Format | None = None,
         unit: Unit | None = None,
-        encoding: str = "utf-8-sig",
+        delimiter: str | None = None,
+        quoting: bool | None = None,
+        header: list[str] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        given = {"train": train, "validation": validation, "test": test}
-        self.paths = {split: Path(path).expanduser() for split, path in given.items() if path}
-        self.unit, self.encoding = unit, encoding
+        self.settings = Settings(encoding, format, unit, delimiter, quoting, header, "data.")
+        given = {
+            "train": (train, train_target),
+            "validation": (validation, validation_target),
+            "test": (test, test_target),
+        }
+        for split, (path, answers) in given.items():
+            if answers and not path:
+                raise InputError(f"data.{split}_target= needs its sources in data.{split}=.")
+        self.paths = {split: paths for split, paths in given.items() if paths[0]}
         if not self.paths:
-            raise InputError("Name your texts with data.train=, a file or a folder.")
-        if set(self.columns) != {"text"}:
-            raise InputError(
-                "data=files reads texts alone, to pretrain on. For labels or targets, use "
-                "data=hub with data.path= a folder of Parquet files."
-            )
+            raise InputError("Name your data with data.train=, a file or a folder.")
 
     def load(self) -> Mapping[str, Dataset]:
-        return {split: self._read(split, path) for split, path in self.paths.items()}
+        return {split: self._read(split) for split in self.paths}
 
-    def _read(self, split: str, path: Path) -> Dataset:
-        column, keys = (
-            self.columns["text"],
-            Keys(f"data.{split}", "data.encoding", "data.text_column"),
-        )
-        unit: Unit = self.unit or ("file" if path.is_dir() else "line")
-
-        def records() -> Iterator[dict[str, str]]:
-            for file in _text_files(path) if path.is_dir() else [path]:
-                for text in read_texts(file, self.encoding, column, unit, keys):
-                    yield {column: text}
-
+    def _read(self, split: str) -> Dataset:
         # This first reading also lets a bad line's message out: `datasets` would wrap it.
         digest, count = hashlib.sha256(), 0
-        for record in records():
-            digest.update(json.dumps(record).encode())
+        for row in self._rows(split):
+            digest.update(json.dumps(row).encode())
             count += 1
         if not count:
-            return Dataset.from_dict({})
-        features, cache_dir = Features({column: Value("string")}), str(self.cache.folder)
+            raise InputError(f"The {split} split has no rows: {self.paths[split][0]} is empty.")
+        features = Features({name: Value("string") for name in [*self.columns.values(), WHERE]})
         return Dataset.from_generator(
-            records, features, cache_dir, fingerprint=digest.hexdigest()[:32]
+            lambda: self._rows(split),
+            features,
+            str(self.cache.folder),
+            fingerprint=digest.hexdigest()[:32],
         )
 
-
-def _text_files(folder: Path) -> list[Path]:
-    """At any depth, without the hidden ones that editors and file systems leave about."""
-    found = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() == ".txt" and path.is_file()
-        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    ]
-    if not found:
-        raise InputError(f"There is no .txt file in {folder}: name another folder, or a file.")
-    return found
+    def _rows(self, split: str) -> Iterator[dict[str, str]]:
+        path, answers = (Path(x).expanduser() if x else None for x in self.paths[split])
+        assert path is not None
+        columns = {field: Column([x], f"data.{field}_column") for field, x in self.columns.items()}
+        names = self.label_names or []
+        numbered = {str(i): name for i, name in enumerate(names) if str(i) not in names}
+        for where, fields in read_records(path, columns, self.settings, answers):
+            if "label" in fields:
+                fields["label"] = numbered.get(fields["label"], fields["label"])
+            yield {self.columns[field]: text for field, text in fields.items()} | {WHERE: where}

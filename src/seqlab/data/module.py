@@ -28,6 +28,7 @@ class TextDataModule(LightningDataModule):
     def __init__(
         self,
         text_column: str = "text",
+        pair_column: str | None = None,
         label_column: str | None = None,
         target_column: str | None = None,
         label_names: list[str] | None = None,
@@ -45,7 +46,12 @@ class TextDataModule(LightningDataModule):
             raise InputError(
                 f"validation_fraction lies between 0 and 1, not {validation_fraction}."
             )
-        columns = {"text": text_column, "label": label_column, "target": target_column}
+        columns = {
+            "text": text_column,
+            "pair": pair_column,
+            "label": label_column,
+            "target": target_column,
+        }
         self.columns = {field: column for field, column in columns.items() if column is not None}
         self.label_names = label_names
         self.validation_fraction, self.seed = validation_fraction, seed
@@ -60,13 +66,19 @@ class TextDataModule(LightningDataModule):
         raise NotImplementedError
 
     def require(self, field: str | None) -> None:
-        """Read the text and this field, `label` or `target`, and no other."""
+        """Read the texts and this field, `label` or `target`, and no other."""
         if field is not None and field not in self.columns:
             raise InputError(
                 f"This model learns from a {field} column, and the data names none: "
                 f"choose another model= or data=, or set data.{field}_column."
             )
-        self.columns = {name: self.columns[name] for name in ("text", field) if name}
+        if "pair" in self.columns and field != "label":
+            raise InputError("Only a classifier reads pairs: set data.pair_column=null.")
+        self.columns = {
+            name: x for name, x in self.columns.items() if name in ("text", "pair", field)
+        }
+        if len({*self.columns.values()}) < len(self.columns) and field == "label":
+            raise InputError(f"One column has two roles in {self.columns}: name another.")
 
     @cached_property
     def splits(self) -> dict[str, Split]:

@@ -8,6 +8,8 @@ from tokenizers import Tokenizer
 
 from seqlab.errors import InputError
 
+Text = str | tuple[str, str]  # one text, or a pair for a classifier
+
 
 @dataclass(frozen=True)
 class Preprocessor:
@@ -32,9 +34,11 @@ class Preprocessor:
             raise InputError("This tokenizer adds no end token, and a decoder needs one.")
         return special[-1]
 
-    def sources(self, texts: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
+    def sources(self, texts: Sequence[Text]) -> tuple[list[list[int]], list[bool]]:
         """Each text's ids, and whether it had to be cut."""
-        return self._encode([self.prefix + text for text in texts], self.max_source_length)
+        if pairs := [(self.prefix + x[0], x[1]) for x in texts if not isinstance(x, str)]:
+            return self._encode_pairs(pairs)
+        return self._encode([f"{self.prefix}{text}" for text in texts], self.max_source_length)
 
     def targets(self, texts: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
         return self._encode(list(texts), self.max_target_length)
@@ -42,9 +46,24 @@ class Preprocessor:
     def _encode(self, texts: list[str], limit: int | None) -> tuple[list[list[int]], list[bool]]:
         rows = [encoding.ids for encoding in self.tokenizer.encode_batch_fast(texts)]
         cut = [limit is not None and len(ids) > limit for ids in rows]
-        # BERT and T5 close a text with one token, mBART with two and GPT-2 with none.
+        # Most tokenizers close a text with one token, mBART with two and GPT-2 with none.
         closing = sum(takewhile(bool, reversed(self.tokenizer.encode("a").special_tokens_mask)))
         for ids, too_long in zip(rows, cut, strict=True):
             if too_long and limit is not None:
                 del ids[limit - closing : len(ids) - closing]
+        return rows, cut
+
+    def _encode_pairs(self, pairs: list[tuple[str, str]]) -> tuple[list[list[int]], list[bool]]:
+        """A pair that is too long loses tokens from the end of its longer text."""
+        rows, cut = [], []
+        for encoding in self.tokenizer.encode_batch(pairs):
+            sides, ids = encoding.sequence_ids, encoding.ids
+            first, second = ([i for i, x in enumerate(sides) if x == side] for side in (0, 1))
+            room = (self.max_source_length or len(ids)) - sides.count(None)
+            if room < min(2, len(first) + len(second)):
+                raise InputError("max_source_length leaves no room for a pair: raise it.")
+            kept = min(len(first), max(room - len(second), (room + 1) // 2))
+            dropped = {*first[kept:], *second[room - kept :]}
+            rows.append([x for i, x in enumerate(ids) if i not in dropped])
+            cut.append(bool(dropped))
         return rows, cut

@@ -7,10 +7,13 @@ from typing import Any
 from datasets import Dataset
 
 from seqlab.data.batching import Batches, EpochBatches
+from seqlab.data.cache import code_of
+from seqlab.data.corpus import Split
 from seqlab.data.module import TextDataModule
 from seqlab.data.pairs import SentencePairs
-from seqlab.data.spans import SpanCutter
+from seqlab.data.spans import SPAN_FEATURES, SpanCutter
 from seqlab.errors import InputError
+from seqlab.sentences import split_sentences
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +31,10 @@ class PretrainingData(TextDataModule):
         super().__init__(**options)
         self.source, self.next_sentence, self.line_break = source, next_sentence, line_break
         self.fewest_held_out = 2 if next_sentence else 1
+
+    def require(self, field: str | None) -> None:
+        super().require(field)
+        self.source.require(field)
 
     def load(self) -> Mapping[str, Dataset]:
         return self.source.load()
@@ -54,10 +61,17 @@ class PretrainingData(TextDataModule):
         if (name, False) not in self._tokenised:
             tokenizer = self.preprocessor.tokenizer.to_str()
             cutter = SpanCutter(tokenizer, self.room, self.next_sentence, self.line_break)
-            spans = self.cache.spans(self.split(name), cutter)
+            spans = self._spans(self.split(name), cutter)
             self._check(name, spans)
             self._tokenised[name, False] = spans
         return self._tokenised[name, False]
+
+    def _spans(self, split: Split, cutter: SpanCutter) -> Dataset:
+        def cut(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
+            return cutter(split.records(chunk, first_row=rows[0])["text"])
+
+        key = cutter, code_of(type(cutter)), code_of(split_sentences)
+        return self.cache.mapped(split, cut, SPAN_FEATURES, key)
 
     def _check(self, name: str, spans: Dataset) -> None:
         total = len(self.split(name).rows)

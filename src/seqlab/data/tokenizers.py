@@ -30,7 +30,9 @@ class Words:
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
         require_room(self.vocab_size, len(SPECIAL_TOKENS) + 1)
         tokenizer = Tokenizer(models.WordLevel(unk_token=UNKNOWN))
-        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+            [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Punctuation()]
+        )
         trainer = trainers.WordLevelTrainer(
             vocab_size=self.vocab_size,
             min_frequency=self.min_frequency,
@@ -83,5 +85,7 @@ def _train(
     tokenizer.decoder = draft.decoder
     # Every text ends with the end token, so even an empty one has a position to attend to.
     end = (END, SPECIAL_TOKENS.index(END))
-    tokenizer.post_processor = TemplateProcessing(single=f"$A {END}", special_tokens=[end])
+    tokenizer.post_processor = TemplateProcessing(
+        single=f"$A {END}", pair=f"$A {END} $B:1 {END}:1", special_tokens=[end]
+    )
     return tokenizer

@@ -90,9 +90,9 @@ def _family_of(target: str) -> str:
 
 def _translator(family: str, kind: str) -> ModuleType:
     if family not in _families():
+        known = ", ".join(sorted(_families())) or "a family with a module in interop/"
         raise InputError(
-            f"its architecture is {kind}, and only {', '.join(sorted(_families()))} can be "
-            "exchanged with transformers."
+            f"its architecture is {kind}, and only {known} can be exchanged with transformers."
         )
     if family == ADAPTER and not find_spec("transformers"):
         raise InputError(f"a {kind} model needs transformers: install seqlab's hf extra.")

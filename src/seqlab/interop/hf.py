@@ -63,7 +63,7 @@ def _load(auto: Any, folder: Path) -> tuple[Any, list[str]]:
 
 
 def _untied(model: Any) -> list[str]:
-    """transformers 5 claims that Flan-T5's head is its embedding, and unties them as it loads."""
+    """transformers 5 may claim that a head is its embedding, and untie them as it loads."""
     pairs = model.get_expanded_tied_weights_keys(all_submodels=True).items()
     return [x for x, other in pairs if model.get_parameter(x) is not model.get_parameter(other)]
 

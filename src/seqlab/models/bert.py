@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.dropout import Dropout
 from seqlab.nn.packing import Packing
-from seqlab.nn.sequences import to_grid
+from seqlab.nn.sequences import segments_of, to_grid
 
 PRESETS = {
     "tiny": {"num_layers": 2, "width": 128, "num_heads": 2, "feed_forward_size": 512},
@@ -214,6 +214,7 @@ class BertClassifier(Bert):
     """Reads the first position, where the tokenizer puts [CLS]."""
 
     label_head = ("classifier.",)
+    separator_id: int | None = None  # set when it reads pairs
 
     def __init__(self, num_classes: int, **options: Any) -> None:
         super().__init__(**options)
@@ -222,8 +223,8 @@ class BertClassifier(Bert):
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         ids, mask = to_grid(ids, lengths)
-        zeros = torch.zeros_like(ids)
-        first = self.encode(ids, mask, zeros, zeros[:, :1], mask[:, :1])[:, 0]
+        segments = segments_of(ids, self.separator_id if self.segments.num_embeddings > 1 else None)
+        first = self.encode(ids, mask, segments, torch.zeros_like(ids[:, :1]), mask[:, :1])[:, 0]
         return self.classifier(self.dropout(self.pooler(first).tanh()))  # (B, classes)
 
 

@@ -14,11 +14,12 @@ import transformers
 from torch import Tensor, nn
 
 from seqlab.errors import InputError, brief
-from seqlab.nn.sequences import to_grid
+from seqlab.nn.sequences import segments_of, to_grid
 
 
 class HfClassifier(nn.Module):
     auto = transformers.AutoModelForSequenceClassification
+    separator_id: int | None = None  # set when it reads pairs
 
     def __init__(
         self,
@@ -35,7 +36,10 @@ class HfClassifier(nn.Module):
         self.label_head = tuple(f"inner.{x}." for x, _ in self.inner.named_children() if x != body)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        return self.inner(**_inputs(self.inner, *to_grid(ids, lengths))).logits
+        inputs = _inputs(self.inner, *to_grid(ids, lengths))
+        if getattr(self.inner.config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = segments_of(inputs["input_ids"], self.separator_id)
+        return self.inner(**inputs).logits
 
 
 @dataclass

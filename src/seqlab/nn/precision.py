@@ -20,7 +20,7 @@ def for_inference(model: nn.Module, device: torch.device, precision: Precision) 
     onednn = device.type == "cpu" and HAS_ONEDNN
     if precision == "int8" and not (onednn and names):
         raise InputError(
-            "precision=int8 is for our T5, on a CPU whose PyTorch has oneDNN: use 32-true "
+            "precision=int8 needs the layers of nn/linear.py, and a CPU with oneDNN: use 32-true "
             "or bf16-true."
         )
     if onednn and _can_pack(dtype):

@@ -23,3 +23,11 @@ def to_grid(ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """From the layout of `concatenate` to that of `pad`."""
     mask = torch.arange(int(lengths.max()), device=ids.device) < lengths[:, None]
     return ids.new_zeros(mask.shape).masked_scatter(mask, ids), mask
+
+
+def segments_of(ids: Tensor, separator_id: int | None) -> Tensor:
+    """For ids (B, S): 1 after each row's first separator, and 0 up to it or without one."""
+    if separator_id is None:
+        return torch.zeros_like(ids)
+    found = (ids == separator_id).long()
+    return (found.cumsum(dim=1) - found).clamp(max=1)

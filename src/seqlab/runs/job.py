@@ -14,7 +14,7 @@ def new_id() -> str:
 class Job:
     command: list[str] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)  # in a sweep, this job's own
-    choices: list[str] = field(default_factory=list)  # of config groups, as in "model=bow"
+    choices: list[str] = field(default_factory=list)  # of config groups, as in "data=imdb"
     links: dict[str, str] = field(default_factory=dict)  # settings that follow another
     config_folders: list[Path] = field(default_factory=list)
     sweep: Path | None = None

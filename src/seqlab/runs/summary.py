@@ -29,16 +29,18 @@ class Run:
     def metrics(self) -> dict[str, float | None]:
         return read_metrics(self.folder) if self.status.state == "finished" else {}
 
-    def history(self) -> dict[str, dict[int, float]]:
-        """Each logged metric's values by step."""
-        found: dict[str, dict[int, float]] = defaultdict(dict)
-        for path in self.folder.glob("*/version_0/metrics.csv"):
-            with path.open(encoding="utf-8", newline="") as file:
-                for row in csv.DictReader(file):
-                    if None not in row.values():  # a kill may have cut the last row short
-                        for name in filter(row.get, row):
+
+def read_history(folder: Path) -> dict[str, dict[int, float]]:
+    """Each metric's values by step, as the CSV logger has them."""
+    found: dict[str, dict[int, float]] = defaultdict(dict)
+    for path in folder.glob("*/version_0/metrics.csv"):
+        with path.open(encoding="utf-8", newline="") as file:
+            for row in csv.DictReader(file):
+                if None not in row.values():  # a kill may have cut the last row short
+                    for name in row.keys() - {"step"}:
+                        if row[name]:
                             found[name][int(row["step"])] = float(row[name])
-        return dict(found)
+    return dict(found)
 
 
 class Score(NamedTuple):
@@ -101,7 +103,7 @@ def learning_curves(groups: Sequence[Group]) -> dict[str, dict[str, list[dict[in
     panels: dict[str, dict[str, list[dict[int, float]]]] = {}
     for group in groups:
         for run in group.runs:
-            history = run.history()
+            history = read_history(run.folder)
             for name in dict.fromkeys(
                 ["train/loss", "val/loss", run.status.settings.get("monitor")]
             ):

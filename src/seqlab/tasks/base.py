@@ -28,8 +28,12 @@ class Example(NamedTuple):
     """A row as people read it. Evaluation batches carry these beside their tensors."""
 
     row: int
-    text: str
+    text: str  # a pair has a tab between its two
     reference: str
+
+
+def _shown(row: Row) -> str:
+    return "\t".join(str(row[field]) for field in ("text", "pair") if field in row)
 
 
 class Task(LightningModule):
@@ -93,7 +97,7 @@ class Task(LightningModule):
     def examples(cls, rows: list[Row]) -> list[Example]:
         """Empty for training rows, which carry no text."""
         return [
-            Example(int(row["row"]), str(row["text"]), str(row[cls.learns_from or "text"]))
+            Example(int(row["row"]), _shown(row), str(row[cls.learns_from or "text"]))
             for row in rows
             if "text" in row
         ]

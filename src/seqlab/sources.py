@@ -3,15 +3,25 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from seqlab.build import Config
+import torch
+
+from seqlab.build import UNSET, Config, build_pipeline, restore
 from seqlab.checkpoint import Checkpoint, read_checkpoint
 from seqlab.errors import InputError
+from seqlab.instantiate import check_types
 from seqlab.interop.folder import read_pretrained
+from seqlab.nn.precision import Precision, for_inference
+from seqlab.pipeline import Pipeline
 from seqlab.runs.job import Job
 from seqlab.transfer import TRAINING_SETTINGS, share_a_body, transfer
 from seqlab.trust import vet
 
 MODEL_SECTIONS = "task", "search"
+TYPES = {"batch_size": int | None, "max_tokens": int | None, "device": str, "precision": Precision}
+
+
+def names_a_checkpoint(name: str) -> bool:
+    return name.endswith(".ckpt") or Path(name).expanduser().is_file()
 
 
 def read_vetted(
@@ -44,11 +54,22 @@ def trained_model(given: Config, job: Job, *sections: str) -> Checkpoint:
     return model
 
 
+def ready_pipeline(checkpoint: Checkpoint, given: Config) -> Pipeline:
+    """On the device and at the precision that are `given`."""
+    check_types({key: value for key, value in given.items() if value != UNSET}, TYPES)
+    try:
+        device = torch.empty(0, device=given["device"]).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"There is no device {given['device']!r} here: use device=cpu.") from error
+    pipeline = build_pipeline(restore(checkpoint, given), checkpoint.weights)
+    for_inference(pipeline.predictor.model, device, given["precision"])
+    return pipeline
+
+
 def starting_point(config: Config, job: Job, labels: list[str]) -> Checkpoint:
     """`init_from`'s model and tokenizer under this run's config, for data with these `labels`."""
     name, wanted = config["init_from"], config["model"]
-    is_checkpoint = name.endswith(".ckpt") or Path(name).expanduser().is_file()
-    if is_checkpoint:
+    if names_a_checkpoint(name):
         source = read_vetted(name, config, job, sections=())
     else:
         source = read_pretrained(name, wanted["_target_"])

@@ -1,0 +1,108 @@
+"""seqlab from Python: `load` a model to predict with, or `compose` a config and `train` it."""
+
+import os
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import hydra
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from seqlab.cli import resume
+from seqlab.cli.config_folders import config_folders, make_importable
+from seqlab.cli.messages import explain
+from seqlab.cli.quoting import quote_text
+from seqlab.errors import InputError
+from seqlab.nn.precision import Precision
+from seqlab.pipeline import Pipeline
+from seqlab.runs.folder import read_metrics
+from seqlab.runs.job import Job
+from seqlab.runs.summary import read_history
+from seqlab.search.options import SearchOptions
+from seqlab.sources import names_a_checkpoint, ready_pipeline, trained_model
+
+SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length"]
+SEARCH = [field.name for field in fields(SearchOptions)]
+
+
+def load(
+    model: str | Path,
+    device: str = "cpu",
+    precision: Precision = "32-true",
+    trust_checkpoint: bool = False,
+    config_dir: str | Path | None = None,
+    **settings: Any,
+) -> Pipeline:
+    """A checkpoint, a run's folder, a hub name or a model's folder, ready to `predict(texts)`.
+
+    `settings` are those of seqlab-predict, with the search's under their own names, as `num_beams`.
+    """
+    if unknown := settings.keys() - {*SETTINGS, *SEARCH}:
+        raise InputError(f"There is no setting {min(unknown)}: choose from {SETTINGS + SEARCH}.")
+    best = Path(model).expanduser() / "checkpoints" / "best.ckpt"
+    name = str(best if best.is_file() else model)
+    given: dict[str, Any] = {"ckpt_path": None, "pretrained": None}
+    given["ckpt_path" if names_a_checkpoint(name) else "pretrained"] = name
+    given |= {"device": device, "precision": precision, "trust_checkpoint": trust_checkpoint}
+    given |= {key: x for key, x in settings.items() if key in SETTINGS}
+    given["search"] = {key: x for key, x in settings.items() if key in SEARCH}
+    job = Job(config_folders=config_folders(config_dir))
+    make_importable(job.config_folders)
+    return ready_pipeline(trained_model(given, job), given)
+
+
+def compose(*overrides: str, config_dir: str | Path | None = None) -> DictConfig:
+    """The config that seqlab-train would run with these overrides. Edit it as you like."""
+    folders, arguments = config_folders(config_dir), quote_text(list(overrides))
+    try:
+        resumed = resume.prepare(arguments, folders)
+        name, rest = (resume.NAME, resumed.arguments) if resumed else ("train", arguments)
+        with hydra.initialize_config_dir(str(folders[0]), version_base="1.3"):
+            rest = [*rest, resume.search_path(folders)]
+            config = hydra.compose(name, rest, return_hydra_config=True)
+    except Exception as error:
+        if message := explain(error):
+            raise InputError(message) from error
+        raise
+    named = any(x.startswith("hydra.run.dir=") for x in overrides)
+    with open_dict(config):
+        config.output_dir = config.hydra.run.dir if named else None  # then chosen when it runs
+        config.origin = {
+            "overrides": arguments,
+            "choices": resumed.choices if resumed else resume.choices_in(arguments, folders),
+            "config_dir": str(folders[1]) if config_dir else None,
+        }
+        del config["hydra"]
+    return config
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    metrics: dict[str, float | None]
+
+    @property
+    def history(self) -> dict[str, dict[int, float]]:
+        """Each logged metric's values by step."""
+        return read_history(self.folder)
+
+
+def train(config: DictConfig, folder: str | Path | None = None) -> Result:
+    """Do what seqlab-train does, in `folder` or in a new one under logs/."""
+    from seqlab.cli.train import run  # imports Lightning, which `load` does without
+
+    config = deepcopy(config)
+    new = f"logs/train/runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
+    path = Path(folder or config.output_dir or new).expanduser().resolve()
+    with open_dict(config):
+        origin: Any = OmegaConf.to_container(config.pop("origin"))
+        config.output_dir = os.fspath(path)
+    raw: Any = OmegaConf.to_container(config)
+    job = Job(["seqlab.train"], origin["overrides"], origin["choices"], resume.links_in(raw))
+    job = replace(job, config_folders=config_folders(origin["config_dir"]))
+    make_importable(job.config_folders)
+    resolved: Any = OmegaConf.to_container(config, resolve=True)
+    run(resolved, job)
+    return Result(path, read_metrics(path))

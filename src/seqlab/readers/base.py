@@ -1,0 +1,108 @@
+"""What all formats share: the settings, a file's lines, and how a column is found by its name."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from seqlab.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MAX_RECORD = 20_000_000  # characters; War and Peace has about three million
+
+Format = Literal["csv", "tsv", "jsonl", "parquet", "txt"]
+Unit = Literal["line", "paragraph", "file"]
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+
+
+class Column(NamedTuple):
+    names: Sequence[str]  # the first of these that the file has
+    setting: str  # which names it, for the messages
+
+
+Columns = Mapping[str, Column]  # by field: text, and pair, label or target
+
+
+class Record(NamedTuple):
+    where: str  # the file and the line
+    fields: dict[str, str]
+
+
+@dataclass
+class Settings:
+    encoding: str = "utf-8"
+    format: Format | None = None  # by default, the file's extension
+    unit: Unit | None = None  # of plain text; by default a file's line, or a folder's file
+    delimiter: str | None = None  # by default, the one that the header has
+    quoting: bool | None = None  # whether quotes enclose cells; by default, in all but some TSV
+    header: Sequence[str] | None = None  # the columns of a table that does not name them
+    section: str = ""  # where the command at hand keeps these settings, as in "data."
+    quiet: bool = False
+    _told: set[str] = field(default_factory=set)
+
+    def tell(self, message: str) -> None:
+        """Once, though a file is read several times."""
+        if not self.quiet and message not in self._told:
+            self._told.add(message)
+            log.warning(message)
+
+
+def lines(path: Path, settings: Settings) -> Iterator[str]:
+    """With their ends, as "\\n". Unlike `splitlines`, this does not split at U+2028."""
+    encoding, key, number = settings.encoding, f"{settings.section}encoding", 1
+    try:
+        # Bad bytes are let in, and caught below: the decoder reads ahead, and knows no lines.
+        with path.open(encoding=encoding, errors="surrogateescape") as file:
+            while line := file.readline(MAX_RECORD + 2):
+                check_size(len(line) - 1, f"{path}, line {number}")
+                if _NOT_TEXT.search(line):
+                    raise UnicodeError
+                yield line.removeprefix("\ufeff")  # a byte-order mark
+                number += 1
+    except LookupError as error:
+        raise InputError(f"{key}={encoding} is unknown: try utf-8, utf-16 or cp1252.") from error
+    except UnicodeError as error:
+        place = "at or after " if error.args else ""
+        raise InputError(
+            f"{path}, {place}line {number} is not {encoding} text: name the file's encoding, "
+            f"as in {key}=cp1252 or {key}=utf-16."
+        ) from error
+
+
+def check_size(characters: int, where: str) -> None:
+    if characters > MAX_RECORD:
+        raise InputError(
+            f"{where} starts a record of over {MAX_RECORD:,} characters, which is the limit: "
+            "divide it, or look for a quote that is never closed."
+        )
+
+
+def plain(name: str) -> str:
+    """So that "Review Text " is "review_text"."""
+    folded = unicodedata.normalize("NFKC", name).casefold().strip()
+    return re.sub(r"[\s_-]+", "_", folded)
+
+
+def has(names: Sequence[str], column: Column) -> bool:
+    return bool({*map(plain, names)} & {*map(plain, column.names)})
+
+
+def locate(names: Sequence[str], column: Column, where: str) -> int:
+    for wanted in column.names:
+        places = [i for i, name in enumerate(names) if name == wanted]
+        places = places or [i for i, name in enumerate(names) if plain(name) == plain(wanted)]
+        if len(places) > 1:
+            raise InputError(
+                f"{where} has {len(places)} columns called {wanted!r}: rename one, or spell the "
+                f"right one exactly in {column.setting}=."
+            )
+        if places:
+            return places[0]
+    raise InputError(
+        f"{where} has no {column.names[0]!r} column, only {list(names)!r:.200}: "
+        f"name one with {column.setting}=."
+    )

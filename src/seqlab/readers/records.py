@@ -1,0 +1,92 @@
+"""From a file or a folder, in any format, to the same records."""
+
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from seqlab.errors import InputError
+from seqlab.readers.base import Columns, Format, Record, Settings, Unit
+from seqlab.readers.structured import read_json_lines, read_parquet
+from seqlab.readers.tables import read_table
+from seqlab.readers.texts import read_aligned, read_plain
+
+FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".txt": "txt"}
+FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
+
+
+def read_records(
+    path: Path, columns: Columns, settings: Settings, answers: Path | None = None
+) -> Iterator[Record]:
+    """One at a time. `answers` is a file whose lines are the targets or labels of `path`'s."""
+    for given in filter(None, [path, answers]):
+        if not given.exists():
+            raise InputError(f"There is no file at {given}: check the path.")
+    if answers is not None:
+        if len(others := [field for field in columns if field != "text"]) != 1 or "pair" in others:
+            raise InputError(f"This model has no use for a label or target file, as {answers} is.")
+        records = read_aligned(path, answers, others[0], settings)
+    elif path.is_dir():
+        records = _read_folder(path, columns, settings)
+    else:
+        records = _read_file(path, columns, settings, settings.unit or "line")
+    for record in records:
+        if "label" in record.fields:
+            label = unicodedata.normalize("NFC", record.fields["label"]).strip()
+            if not label:
+                raise InputError(f"{record.where} has no label: add one, or remove the row.")
+            record.fields["label"] = label
+        yield record
+
+
+def _format(path: Path, settings: Settings) -> Format:
+    if kind := settings.format or FORMATS.get(path.suffix.lower()):
+        return kind
+    raise InputError(
+        f"The name of {path} does not tell its format: set {settings.section}format= to csv, tsv, "
+        "jsonl, parquet or txt. A workbook has to be saved as CSV, and an archive unpacked."
+    )
+
+
+def _read_file(path: Path, columns: Columns, settings: Settings, unit: Unit) -> Iterator[Record]:
+    kind = _format(path, settings)
+    if kind == "jsonl":
+        return read_json_lines(path, columns, settings)
+    if kind == "parquet":
+        return read_parquet(path, columns)
+    if kind != "txt":
+        return read_table(path, columns, settings, tabs=kind == "tsv")
+    if missing := [field for field in columns if field != "text"]:
+        aligned = f", or name an aligned file, as with {settings.section}train_target="
+        raise InputError(
+            f"{path} is plain text, which has no {missing[0]} column: for a table, set "
+            f"{settings.section}format=tsv or csv{aligned if missing[0] != 'pair' else ''}."
+        )
+    return read_plain(path, settings, unit)
+
+
+def _read_folder(folder: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
+    """A text file's label is the name of the subfolder that it is in."""
+    visible = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not any(x.startswith(".") for x in path.relative_to(folder).parts)
+    ]
+    kinds = {path: settings.format or FORMATS.get(path.suffix.lower()) for path in visible}
+    has_texts = "txt" in kinds.values()
+    files = [path for path, kind in kinds.items() if kind == "txt" or (kind and not has_texts)]
+    if not files:
+        raise InputError(
+            f"There is no .txt file in {folder}, and no table: name another folder, or set "
+            f"{settings.section}format= to read files of any name."
+        )
+    if left := sorted({*visible} - {*files}):
+        settings.tell(f"{len(left)} files in {folder} are not read, such as {left[0].name}.")
+    for path in files:
+        if not (has_texts and list(columns) == ["text", "label"]):
+            yield from _read_file(path, columns, settings, settings.unit or "file")
+            continue
+        *above, _ = path.relative_to(folder).parts
+        if not above:
+            raise InputError(f"{path} has no label: move it into a subfolder named after one.")
+        for where, fields in read_plain(path, settings, settings.unit or "file"):
+            yield Record(where, fields | {"label": above[0]})

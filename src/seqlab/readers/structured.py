@@ -1,0 +1,76 @@
+"""JSON Lines and Parquet, whose values have types. Each becomes the text that it was written as."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from seqlab.errors import InputError, brief
+from seqlab.readers.base import Columns, Record, Settings, check_size, lines, locate
+
+
+def read_json_lines(path: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
+    for number, line in enumerate(lines(path, settings), start=1):
+        if not line.strip():
+            continue
+        where = f"{path}, line {number}"
+        try:
+            record = json.loads(line, parse_int=str, parse_float=str)
+        except (json.JSONDecodeError, RecursionError) as error:
+            cause = getattr(error, "msg", "nested too deeply")
+            raise InputError(
+                f"{where} is not JSON ({cause}): write one whole object a line."
+            ) from error
+        if not isinstance(record, dict):
+            raise InputError(
+                f'{where} is not an object: write one a line, as in {{"text": "..."}}.'
+            )
+        names = list(record)
+        found = {field: names[locate(names, x, where)] for field, x in columns.items()}
+        yield Record(where, {field: _text(record[x], x, where) for field, x in found.items()})
+
+
+def read_parquet(path: Path, columns: Columns) -> Iterator[Record]:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        with path.open("rb") as source:
+            file = parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False)
+            schema, number = file.schema_arrow, 0
+            found = {
+                f: schema.names[locate(schema.names, x, str(path))] for f, x in columns.items()
+            }
+            classes = _class_names(schema.metadata or {}, found.get("label"))
+            for batch in file.iter_batches(256, columns=list({*found.values()})):
+                for record in batch.to_pylist():
+                    where = f"{path}, row {(number := number + 1)}"
+                    fields = {field: _text(record[x], x, where) for field, x in found.items()}
+                    if classes:
+                        fields["label"] = classes.get(fields["label"], "")  # -1 stands for none
+                    yield Record(where, fields)
+    except (ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a whole Parquet file ({brief(error)}).") from error
+
+
+def _class_names(metadata: dict[bytes, bytes], column: str | None) -> dict[str, str]:
+    """`datasets` stores a label as a number, and its names beside the table."""
+    features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    return {str(i): name for i, name in enumerate(features.get(column, {}).get("names", []))}
+
+
+def _text(value: Any, name: str, where: str) -> str:
+    if value is None or value != value:  # NaN is how pandas writes a gap
+        raise InputError(
+            f'{where} has no value for {name!r}: add it, or write "" for an empty text.'
+        )
+    if isinstance(value, list | dict | bytes):
+        raise InputError(f"{where}: {name!r} must be a string, not a {type(value).__name__}.")
+    text = json.dumps(value) if isinstance(value, bool) else str(value)
+    check_size(len(text), where)
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{where} holds half of an escaped character: mend or remove it."
+        ) from error
+    return text

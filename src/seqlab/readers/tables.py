@@ -1,0 +1,154 @@
+"""CSV and TSV, as spreadsheets and people save them. Every cell stays text."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from seqlab.errors import InputError
+from seqlab.readers import base
+from seqlab.readers.base import Columns, Record, Settings, check_size, has, lines, locate, plain
+
+DELIMITERS = ",;\t|"
+ONE_COLUMN = "\0"  # which no line holds, so that a comma in the only column is text
+HEADER_WITHIN = 30  # lines
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    delimiter: str
+    start: int  # lines above the header
+    spaced: bool = False  # written as "a, b"
+    quoting: bool = True
+
+
+def read_table(path: Path, columns: Columns, settings: Settings, tabs: bool) -> Iterator[Record]:
+    csv.field_size_limit(base.MAX_RECORD + 2)
+    layout = _find_layout(path, columns, settings, "\t" + DELIMITERS if tabs else DELIMITERS)
+    if layout is None:
+        return
+    where = f"{path}, line {layout.start + 1}" if settings.header is None else str(path)
+    places = {field: locate(layout.names, column, where) for field, column in columns.items()}
+    if settings.quoting is not None:
+        layout = replace(layout, quoting=settings.quoting)
+    elif tabs or layout.delimiter == "\t":
+        layout = _settle_quoting(path, layout, settings)
+    for number, cells in _rows(path, layout, settings):
+        yield Record(f"{path}, line {number}", {field: cells[i] for field, i in places.items()})
+
+
+def _find_layout(path: Path, columns: Columns, settings: Settings, usual: str) -> Layout | None:
+    """The header is the first row that names the most of the wanted columns; it shows the rest."""
+    head = list(islice(lines(path, settings), HEADER_WITHIN))
+    filled = [i for i, line in enumerate(head) if line.strip(f'{DELIMITERS}" \n')]
+    if not filled:
+        return None
+    given = {"tab": "\t", "\\t": "\t"}.get(settings.delimiter or "", settings.delimiter)
+    if given is not None and len(given) != 1:
+        raise InputError(f"{settings.section}delimiter is one character or tab, not {given!r}.")
+
+    def cells(start: int, delimiter: str) -> list[str]:
+        return next(csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True))
+
+    if (names := settings.header) is not None:
+        fitting = [x for x in dict.fromkeys(usual) if len(cells(filled[0], x)) == len(names)]
+        if given is None and len(fitting) > 1 and len(names) > 1:
+            raise InputError(
+                f"{path} could be divided at any of {fitting}: set {settings.section}delimiter=."
+            )
+        found = ONE_COLUMN if len(names) == 1 else [*fitting, usual[0]][0]
+        return Layout(list(names), given or found, 0)
+
+    def merit(layout: Layout) -> tuple[int, bool, int, int]:
+        named = sum(has(layout.names, column) for column in columns.values())
+        return named, len(layout.names) > 1, -layout.start, len(layout.names)
+
+    layouts = (Layout(cells(i, x), x, i) for i in filled for x in given or usual)
+    layout = max(layouts, key=merit)
+    if not merit(layout)[0]:
+        column = next(iter(columns.values()))
+        raise InputError(
+            f"{path} has no header with a {column.names[0]!r} column; line {layout.start + 1} has "
+            f"{layout.names!r:.200}. Name one with {column.setting}=, or, if the file has no "
+            f"header, list its columns, as in {settings.section}header=[{','.join(columns)}]."
+        )
+    if filled[0] < layout.start:
+        settings.tell(
+            f"{path}: the header is in line {layout.start + 1}; what is above is skipped."
+        )
+    if len(layout.names) == 1:
+        return replace(layout, delimiter=given or ONE_COLUMN)
+    return replace(layout, spaced=f"{layout.delimiter} " in head[layout.start])
+
+
+def _settle_quoting(path: Path, layout: Layout, settings: Settings) -> Layout:
+    """A spreadsheet's TSV has quoted cells. In a corpus, a quote is a character like any other."""
+    quoted, bare = layout, replace(layout, quoting=False)
+    outcomes = []
+    for option in quoted, bare:
+        count, whole = 0, False
+        with suppress(InputError):
+            for _ in _rows(path, option, replace(settings, quiet=True)):
+                count += 1
+            whole = True
+        outcomes.append((whole, count))
+    if all(whole for whole, _ in outcomes) and outcomes[0] != outcomes[1]:
+        raise InputError(
+            f"{path} has {outcomes[0][1]} rows if its quotes enclose cells, and {outcomes[1][1]} "
+            f"if they are text: set {settings.section}quoting=true or false."
+        )
+    return quoted if outcomes[0] >= outcomes[1] else bare
+
+
+def _rows(path: Path, layout: Layout, settings: Settings) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the line in which it starts, less the header and empty rows."""
+    named = max((i + 1 for i, name in enumerate(layout.names) if name.strip()), default=0)
+    header = [plain(name) for name in layout.names[:named]]
+    rows = _parse(path, islice(lines(path, settings), layout.start, None), layout, settings)
+    for number, cells in islice(rows, settings.header is None, None):
+        if not any(map(str.strip, cells)) and (cells, named) != ([""], 1):  # "" is an empty text
+            continue
+        if len(cells) < named or any(map(str.strip, cells[named:])):
+            raise InputError(
+                f"{path}, line {number} has {len(cells)} cells for {named} named columns: mend the "
+                f"row, and quote a text that holds {layout.delimiter!r} or a line break."
+            )
+        pairs = zip(cells, header, strict=False)
+        if named > 1 and all(len(x) < 200 and plain(x) == name for x, name in pairs):
+            settings.tell(f"{path}, line {number} repeats the header, and is skipped.")
+        else:
+            yield number, cells
+
+
+def _parse(
+    path: Path, source: Iterable[str], layout: Layout, settings: Settings
+) -> Iterator[tuple[int, list[str]]]:
+    number, size = layout.start + 1, 0
+
+    def measured() -> Iterator[str]:
+        nonlocal size
+        for line in source:
+            size += len(line)
+            check_size(size - 1, f"{path}, line {number}")
+            yield line
+
+    reader = csv.reader(
+        measured(),
+        delimiter=layout.delimiter,
+        quoting=csv.QUOTE_MINIMAL if layout.quoting else csv.QUOTE_NONE,
+        skipinitialspace=layout.spaced,
+        strict=True,
+    )
+    try:
+        for cells in reader:
+            yield number, cells
+            number, size = layout.start + reader.line_num + 1, 0
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {number} has a quote that is not closed at its cell's end: double the "
+            "quotes inside a quoted cell or, if no cell is quoted, set "
+            f"{settings.section}quoting=false."
+        ) from error
