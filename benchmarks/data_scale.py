@@ -16,7 +16,7 @@ from threading import Thread
 
 from pyarrow import compute, parquet
 
-from benchmarks.measure import in_own_process, megabytes, print_table, train_config
+from benchmarks.measure import in_own_process, megabytes, print_table, train_config, watch_unmapped
 from seqlab import build
 
 
@@ -30,13 +30,6 @@ def enlarge(source: Path, folder: Path, times: int, count: int | None) -> None:
             for copy in range(times):
                 texts = compute.utf8_replace_slice(rows["text"], 0, 0, f"copy{copy} ")
                 writer.write_table(rows.set_column(column, "text", texts), row_group_size=1000)
-
-
-def watch_unmapped(samples: list[float]) -> None:
-    """Linux keeps no peak of this kind."""
-    while True:
-        samples.append(megabytes("RssAnon"))
-        time.sleep(0.02)
 
 
 def prepare(folder: Path, experiment: str, unmapped: bool) -> dict[str, float]:

@@ -48,6 +48,13 @@ def megabytes(field: str) -> float:
     return int(dict(line.split(":", 1) for line in lines)[field].split()[0]) / 1024
 
 
+def watch_unmapped(samples: list[float]) -> None:
+    """Run in a thread: Linux keeps no peak that leaves mapped files out."""
+    while True:
+        samples.append(megabytes("RssAnon"))
+        time.sleep(0.02)
+
+
 def reset_peak() -> float:
     """Hand back the memory that is free, measure the peak anew, and return the megabytes in use."""
     ctypes.CDLL(None).malloc_trim(0)

@@ -17,8 +17,7 @@ tags: []
 prefix: ???
 max_source_length: ???
 max_target_length: ???
-task:
-  metrics: ???
+task: { metrics: "???" } # of a seq2seq task
 
 output_dir: ${hydra:runtime.output_dir}
 

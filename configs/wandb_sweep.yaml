@@ -6,18 +6,19 @@ command:
   - experiment=toy_seq2seq
   - logger=wandb
   - logger.wandb.offline=false
+  - monitor=val/loss
   - test=false
   - seed=0
   - ${args_no_hyphens}
 method: bayes
 run_cap: 20
 metric:
-  name: val/exact_match # the summary holds the best checkpoint's
-  goal: maximize
+  name: val/loss # the summary holds the best checkpoint's
+  goal: minimize
 parameters:
   optimizer.lr:
     distribution: log_uniform_values
     min: 0.0001
     max: 0.03
-  model.dropout:
-    values: [0.0, 0.1, 0.3]
+  optimizer.weight_decay:
+    values: [0.0, 0.01, 0.1]

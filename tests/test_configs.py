@@ -51,7 +51,9 @@ def test_trains_scores_and_predicts(cli, hub_model, option):
     config = composed(option)
     if config["init_from"]:
         hub_model(config["init_from"])
-    brief = "trainer.max_steps=2", "search.min_length=0", "search.max_length=4", "seed=0"
+    brief = ["trainer.max_steps=2", "seed=0"]
+    if "search" in config:
+        brief += [f"search.{x}" for x in ("min_length=0", "max_length=4")]
     run = cli.train(option, *small_data(cli.folder, config["data"]), *brief)
     assert metrics(run)["test/loss"] > 0 and config["monitor"] in metrics(run)
 

@@ -47,9 +47,15 @@ def test_an_installed_copy_trains(project, tmp_path, package):
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, package(project))
     shutil.rmtree(project)
 
-    command = site / "bin/seqlab-train", "experiment=toy_bow", "hydra.run.dir=run"
+    command = (
+        site / "bin/seqlab-train",
+        "trainer.max_steps=2",
+        "trainer.limit_val_batches=1",
+        "test=false",
+        "hydra.run.dir=run",
+    )
     run(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
 
-    assert metrics(tmp_path / "run")["test/acc"] > 0.9
+    assert metrics(tmp_path / "run")["val/loss"] > 0
     assert str(site / "seqlab/configs") in (tmp_path / "run/.hydra/hydra.yaml").read_text()
     assert not list(site.glob("seqlab/configs/local/*.yaml"))

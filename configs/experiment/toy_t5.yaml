@@ -8,6 +8,10 @@ defaults:
 tags: [toy, t5]
 monitor: val/exact_match
 
+data:
+  min_digits: 3
+  max_digits: 5
+  eval_size: 200
 model:
   width: 64
   head_size: 16
@@ -18,7 +22,7 @@ model:
 task:
   metrics: [exact_match]
 optimizer:
-  lr: 0.01
+  lr: 0.002
 schedule:
   warmup_steps: 30
 search:

@@ -1,6 +1,6 @@
 # @package _global_
 # Search for the best `monitor`, without touching the test split. Needs the optuna extra.
-# Add to the space on the command line, as in "model.dropout=interval(0,0.5)".
+# Add to the space on the command line, as in "data.batch_size=choice(16,32)".
 defaults:
   - override /hydra/sweeper: optuna
   - override /hydra/sweeper/sampler: tpe

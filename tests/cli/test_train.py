@@ -23,7 +23,7 @@ def test_a_run_folder(bow_run):
         assert "train/loss" in csv.DictReader(file).fieldnames
 
 
-def test_a_bare_command_shows_examples_and_scores(cli, capsys):
+def test_a_bare_command_trains_an_lstm_and_shows_examples_and_scores(cli, capsys):
     run = cli.train_briefly("search.max_length=5", "trainer.enable_progress_bar=false")
     shown = capsys.readouterr().out
     assert all(word in shown for word in ["prediction", "perplexity", "bleu", "rouge1", str(run)])
@@ -31,7 +31,9 @@ def test_a_bare_command_shows_examples_and_scores(cli, capsys):
 
 def test_a_seed_repeats_a_run_and_is_recorded_when_drawn(cli):
     def weights(seed):
-        run = cli.train_briefly("model.dropout=0.3", "search.max_length=3", f"seed={seed}")
+        run = cli.train_briefly(
+            "model=lstm", "model.dropout=0.3", "search.max_length=3", f"seed={seed}"
+        )
         return stored(run)["state_dict"]["model.head.weight"], stored(run)["seqlab"]["config"][
             "seed"
         ]
@@ -42,14 +44,14 @@ def test_a_seed_repeats_a_run_and_is_recorded_when_drawn(cli):
     assert not torch.equal(weights(0)[0], drawn)
 
 
-@pytest.mark.parametrize("model", ["model=bow", "model.variant=attention", "model.variant=fused"])
+@pytest.mark.parametrize("model", ["model=bow", "model=lstm", "model.variant=fused"])
 @pytest.mark.parametrize(
     ("precision", "dtype"),
     [("32-true", torch.float32), ("bf16-mixed", torch.bfloat16), ("16-mixed", torch.float16)],
 )
 def test_precision_and_clipping_come_from_trainer_flags(cli, model, precision, dtype):
     flags = f"trainer.precision={precision}", "trainer.gradient_clip_val=0.001"
-    run = cli.train_briefly(model, *flags, "search.max_length=4", "data.batch_size=16", PROBE)
+    run = cli.train_briefly(model, *flags, "data.eval_size=2", "data.batch_size=16", PROBE)
     assert Probe.notes["dtypes"] == {dtype}
     assert Probe.notes["norms"][-1] == pytest.approx(0.001, rel=0.01)
     assert 0 < metrics(run)["test/loss"] < 10

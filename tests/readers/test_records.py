@@ -90,6 +90,11 @@ def test_other_tables(tmp_path, name, content, settings, texts):
 def test_a_table_of_one_column_and_what_is_told_of_it(tmp_path, caplog):
     assert read(tmp_path, "a.csv", 'My list\ntext\na, b\n\n""\n"c; d"\n') == ["a, b", "", "c; d"]
     assert "header is in line 2" in caplog.text
+    assert read(tmp_path, "a.csv", "text\ncall, text, or write\nb\n") == [
+        "call, text, or write",
+        "b",
+    ]
+    assert read(tmp_path, "a.csv", "Text\nid,text\n1,a\n") == ["a"]
 
 
 @pytest.mark.parametrize(

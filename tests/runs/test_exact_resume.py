@@ -25,8 +25,7 @@ COMMON = [
     "save_every_n_steps=2",
 ]
 RECIPES = {
-    "seq2seq": ["experiment=toy_seq2seq", "model.dropout=0.2", "search.max_length=4"],
-    # The n-gram model stands beside it because this one has no dropout.
+    "lstm": ["experiment=toy_seq2seq", "model.dropout=0.2", "search.max_length=4"],
     "bow": ["experiment=toy_bow"],
     "ngram": ["model=ngram", "model.buckets=512", "model.dropout=0.3"],
     "bert": ["experiment=toy_bert"],
@@ -72,7 +71,7 @@ def test_sigkill(cli, undisturbed, name, point):
     assert_same_run(cli.train(f"ckpt_path={last(cut)}"), whole)
 
 
-@pytest.mark.parametrize("name", ["seq2seq", "bow", "bert"])
+@pytest.mark.parametrize("name", ["lstm", "bow", "bert"])
 def test_sigkill_of_two_processes_again_and_again(cli, name):
     recipe = *RECIPES[name], *COMMON, *DDP, "data.train_size=200", "data.num_workers=1"
     recipe += ("trainer.max_epochs=4", "data.eval_size=40")

@@ -25,7 +25,7 @@ WANDB = "logger=wandb", "trainer.log_every_n_steps=1"
     ("recipe", "picture"),
     [
         (["model=bow"], "confusion"),
-        (["experiment=toy_seq2seq", "search.max_length=4", "test=false"], "attention"),
+        (["model=lstm", "search.max_length=4", "test=false"], "attention"),
     ],
 )
 def test_what_wandb_gets(cli, recipe, picture):

@@ -10,12 +10,11 @@ from torch.testing import assert_close
 from tests.helpers import best, history, last, metrics, records, stored
 from tests.processes import launch
 
-NO_DROPOUT = "model.dropout=0"
-TASKS = {
-    "classification": ["model=bow"],
-    "seq2seq": ["model=t5", NO_DROPOUT, "search.max_length=5", "model.width=32"],
-    "by sequence": ["experiment=toy_seq2seq", "task.loss_per=sequence", "search.max_length=5"],
-    "pretraining": ["experiment=toy_bert", NO_DROPOUT, "model.attention_dropout=0"],
+RECIPES = {
+    "bow": ["model=bow"],
+    "t5": ["model=t5", "model.dropout=0", "model.width=32", "search.max_length=5"],
+    "lstm": ["model=lstm", "task.loss_per=sequence", "search.max_length=5"],
+    "bert": ["model=bert", "model.dropout=0", "model.attention_dropout=0", "max_source_length=64"],
 }
 # After one step with momentum, the optimizer's buffer is that step's gradient.
 ONE_STEP = [
@@ -33,10 +32,8 @@ DDP = "trainer.devices=2", "trainer.strategy=ddp"
 FSDP = "trainer=fsdp", "trainer.devices=2", "trainer.accelerator=cpu"
 
 
-def recipe(task, rows):
-    plain = [x for x in TASKS[task] if not x.startswith("experiment")]
-    model = {"by sequence": ["model=lstm"], "pretraining": ["model=bert", "max_source_length=64"]}
-    return *model.get(task, []), *plain, *ONE_STEP, f"data.train_size={rows}"
+def recipe(name):
+    return *RECIPES[name], *ONE_STEP, "data.train_size=26"
 
 
 def gradients(run):
@@ -48,32 +45,31 @@ def assert_same_gradients(one, other):
     assert_close(gradients(one), gradients(other), rtol=1e-4, atol=2e-6)
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_four_batches_equal_one_four_times_as_large(cli, task):
+@pytest.mark.parametrize("name", RECIPES)
+def test_four_batches_equal_one_four_times_as_large(cli, name):
     """The data is less than a whole step, so the batches differ in size and tokens."""
-    large = cli.train(*recipe(task, 26), "data.batch_size=64")
-    size = 8 if task != "pretraining" else 16
-    flags = f"data.batch_size={size}", "trainer.accumulate_grad_batches=4", "+trainer.min_steps=1"
-    small = cli.train(*recipe(task, 26), *flags)
-    assert stored(small, "last")["progress"]["position"]["total"] > 1
+    large = cli.train(*recipe(name), "data.batch_size=64")
+    flags = "data.batch_size=8", "trainer.accumulate_grad_batches=4"
+    small = cli.train(*recipe(name), *flags)
+    assert stored(small, "last")["progress"]["position"]["total"] == 4
     assert_same_gradients(small, large)
 
 
 @pytest.mark.parametrize(
-    ("task", "strategy"),
+    ("name", "strategy"),
     [
-        ("classification", DDP),
-        ("seq2seq", DDP),
-        ("pretraining", DDP),
-        ("seq2seq", FSDP),
-        ("pretraining", FSDP),
+        ("bow", DDP),
+        ("t5", DDP),
+        ("bert", DDP),
+        ("t5", FSDP),
+        ("bert", FSDP),
     ],
 )
-def test_two_processes_equal_one(cli, task, strategy):
+def test_two_processes_equal_one(cli, name, strategy):
     """Three batches leave the second rank a filler, and the five rows to score leave it none."""
-    one = cli.train(*recipe(task, 26), "data.batch_size=64")
+    one = cli.train(*recipe(name), "data.batch_size=64")
     flags = "data.batch_size=10", "trainer.accumulate_grad_batches=4", "hydra.run.dir=two"
-    assert launch(cli.folder, *recipe(task, 26), *strategy, *flags, ranks=2) == [0, 0]
+    assert launch(cli.folder, *recipe(name), *strategy, *flags, ranks=2) == [0, 0]
     two = cli.folder / "two"
     assert_same_gradients(two, one)
     assert metrics(two) == pytest.approx(metrics(one), rel=1e-4)

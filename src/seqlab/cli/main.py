@@ -1,6 +1,7 @@
 """The entry points: compose a command's config with Hydra, run it, and report bad input briefly."""
 
 import importlib
+import io
 import os
 import signal
 import sys
@@ -47,6 +48,8 @@ def run(command: str) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # has Hydra pass errors on instead of printing them
     OmegaConf.register_new_resolver("seqlab.direction", _direction, replace=True)
     sweeps.Sweep.folder = None
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a text that the terminal cannot show is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     with _exit_on_bad_input(brief):
         typed, arguments, name = sys.argv[:], quote_text(sys.argv[1:]), command

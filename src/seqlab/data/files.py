@@ -51,10 +51,12 @@ class FileData(TextDataModule):
 
     def _read(self, split: str) -> Dataset:
         # This first reading also lets a bad line's message out: `datasets` would wrap it.
-        digest, count = hashlib.sha256(), 0
+        digest, count, empty = hashlib.sha256(), 0, 0
         for row in self._rows(split):
             digest.update(json.dumps(row).encode())
-            count += 1
+            count, empty = count + 1, empty + (not row[self.columns["text"]].strip())
+        if empty and len(self.columns) > 1:
+            self.settings.tell(f"{empty} of the {count} texts in {split} are empty, and are kept.")
         if not count:
             raise InputError(f"The {split} split has no rows: {self.paths[split][0]} is empty.")
         features = Features({name: Value("string") for name in [*self.columns.values(), WHERE]})

@@ -16,7 +16,7 @@ MAX_RECORD = 20_000_000  # characters; War and Peace has about three million
 
 Format = Literal["csv", "tsv", "jsonl", "parquet", "txt"]
 Unit = Literal["line", "paragraph", "file"]
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_NOT_TEXT = re.compile("[\udc80-\udcff]")
 
 
 class Column(NamedTuple):
@@ -59,9 +59,15 @@ def lines(path: Path, settings: Settings) -> Iterator[str]:
         with path.open(encoding=encoding, errors="surrogateescape") as file:
             while line := file.readline(MAX_RECORD + 2):
                 check_size(len(line) - 1, f"{path}, line {number}")
+                if "\0" in line:
+                    raise InputError(
+                        f"{path}, line {number} holds a NUL character: remove it or, if the file "
+                        f"is UTF-16, set {key}=utf-16."
+                    )
                 if _NOT_TEXT.search(line):
                     raise UnicodeError
-                yield line.removeprefix("\ufeff")  # a byte-order mark
+                if line := line.removeprefix("\ufeff"):  # a byte-order mark
+                    yield line
                 number += 1
     except LookupError as error:
         raise InputError(f"{key}={encoding} is unknown: try utf-8, utf-16 or cp1252.") from error

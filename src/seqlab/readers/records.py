@@ -31,7 +31,7 @@ def read_records(
         records = _read_file(path, columns, settings, settings.unit or "line")
     for record in records:
         if "label" in record.fields:
-            label = unicodedata.normalize("NFC", record.fields["label"]).strip()
+            label = " ".join(unicodedata.normalize("NFC", record.fields["label"]).split())
             if not label:
                 raise InputError(f"{record.where} has no label: add one, or remove the row.")
             record.fields["label"] = label

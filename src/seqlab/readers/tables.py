@@ -22,7 +22,7 @@ class Layout:
     delimiter: str
     start: int  # lines above the header
     spaced: bool = False  # written as "a, b"
-    quoting: bool = True
+    quoting: bool | None = None  # None until it is known
 
 
 def read_table(path: Path, columns: Columns, settings: Settings, tabs: bool) -> Iterator[Record]:
@@ -34,7 +34,7 @@ def read_table(path: Path, columns: Columns, settings: Settings, tabs: bool) -> 
     places = {field: locate(layout.names, column, where) for field, column in columns.items()}
     if settings.quoting is not None:
         layout = replace(layout, quoting=settings.quoting)
-    elif tabs or layout.delimiter == "\t":
+    elif layout.quoting is None and (tabs or layout.delimiter == "\t"):
         layout = _settle_quoting(path, layout, settings)
     for number, cells in _rows(path, layout, settings):
         yield Record(f"{path}, line {number}", {field: cells[i] for field, i in places.items()})
@@ -64,7 +64,10 @@ def _find_layout(path: Path, columns: Columns, settings: Settings, usual: str) -
 
     def merit(layout: Layout) -> tuple[int, bool, int, int]:
         named = sum(has(layout.names, column) for column in columns.values())
-        return named, len(layout.names) > 1, -layout.start, len(layout.names)
+        # Or it may be a title, or a text in a list, that happens to hold a column's name.
+        rows = filter(any, csv.reader(head[layout.start :], delimiter=layout.delimiter))
+        heads_a_table = named > 0 and all(len(row) > 1 for row in islice(rows, 3))
+        return named, heads_a_table, -layout.start, len(layout.names)
 
     layouts = (Layout(cells(i, x), x, i) for i in filled for x in given or usual)
     layout = max(layouts, key=merit)
@@ -79,6 +82,8 @@ def _find_layout(path: Path, columns: Columns, settings: Settings, usual: str) -
         settings.tell(
             f"{path}: the header is in line {layout.start + 1}; what is above is skipped."
         )
+    if head[layout.start].startswith('"'):
+        layout = replace(layout, quoting=True)
     if len(layout.names) == 1:
         return replace(layout, delimiter=given or ONE_COLUMN)
     return replace(layout, spaced=f"{layout.delimiter} " in head[layout.start])
@@ -138,7 +143,7 @@ def _parse(
     reader = csv.reader(
         measured(),
         delimiter=layout.delimiter,
-        quoting=csv.QUOTE_MINIMAL if layout.quoting else csv.QUOTE_NONE,
+        quoting=csv.QUOTE_NONE if layout.quoting is False else csv.QUOTE_MINIMAL,
         skipinitialspace=layout.spaced,
         strict=True,
     )

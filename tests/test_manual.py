@@ -1,0 +1,98 @@
+"""The manual's worked examples, taken from its pages as they stand."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from seqlab.cli.config_folders import CONFIGS
+from tests.conftest import ROOT
+from tests.helpers import last, metrics, records, stored
+
+
+def follow(cli, monkeypatch, page, heading):
+    """Write the section's files, each named in its first line, and run its commands."""
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    for kind, block in re.findall(r"^```(\w+)\n(.*?)^```", section, re.MULTILINE | re.DOTALL):
+        if kind != "bash":
+            path = cli.folder / block.splitlines()[0].removeprefix("# ")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(block)
+            continue
+        for line in block.replace("\\\n", "").splitlines():
+            program, *arguments = shlex.split(line)
+            if program.startswith("seqlab-"):
+                cli(program.removeprefix("seqlab-"), *arguments)
+            else:
+                subprocess.run(line, shell=True, cwd=cli.folder, check=True)
+
+
+def test_the_encoder_decoder_learns_resumes_and_searches(cli, monkeypatch):
+    follow(cli, monkeypatch, "your-model.md", "An encoder-decoder")
+    run = cli.folder / "logs/mine"
+    assert metrics(run)["test/exact_match"] > 0.8 and metrics(run)["test/bleu"] > 80
+    assert (run / "provenance.2.json").exists() and stored(run, "last")["global_step"] == 5 * 125
+    (answer,) = records(cli.folder / "out.jsonl")
+    assert answer["prediction"] == "5 1 4 1 3"
+
+    again = "--config-dir", "my", f"ckpt_path={last(run)}", "search.num_beams=3"
+    texts = [record["text"] for record in records(run / "predictions.jsonl")[:20]]
+    (cli.folder / "in.txt").write_text("\n".join(texts))
+    found = []
+    for flag in "search.use_cache=true", "search.use_cache=false":
+        cli("predict", *again, flag, "input=in.txt", "output=out.jsonl")
+        found.append([x["prediction"] for x in records(cli.folder / "out.jsonl")])
+    assert found[0] == found[1]
+    assert "--config-dir" in cli.error("eval", f"ckpt_path={last(run)}")
+
+
+def test_the_data_set(cli, monkeypatch):
+    follow(cli, monkeypatch, "your-model.md", "A data set")
+    assert metrics(cli.folder / "logs/numbers")["val/loss"] > 0
+
+
+def test_a_config_that_hydra_would_ignore_is_refused(cli):
+    (cli.folder / "my" / "optimizer").mkdir(parents=True)
+    (cli.folder / "my" / "optimizer" / "sgd.yaml").write_text("lr: 1")
+    assert "rename it" in cli.error("train", "--config-dir", "my")
+
+
+def test_help_lists_the_experiments(cli, capsys):
+    with pytest.raises(SystemExit):
+        cli("train", "--help")
+    (line,) = re.findall(r"^experiment: (.*)", capsys.readouterr().out, re.MULTILINE)
+    assert line.split(", ") == sorted(path.stem for path in CONFIGS.glob("experiment/*.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("schedule=po", "schedule=polynomial"), ("trainer.max_ep", "trainer.max_epochs=")],
+)
+def test_shell_completion(typed, offered):
+    line = f"seqlab-train {typed}"
+    script = f"""eval "$(seqlab-train -sc install=bash)"
+        COMP_LINE='{line}' COMP_POINT={len(line)} COMP_CWORD=1
+        hydra_bash_completion seqlab-train '{typed}' seqlab-train
+        echo "${{COMPREPLY[@]}}" """
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    shown = subprocess.check_output(
+        ["bash", "-c", script], env=os.environ | {"PATH": path}, text=True
+    )
+    assert shown.split() == [offered]
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\(([^):]+)\)", page.read_text()):
+            name, _, anchor = target.partition("#")
+            path = page.parent / name if name else page
+            assert path.exists(), f"{page.name}: {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
+                assert anchor in slugs, f"{page.name}: {target}"
