@@ -4,7 +4,8 @@ import argparse
 from itertools import islice
 from pathlib import Path
 
-from seqlab.data.readers import read_texts
+from seqlab.readers.base import Settings
+from seqlab.readers.texts import read_plain
 
 
 def add_article_options(parser: argparse.ArgumentParser, count: int) -> None:
@@ -18,7 +19,8 @@ def add_article_options(parser: argparse.ArgumentParser, count: int) -> None:
 def read_articles(path: Path, count: int) -> tuple[list[str], list[str]]:
     """The articles, and their reference summaries where the file has them."""
     if path.suffix != ".parquet":
-        return list(islice(read_texts(path), count)), []
+        lines = read_plain(path, Settings(), "line")
+        return [line.fields["text"] for line in islice(lines, count)], []
     from pyarrow import parquet
 
     rows = parquet.read_table(path).slice(0, count)

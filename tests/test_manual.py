@@ -62,10 +62,10 @@ def test_a_config_that_hydra_would_ignore_is_refused(cli):
     assert "rename it" in cli.error("train", "--config-dir", "my")
 
 
-def test_help_lists_the_experiments(cli, capsys):
-    with pytest.raises(SystemExit):
-        cli("train", "--help")
-    (line,) = re.findall(r"^experiment: (.*)", capsys.readouterr().out, re.MULTILINE)
+def test_help_lists_the_experiments():
+    command = [Path(sys.executable).with_name("seqlab-train"), "--help"]
+    shown = subprocess.check_output(command, text=True)
+    (line,) = re.findall(r"^experiment: (.*)", shown, re.MULTILINE)
     assert line.split(", ") == sorted(path.stem for path in CONFIGS.glob("experiment/*.yaml"))
 
 

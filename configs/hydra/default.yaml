@@ -20,7 +20,7 @@ help:
     $CONFIG
     == Groups ==
     $APP_CONFIG_GROUPS
-    Shell completion: eval "$(${hydra.help.app_name} -sc install=bash)", or zsh or fish.
+    Shell completion: eval "$$(${hydra.help.app_name} -sc install=bash)", or zsh or fish.
     Hydra's own flags, such as -m and --config-dir: --hydra-help
 
 job_logging:
