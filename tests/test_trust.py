@@ -109,3 +109,11 @@ def test_the_environment_is_not_read(cli, bow_run, monkeypatch, command, text):
         for x in run.rglob("*.*")
         if x.is_file() and b"private-value" in x.read_bytes() and x.suffix != ".diff"
     ]
+
+
+def test_a_link_cannot_turn_the_files_name_into_a_class(cli, bow_run):
+    key = "callbacks.validation_log._target_"
+    name = "seqlab.training.callbacks.ValidationLog"
+    path = tampered(cli, bow_run, {"config/ckpt_path": name, "run/links": {key: "ckpt_path"}})
+    config = yaml.safe_load((cli.train(path) / "config.yaml").read_text())
+    assert config["callbacks"]["validation_log"]["_target_"] == name

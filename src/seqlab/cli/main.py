@@ -56,11 +56,8 @@ def run(command: str) -> None:
         extra = get_args_parser().parse_known_args(arguments)[0].config_dir
         job = Job(typed, config_folders=config_folders(extra))
         if command == "train" and (resumed := resume.prepare(arguments, job.config_folders)):
-            arguments, name, job = (
-                resumed.arguments,
-                resume.NAME,
-                replace(job, choices=resumed.choices),
-            )
+            arguments, name = resumed.arguments, resume.NAME
+            job = replace(job, choices=resumed.choices)
         sys.argv[1:] = arguments
         try:
             hydra.main(str(CONFIGS), name, version_base="1.3")(_Task(command, job, brief))()

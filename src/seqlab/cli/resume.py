@@ -81,7 +81,10 @@ def _as_template(stored: dict[str, Any], links: dict[str, str]) -> dict[str, Any
         config[key] = map_texts(
             config[key], lambda x: re.sub(rf"^\\(?={re.escape(FOLDER)})", "", x)
         )
-    flat = flatten(stored)
+    # A link must not let a value past the checks: what the user types, or the name of a class.
+    flat = {
+        key: x for key, x in flatten(stored).items() if key != "ckpt_path" and "_target_" not in key
+    }
     for key, source in links.items():
         if LINK.fullmatch(f"${{{source}}}") and key in flat and flat.get(source, ...) == flat[key]:
             *parents, name = key.split(".")

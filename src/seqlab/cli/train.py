@@ -4,7 +4,6 @@ import logging
 import secrets
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from lightning import seed_everything
 
@@ -16,7 +15,7 @@ from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.instantiate import check_types, instantiate
 from seqlab.runs import resuming
-from seqlab.runs.folder import RunFolder, Status, read_metrics, read_status
+from seqlab.runs.folder import Keep, RunFolder, Status, read_metrics, read_status
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact
 from seqlab.runs.settings import flatten, portable
@@ -44,7 +43,7 @@ def run(config: build.Config, job: Job) -> float | None:
     source = read_vetted(path, config, job, sections=None) if path else None
     data = build.build_data(config)
     wanted = Status(flatten(portable(config)), data.fingerprints(), seed=config["seed"])
-    keep: Any = "same_job" if job.sweep else "nothing"
+    keep: Keep = "same_job" if job.sweep else "nothing"
     changes: resuming.Changes = {}
     if source:
         changes = resuming.changes_for(source, config, wanted.data)

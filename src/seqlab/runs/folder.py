@@ -27,6 +27,8 @@ OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.js
 OUTPUTS += ["attention.png", "confusion.png", "provenance.json", "provenance.*.json"]
 OUTPUTS += ["git.diff", "git.*.diff", STATUS]
 
+Keep = Literal["nothing", "same_job", "all"]  # of what a folder holds when it is claimed
+
 
 @dataclass(frozen=True)
 class Status:
@@ -66,9 +68,7 @@ class RunFolder:
         return Path(path).expanduser().resolve().is_relative_to(self.path.resolve() / "checkpoints")
 
     @contextmanager
-    def claimed(
-        self, wanted: Status, keep: Literal["nothing", "same_job", "all"]
-    ) -> Iterator[Status]:
+    def claimed(self, wanted: Status, keep: Keep) -> Iterator[Status]:
         """Make the folder this job's, and note how the block ends. Nothing is overwritten."""
         with _in_use(self.path, self.job.is_first_rank):
             status = self._claim(wanted, keep)
@@ -90,7 +90,7 @@ class RunFolder:
                 status = self._claim(wanted, "same_job")
             self._write(replace(status, state="failed", error=message))
 
-    def _claim(self, wanted: Status, keep: str) -> Status:
+    def _claim(self, wanted: Status, keep: Keep) -> Status:
         """All ranks of a sweep's job come here, in any order, and come to the same answer."""
         wanted = replace(
             wanted,
