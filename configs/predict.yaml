@@ -18,7 +18,7 @@ delimiter: null
 quoting: null
 header: null
 device: cpu
-precision: 32-true # bf16-true and int8 change some answers, and are faster on recent hardware
+precision: 32-true # bf16-true changes some answers, and is faster on recent hardware
 
 batch_size: ???
 max_tokens: ???

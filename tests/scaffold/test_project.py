@@ -6,10 +6,13 @@ import tomllib
 from itertools import combinations
 
 import pytest
+import yaml
 
 from seqlab.cli import new
+from seqlab.runs.settings import flatten
 from seqlab.scaffold.parts import FAMILIES
 from seqlab.scaffold.project import write_project
+from tests.conftest import ROOT
 from tests.helpers import metrics
 from tests.test_packaging import as_wheel, project, run  # noqa: F401
 
@@ -36,6 +39,10 @@ def test_only_the_chosen_families_are_left_and_all_imports_resolve(tmp_path, kep
     for family in kept:
         assert {f"src/mylab/models/{family}.py", f"tests/models/test_{family}.py"} <= set(files)
     assert f"experiment={FAMILIES[kept[0]]}" in files["Makefile"]
+
+    for name in (x for x in files if x.startswith("configs/") and x.endswith(".yaml")):
+        ours, theirs = (yaml.safe_load(x) or {} for x in (files[name], (ROOT / name).read_text()))
+        assert set(flatten(theirs)) - set(flatten(ours)) <= {"task.metrics"}, name
 
     needs = str(tomllib.loads(files["pyproject.toml"])["project"])
     assert ("sacrebleu" in needs) == bool({"lstm", "t5"} & {*kept})
