@@ -103,7 +103,8 @@ def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None =
                 f"The weights do not fit {type(model).__name__}; use the code and the config that "
                 f"they were trained with. {' '.join(str(error).split()):.300}"
             ) from error
-    tokenizer = Tokenizer.from_str(blueprint.tokenizer)
+    preprocessor = build_preprocessor(blueprint, model)
+    tokenizer = preprocessor.tokenizer
     if hasattr(model, "separator_id") and _reads_pairs(blueprint) is not False:
         model.separator_id = next(reversed(tokenizer.encode("").ids), None)
     return instantiate(
@@ -113,7 +114,7 @@ def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None =
         labels=blueprint.labels,
         tokenizer=tokenizer,
         search=instantiate(blueprint.config.get("search"), "search"),
-        window=build_preprocessor(blueprint, model).max_source_length,
+        window=preprocessor.max_source_length,
     )
 
 
@@ -170,8 +171,8 @@ def build_trainer(config: Config, callbacks: Sequence[Callback] = (), **offers: 
     from lightning.pytorch.callbacks import Checkpoint as Saver
     from lightning.pytorch.callbacks import ProgressBar
 
-    from seqlab.training.plugins import AtomicCheckpointIO
-    from seqlab.training.scaling import DynamicScale, fp16_plugin
+    from seqlab.training.checkpoints import AtomicCheckpointIO
+    from seqlab.training.loss_scale import DynamicScale, fp16_plugin
 
     flags = dict(config["trainer"])
     plugins = [*instantiate(flags.pop("plugins", []), "trainer.plugins"), AtomicCheckpointIO()]

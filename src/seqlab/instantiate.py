@@ -58,9 +58,8 @@ def check_types(settings: Mapping[str, Any], hints: Mapping[str, Any], where: st
             continue
         try:
             adapter = TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))
-            adapter.validate_python(
-                value, strict=not isinstance(value, list)
-            )  # lists may be tuples
+            # Not strict for a list, which may stand for a tuple.
+            adapter.validate_python(value, strict=not isinstance(value, list))
         except PydanticUserError:
             continue  # a hint that cannot be checked at run time
         except ValidationError as error:

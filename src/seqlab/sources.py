@@ -30,9 +30,8 @@ def read_vetted(
     """`sections` are the parts of its config that will be built; None stands for all."""
     checkpoint = read_checkpoint(path)
     if config["trust_checkpoint"] is not True:
-        vet(
-            checkpoint.blueprint, checkpoint.blueprint.config if sections is None else sections, job
-        )
+        blueprint = checkpoint.blueprint
+        vet(blueprint, blueprint.config if sections is None else sections, job)
     return checkpoint
 
 

@@ -16,7 +16,7 @@ from seqlab.predictors.mask_filler import MaskFiller
 from seqlab.tasks.masking import Batch
 from seqlab.tasks.pretraining import Pretraining
 from seqlab.training.decay import with_decay
-from seqlab.training.scaling import FixedScale, fp16_plugin
+from seqlab.training.loss_scale import FixedScale, fp16_plugin
 from seqlab.training.schedules import polynomial
 from tests.conftest import SMALL
 from tests.helpers import PROBE, Probe, best, metrics, records, stored, write_splits

@@ -18,7 +18,7 @@ TYPES = {"split": Literal["train", "validation", "test"]}
 def run(given: build.Config, job: Job) -> None:
     if given["pretrained"] and "_target_" not in given["data"]:
         raise InputError(
-            "A pretrained model names no data of its own: add data=, as in data=cnndm."
+            "A pretrained model names no data of its own: add data=, as in data=files data.test=FILE."
         )
     folder = RunFolder(given["output_dir"], job)
     if (folder.path / "checkpoints").exists():
@@ -46,6 +46,5 @@ def run(given: build.Config, job: Job) -> None:
         del checkpoint  # the model has its own copy
         data.tokenised(split)  # once, before other ranks start
         record_start(trainer, config, job, status)
-        report(
-            trainer, config, score(trainer, task, data, "val" if split == "validation" else split)
-        )
+        prefix = "val" if split == "validation" else split
+        report(trainer, config, score(trainer, task, data, prefix))

@@ -21,6 +21,7 @@ from seqlab.cli import resume, sweeps
 from seqlab.cli.config_folders import CONFIGS, config_folders, make_importable
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
+from seqlab.cli.sweep_ranks import seat_ranks
 from seqlab.errors import Interrupted
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_file
@@ -84,7 +85,7 @@ class _Task:
         def work() -> Any:
             config.update(OmegaConf.to_container(composed, resolve=True))
             if job.sweep and "trainer" in config:
-                sweeps.seat_ranks(config["trainer"])
+                seat_ranks(config["trainer"])
             # Imported late, so that --help and a mistyped override do not wait for torch.
             return importlib.import_module(f"seqlab.cli.{self.command}").run(config, job)
 

@@ -2,9 +2,7 @@
 
 import gc
 import logging
-import os
 import sys
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -64,38 +62,3 @@ def account_for_failures(launch: str) -> None:
     if failed and (len(failed) == len(jobs) or not Sweep.is_search):
         first = failed[min(failed)]
         sys.exit(f"Error: {len(failed)} of {len(jobs)} jobs failed. {first.error or ''}".strip())
-
-
-def seat_ranks(trainer: dict[str, Any]) -> None:
-    """See that all ranks of a job train its settings, which a relaunched sweep would not."""
-    strategy, tasks = str(trainer["strategy"]), 1
-    if "SUBMITIT_EXECUTOR" in os.environ:
-        import submitit
-
-        seat = submitit.JobEnvironment()
-        tasks = seat.num_tasks
-        if tasks > 1 and seat.cluster == "local":  # on SLURM, Lightning finds these by itself
-            port = 15_000 + zlib.crc32(seat.job_id.encode()) % 10_000
-            os.environ |= {"LOCAL_RANK": str(seat.local_rank), "MASTER_PORT": str(port)}
-    elif max(int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS")) > 1:
-        raise InputError(
-            "Each rank that torchrun or srun has started would run a sweep of its own: "
-            "start one process, with hydra/launcher=slurm."
-        )
-    ranks = _devices(trainer) * trainer["num_nodes"]
-    spawns = tasks == trainer["num_nodes"] == 1 and ("spawn" in strategy or "fork" in strategy)
-    if ranks != tasks and not spawns:
-        raise InputError(
-            "Every rank would run the whole sweep again. Add trainer.strategy=ddp_spawn, or have "
-            "hydra/launcher=slurm or submitit_local start the ranks, with trainer.devices equal "
-            "to hydra.launcher.tasks_per_node."
-        )
-
-
-def _devices(trainer: dict[str, Any]) -> int:
-    devices = trainer["devices"]
-    if devices not in ("auto", -1, "-1"):
-        return devices if isinstance(devices, int) else len(str(devices).strip("[],").split(","))
-    import torch
-
-    return 1 if trainer["accelerator"] == "cpu" else max(torch.accelerator.device_count(), 1)

@@ -12,8 +12,8 @@ from datasets import Dataset, Features, List, Value
 from filelock import FileLock
 from tokenizers import Tokenizer
 
-from seqlab.data.corpus import CHUNK, Split
 from seqlab.data.preprocess import Preprocessor, Text
+from seqlab.data.splits import CHUNK, Split
 from seqlab.data.tokenizers import TokenizerRecipe
 from seqlab.errors import InputError
 from seqlab.files import write_text

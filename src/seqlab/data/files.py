@@ -8,8 +8,8 @@ from typing import Any
 
 from datasets import Dataset, Features, Value
 
-from seqlab.data.corpus import WHERE
 from seqlab.data.module import TextDataModule
+from seqlab.data.splits import WHERE
 from seqlab.errors import InputError
 from seqlab.readers.base import Column, Format, Settings, Unit
 from seqlab.readers.records import read_records

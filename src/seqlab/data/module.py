@@ -12,9 +12,9 @@ from torch.utils.data import DataLoader
 
 from seqlab.data.batching import Batches, LengthBatches, check_limits
 from seqlab.data.cache import Cache
-from seqlab.data.corpus import Split
 from seqlab.data.loaders import Loader, TrainingLoader
 from seqlab.data.preprocess import Preprocessor
+from seqlab.data.splits import Split
 from seqlab.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -43,9 +43,8 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
 
 def _code(folder: Path) -> tuple[dict[str, Any], str] | None:
     """The commit that `folder` has checked out, and all that differs from it."""
-    if not shutil.which("git") or not (
-        commit := _git(folder, "rev-parse", "-q", "--verify", "HEAD")
-    ):
+    commit = shutil.which("git") and _git(folder, "rev-parse", "-q", "--verify", "HEAD")
+    if not commit:
         return None
     top = Path(_git(folder, "rev-parse", "--show-toplevel").strip())
     plain = "diff", "--no-color", "--no-ext-diff"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from seqlab.build import Config
 from seqlab.checkpoint import Blueprint, Checkpoint, read_checkpoint
 from seqlab.errors import InputError
 from seqlab.files import replacing
@@ -15,7 +16,6 @@ from seqlab.transfer import TRAINING_SETTINGS, inherit_forced_tokens
 
 log = logging.getLogger(__name__)
 
-Config = dict[str, Any]
 Changes = dict[str, tuple[Any, Any]]
 
 # The weights, the moments or the best score so far have these built in...

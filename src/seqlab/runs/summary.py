@@ -103,10 +103,8 @@ def learning_curves(groups: Sequence[Group]) -> dict[str, dict[str, list[dict[in
     panels: dict[str, dict[str, list[dict[int, float]]]] = {}
     for group in groups:
         for run in group.runs:
-            history = read_history(run.folder)
-            for name in dict.fromkeys(
-                ["train/loss", "val/loss", run.status.settings.get("monitor")]
-            ):
+            history, monitor = read_history(run.folder), run.status.settings.get("monitor")
+            for name in dict.fromkeys(["train/loss", "val/loss", monitor]):
                 if name in history:
                     panels.setdefault(name, {}).setdefault(group.name, []).append(history[name])
     return panels

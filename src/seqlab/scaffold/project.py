@@ -1,7 +1,4 @@
-"""Write a renamed copy of this project, with only the chosen families.
-
-Copier would need Jinja in names and imports, and the repository could then not be run as it is.
-"""
+"""Write a renamed copy of this project, with only the chosen families."""
 
 import ast
 import keyword
@@ -23,15 +20,8 @@ NAME = "seqlab"
 PACKAGE = Path(__file__).resolve().parents[1]
 # pyproject.toml puts these into the wheel too.
 AROUND = [".ci", ".github", ".gitignore", ".pre-commit-config.yaml", "LICENSE", "Makefile"]
-AROUND += [
-    "README.md",
-    "benchmarks",
-    "constraints.txt",
-    "docs",
-    "notebooks",
-    "pyproject.toml",
-    "tests",
-]
+AROUND += ["README.md", "constraints.txt", "pyproject.toml"]
+AROUND += ["benchmarks", "docs", "notebooks", "tests"]
 BY_LINE = "pyproject.toml", "constraints.txt", "configs/*.yaml"
 
 Files = dict[PurePosixPath, str | bytes]
@@ -50,16 +40,8 @@ def write_project(folder: Path, name: str, families: Collection[str]) -> bool:
             if content.startswith(b"#!"):
                 target.chmod(0o755)
         for step in ["check", "--select", "I,F401", "--fix-only"], ["format"]:
-            ruff = [
-                sys.executable,
-                "-m",
-                "ruff",
-                *step,
-                "--no-cache",
-                "--no-respect-gitignore",
-                "-q",
-            ]
-            subprocess.run(ruff, cwd=draft, check=True)
+            ruff = [sys.executable, "-m", "ruff", *step, "--no-cache", "--no-respect-gitignore"]
+            subprocess.run([*ruff, "--quiet"], cwd=draft, check=True)
     for step in ["init", "--quiet"], ["add", "--all"]:
         subprocess.run(["git", *step], cwd=folder, check=True)
     commit = ["git", "commit", "--quiet", "--message", f"Start {name}"]
@@ -87,7 +69,8 @@ def _template() -> Files:
     places = {name: top / name for name in AROUND}
     places |= {"configs": (PACKAGE if installed else top) / "configs", f"src/{NAME}": PACKAGE}
     left_out = re.compile(
-        rf"__pycache__|\.ipynb_checkpoints|\.DS_Store|^configs/local/.*\.yaml|^src/{NAME}/(template|configs)/|/logs/"
+        r"__pycache__|\.ipynb_checkpoints|\.DS_Store|/logs/"
+        rf"|^configs/local/.*\.yaml|^src/{NAME}/(template|configs)/"
     )
     files: Files = {}
     for name, place in places.items():

@@ -177,6 +177,4 @@ class Task(LightningModule):
             scores = {f"{prefix}/{name}": score for name, score in self.scores().items()}
         # The best checkpoint's validation is no point on the learning curve.
         in_history = bool(self.loggers) and self.trainer.state.fn != "validate"
-        self.log_dict(
-            scores, logger=in_history, sync_dist=True
-        )  # the metrics have summed the ranks
+        self.log_dict(scores, logger=in_history, sync_dist=True)  # all ranks have the same already

@@ -1,18 +1,21 @@
-"""When `best.ckpt` and `last.ckpt` are written.
+"""When and how `best.ckpt` and `last.ckpt` are written.
 
 Lightning's ModelCheckpoint leaves `last.ckpt` at the best step, misses the final one, and forgets
 the best score in a new folder.
 """
 
 import math
+import os
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.plugins import TorchCheckpointIO
 
-from seqlab.errors import InputError, require_positive
+from seqlab.errors import InputError, brief, require_positive
+from seqlab.files import replacing
 from seqlab.training.callbacks import Mode, direction
 from seqlab.training.progress import Position, progress_of
 
@@ -57,9 +60,8 @@ class BestCheckpoint(_OneFile):
             raise InputError(f"monitor={self.monitor} is not logged: choose one of {names}.")
         score = float(trainer.callback_metrics[self.monitor])
         better = self.score is None or self.sign * score > self.sign * self.score
-        if trainer.strategy.broadcast(
-            better and not (trainer.sanity_checking or math.isnan(score))
-        ):
+        counts = not (trainer.sanity_checking or math.isnan(score))
+        if trainer.strategy.broadcast(better and counts):
             self.score, self.step = score, trainer.global_step
             self.save(trainer)
 
@@ -108,6 +110,36 @@ class LastCheckpoint(_OneFile):
     def on_train_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
         self._saved = self._saved if progress_of(trainer).between_steps else None
         self.save(trainer)
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning writes through the temp folder, which is atomic only on the same file system."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
+    ) -> None:
+        path = Path(path)
+        try:
+            for draft in path.parent.glob(f"{path.name}.*.partial"):  # of a job that was killed
+                draft.unlink()
+            with replacing(path) as draft, draft.open("wb") as file:
+                torch.save(checkpoint, file)
+                file.flush()
+                os.fsync(file.fileno())  # or a crash could leave the new name on an empty file
+        except (OSError, RuntimeError) as error:
+            # torch reports a failed write as a RuntimeError about positions in the file.
+            cause = error if isinstance(error, OSError) else error.__context__ or error
+            raise InputError(
+                f"Could not save {path} ({brief(cause)}). Earlier checkpoints are as they were: "
+                "free some space or mend the permissions, then resume."
+            ) from error
+
+    def load_checkpoint(
+        self, path: str | Path, map_location: Any = None, weights_only: bool | None = None
+    ) -> dict[str, Any]:
+        """Never unpickles an object, and never takes a path for a URL."""
+        stored: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+        return stored
 
 
 def is_ending(trainer: Trainer) -> bool:

@@ -102,9 +102,8 @@ class Wandb(WandbLogger):
         for tag in tags:  # offline, wandb takes any tag, and then refuses to sync the run
             if not 1 <= len(str(tag)) <= 64:
                 raise InputError(f"wandb takes tags of 1 to 64 characters: change {tag!r}.")
-        run_id = (
-            options.get("id") or os.environ.get("WANDB_RUN_ID") or run_id
-        )  # `wandb agent` sets it
+        # `wandb agent` sets the variable.
+        run_id = options.get("id") or os.environ.get("WANDB_RUN_ID") or run_id
         options |= {"id": run_id, "group": group or sweep}
         super().__init__(offline=offline, tags=[str(tag) for tag in tags], **options)
         self.upload_checkpoints = log_model and not offline
