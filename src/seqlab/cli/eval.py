@@ -18,7 +18,7 @@ TYPES = {"split": Literal["train", "validation", "test"]}
 def run(given: build.Config, job: Job) -> None:
     if given["pretrained"] and "_target_" not in given["data"]:
         raise InputError(
-            "A pretrained model names no data of its own: add data=, as in data=files data.test=FILE."
+            "A pretrained model names no data: add data=, as in data=files data.test=FILE."
         )
     folder = RunFolder(given["output_dir"], job)
     if (folder.path / "checkpoints").exists():

@@ -9,7 +9,7 @@ from tokenizers.processors import TemplateProcessing
 
 from seqlab.errors import InputError
 
-PAD, END, UNKNOWN = SPECIAL_TOKENS = ["<pad>", "</s>", "<unk>"]
+_, END, UNKNOWN = SPECIAL_TOKENS = ["<pad>", "</s>", "<unk>"]
 
 
 class TokenizerRecipe(Protocol):
