@@ -2,7 +2,7 @@
 
 import os
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,10 @@ from seqlab.pipeline import Pipeline
 from seqlab.runs.folder import read_metrics
 from seqlab.runs.job import Job
 from seqlab.runs.summary import read_history
-from seqlab.search.options import SearchOptions
+from seqlab.search.options import SEARCH
 from seqlab.sources import names_a_checkpoint, ready_pipeline, trained_model
 
 SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length"]
-SEARCH = [field.name for field in fields(SearchOptions)]
 
 
 def load(

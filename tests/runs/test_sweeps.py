@@ -169,6 +169,7 @@ def test_all_ranks_of_a_trial_train_its_settings(cli, ranks):
     rate = status(job)["settings"]["optimizer.lr"]
     assert [float((job / f"rank{rank}").read_text()) for rank in (0, 1)] == [rate, rate]
     assert status(job)["state"] == "finished"
+    assert (job / "train.log").read_text().count("epoch 0  step") == 1  # the first rank's alone
 
 
 def test_submitit_requeues_a_job_which_then_resumes(cli):

@@ -1,8 +1,6 @@
 """Leave a job's results in its folder, and show them."""
 
-import logging
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
@@ -16,6 +14,7 @@ from rich.console import Console
 from rich.table import Table
 
 from seqlab.build import Config, build_trainer
+from seqlab.cli.logs import SpawnedLogs, quieten
 from seqlab.data.module import TextDataModule
 from seqlab.files import read_jsonl, write_json, write_text
 from seqlab.runs.folder import Status
@@ -31,12 +30,10 @@ from seqlab.training.signals import relaying
 @contextmanager
 def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
     """A Trainer whose predictions go to the run's folder, and whose loggers close."""
-    _quieten_lightning()
-    if not job.is_first_rank:
-        logging.getLogger("seqlab").setLevel(logging.ERROR)
+    quieten(job.is_first_rank)
     trainer = build_trainer(
         config,
-        [PredictionWriter(config["output_dir"])],
+        [PredictionWriter(config["output_dir"]), SpawnedLogs()],
         run_id=status.id,
         sweep=job.sweep and job.sweep.name,
         hide_command=any(redact_text(word) != word for word in job.command),
@@ -115,14 +112,3 @@ def _scores(metrics: Mapping[str, float]) -> Table:
         values = (metrics.get(f"{split}/{name}") for split in columns)
         table.add_row(name, *("" if x is None else f"{x:.5g}" for x in values))
     return table
-
-
-def _quieten_lightning() -> None:
-    logging.getLogger("lightning").handlers.clear()  # Hydra's handlers print each line already
-    logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)  # tips
-    # Rows are tokenised beforehand, so loading them needs no workers.
-    warnings.filterwarnings("ignore", ".*does not have many workers")
-    warnings.filterwarnings("ignore", "You have overridden `on_before_batch_transfer`")
-    warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
-    warnings.filterwarnings("ignore", ".*is not supported by the model summary")
-    warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")

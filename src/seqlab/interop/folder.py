@@ -3,7 +3,6 @@
 import importlib
 import json
 import logging
-from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -18,13 +17,12 @@ from seqlab.files import filling
 from seqlab.interop.defaults import SETTINGS
 from seqlab.interop.storage import fetch, read_json, read_tensors
 from seqlab.interop.tokenizer import TOKENIZER_FILES, describe, fitted_to, read_tokenizer
-from seqlab.search.options import SearchOptions
+from seqlab.search.options import SEARCH
 
 log = logging.getLogger(__name__)
 
 ADAPTER = "hf"  # the family that takes what no other does
 FILES = "generation_config.json", "model*.safetensors*", *TOKENIZER_FILES
-SEARCH = [field.name for field in fields(SearchOptions)]
 # Keys of generation_config.json that have no bearing on which tokens are chosen.
 HARMLESS = {"_from_model_config", "transformers_version", "output_attentions", "bos_token_id"}
 HARMLESS |= {"output_hidden_states", "decoder_start_token_id", "eos_token_id", "pad_token_id"}

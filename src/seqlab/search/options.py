@@ -1,6 +1,6 @@
 """The search's settings, with the names and meanings they have in transformers' `generate`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 from seqlab.errors import InputError, require_positive
@@ -47,3 +47,6 @@ class SearchOptions:
         if length == self.max_length - 1 and self.forced_eos_token_id is not None:
             return self.forced_eos_token_id
         return self.forced_bos_token_id if length == 1 else None
+
+
+SEARCH = [field.name for field in fields(SearchOptions)]
