@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 from seqlab.data.preprocess import Preprocessor
 from seqlab.runs import folder as run_folder
+from seqlab.runs.summary import read_groups
 from tests.conftest import SMALL
 from tests.helpers import history, last, metrics, status, stored, write_splits
 from tests.processes import Killer, launch
@@ -81,6 +82,15 @@ def test_a_folder_in_use_is_left_alone(cli, monkeypatch):
     with FileLock(jobs(cli)[0] / ".run.lock"):
         assert "Another job is running" in cli.error("train", *BASE, "seed=2")
     assert status(jobs(cli)[0])["seed"] == 1
+    assert status(jobs(cli)[0])["state"] == "finished"
+    assert [len(group.runs) for group in read_groups(cli.folder / "sweep")] == [1]
+
+
+def test_a_damaged_status_is_named_and_kept(cli):
+    cli("train", *BASE, "seed=1")
+    (jobs(cli)[0] / "status.json").write_text("{")
+    assert "not a run's status" in cli.error("train", *BASE, "seed=1")
+    assert (jobs(cli)[0] / "status.json").read_text() == "{"
 
 
 def test_a_sweep_from_a_checkpoint_makes_new_runs(cli):

@@ -4,7 +4,6 @@ import gc
 import logging
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from seqlab.cli.messages import explain
-from seqlab.errors import InputError, brief
+from seqlab.errors import brief
 from seqlab.runs.folder import STATUS, RunFolder, Status, read_status
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_text
@@ -40,9 +39,8 @@ def run_job(run: Callable[[], Any], config: dict[str, Any], job: Job) -> Any:
         known = explain(error)
         message = redact_text(known or f"{type(error).__name__}: {brief(error)}.")
         log.error("This job failed: %s", message, exc_info=known is None)
-        with suppress(InputError):  # the folder is another running job's
-            settings = flatten(portable(config))
-            RunFolder(config["output_dir"], job).note_failure(Status(settings, {}), message)
+        wanted = Status(flatten(portable(config)), data={})
+        RunFolder(config["output_dir"], job).note_failure(wanted, message)
         return None  # not the error: its traceback would keep the model in memory
     finally:
         gc.collect()  # a Trainer is full of cycles

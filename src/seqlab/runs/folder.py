@@ -19,7 +19,7 @@ from seqlab.runs.settings import Settings
 
 log = logging.getLogger(__name__)
 
-STATUS, REPLACED = "status.json", "replaced"
+STATUS, REPLACED, REFUSED = "status.json", "replaced", "refused"
 PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a moment to go
 # By name, since the folder may be one that holds the user's own files too.
 OUTPUTS = ["checkpoints", "csv", "tensorboard", "wandb", "config.yaml", "metrics.json"]
@@ -84,11 +84,16 @@ class RunFolder:
 
     def note_failure(self, wanted: Status, message: str) -> None:
         """A sweep's job may fail before it has come to claim its folder."""
-        with _in_use(self.path, self.job.is_first_rank):
-            status = read_status(self.path)
-            if status is None or status.launch != self.job.launch:
-                status = self._claim(wanted, "same_job")
-            self._write(replace(status, state="failed", error=message))
+        try:
+            with _in_use(self.path, self.job.is_first_rank):
+                status = read_status(self.path)
+                if status is None or status.launch != self.job.launch:
+                    status = self._claim(wanted, "same_job")
+                self._write(replace(status, state="failed", error=message))
+        except InputError:  # the folder cannot be had, yet the sweep must learn of the failure
+            place = (self.job.sweep or self.path) / REFUSED / new_id()
+            aside = RunFolder(place, self.job)
+            aside._write(replace(aside._claim(wanted, "all"), state="failed", error=message))
 
     def _claim(self, wanted: Status, keep: Keep) -> Status:
         """All ranks of a sweep's job come here, in any order, and come to the same answer."""

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqlab.errors import InputError
-from seqlab.runs.folder import REPLACED, STATUS, Status, read_metrics, read_status
+from seqlab.runs.folder import REFUSED, REPLACED, STATUS, Status, read_metrics, read_status
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +111,8 @@ def learning_curves(groups: Sequence[Group]) -> dict[str, dict[str, list[dict[in
 
 
 def _find(folder: Path) -> list[Run]:
-    paths = [x.parent for x in folder.rglob(STATUS) if REPLACED not in x.relative_to(folder).parts]
+    aside = {REPLACED, REFUSED}
+    paths = [x.parent for x in folder.rglob(STATUS) if not aside & {*x.relative_to(folder).parts}]
     paths.sort(key=lambda path: (path.parent, len(path.name), path.name))  # job 2 before job 10
     runs = [Run(path, status) for path in paths if (status := read_status(path))]
     if not runs:
