@@ -69,6 +69,7 @@ def test_help_lists_the_experiments():
     assert line.split(", ") == sorted(path.stem for path in CONFIGS.glob("experiment/*.yaml"))
 
 
+@pytest.mark.skipif(" " in sys.executable, reason="Hydra's script splits a path at its spaces")
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [("schedule=po", "schedule=polynomial"), ("trainer.max_ep", "trainer.max_epochs=")],

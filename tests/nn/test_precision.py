@@ -57,7 +57,7 @@ def test_packing_leaves_the_search_exact(kind):
 
 
 def test_int8_is_refused_where_it_would_do_nothing():
-    with pytest.raises(InputError, match="int8 is for our T5"):
+    with pytest.raises(InputError, match="int8 needs the layers"):
         for_inference(torch.nn.LSTM(3, 3), CPU, "int8")
-    with pytest.raises(InputError, match="on a CPU"):
+    with pytest.raises(InputError, match="a CPU with oneDNN"):
         for_inference(our_copy(their_t5())[0], torch.device("meta"), "int8")

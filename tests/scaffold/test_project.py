@@ -1,6 +1,7 @@
 import ast
 import os
 import re
+import subprocess
 import sys
 import tomllib
 from itertools import combinations
@@ -41,7 +42,8 @@ def test_only_the_chosen_families_are_left_and_all_imports_resolve(tmp_path, kep
     assert f"experiment={FAMILIES[kept[0]]}" in files["Makefile"]
 
     for name in (x for x in files if x.startswith("configs/") and x.endswith(".yaml")):
-        ours, theirs = (yaml.safe_load(x) or {} for x in (files[name], (ROOT / name).read_text()))
+        renamed = (ROOT / name).read_text().replace("seqlab", "mylab")
+        ours, theirs = (yaml.safe_load(x) or {} for x in (files[name], renamed))
         assert set(flatten(theirs)) - set(flatten(ours)) <= {"task.metrics"}, name
 
     needs = str(tomllib.loads(files["pyproject.toml"])["project"])
@@ -75,7 +77,7 @@ def test_a_project_from_a_wheel_trains_and_passes_its_tests(project, tmp_path): 
     (folder / ".venv/.installed").touch()
     run("make", "train", cwd=folder, env=environment)
     assert metrics(next(folder.glob("logs/train/runs/*")))["test/exact_match"] > 0.9
-    run("make", "test", cwd=folder, env=environment)
+    subprocess.run(["make", "test"], cwd=folder, env=environment, check=True)  # shows what failed
 
 
 @pytest.mark.parametrize(
