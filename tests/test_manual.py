@@ -62,6 +62,21 @@ def test_a_config_that_hydra_would_ignore_is_refused(cli):
     assert "rename it" in cli.error("train", "--config-dir", "my")
 
 
+def training_commands():
+    """Less those that need a checkpoint, files of your own or a launcher."""
+    text = "".join(x.read_text() for x in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+    lines = re.findall(r"^seqlab-train (.*)", text.replace("\\\n", ""), re.MULTILINE)
+    return [x for x in lines if not re.search("ckpt_path|--config-dir|launcher", x)]
+
+
+@pytest.mark.parametrize("command", training_commands())
+def test_the_commands_compose(cli, monkeypatch, command):
+    jobs = []
+    monkeypatch.setattr("seqlab.cli.train.run", lambda config, job: jobs.append(config) or 0.0)
+    cli("train", *shlex.split(command, comments=True))
+    assert jobs
+
+
 def test_help_lists_the_experiments():
     command = [Path(sys.executable).with_name("seqlab-train"), "--help"]
     shown = subprocess.check_output(command, text=True)

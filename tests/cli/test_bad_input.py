@@ -28,6 +28,7 @@ def in_a_process(folder, *arguments, **environment):
         ("modle=bow", "modle"),
         ("seed", "key=value"),
         ("seed=1,2", "sweep"),
+        ("-m experiment=imdb_bow,imdb_ngram data.path=x", "write ++data.path="),
         ("seed=-1", "seed lies between"),
         ("data.batch_size=many", "data.batch_size='many'"),
         ("data.batch_size=0", "batch_size must be at least 1"),

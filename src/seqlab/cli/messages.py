@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import sys
 
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig
@@ -50,4 +51,6 @@ def _unknown_key(error: Exception) -> str | None:
         known = [str(name) for name in cause.parent_node]
         for match in difflib.get_close_matches(str(cause.key), known, n=1):
             hint = f"did you mean {key.replace(str(cause.key), match, 1)}?"
+    if {"-m", "--multirun"} & {*sys.argv}:  # Hydra first composes without the swept groups
+        hint += f" If only the options that you sweep over have it, write ++{key}=..."
     return f"There is no setting {key}: {hint} To add a new one, write +{key}=..."
