@@ -93,6 +93,13 @@ class _SkipRandomInit(TorchFunctionMode):
 
 
 def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None) -> Predictor:
+    return _build_parts(blueprint, weights)[1]
+
+
+def _build_parts(
+    blueprint: Blueprint, weights: Mapping[str, Tensor] | None
+) -> tuple[Preprocessor, Predictor]:
+    """Together, since the model bounds the lengths and the predictor needs the tokenizer."""
     with nullcontext() if weights is None else _SkipRandomInit():
         model = instantiate(blueprint.architecture, "model")
     if weights is not None:
@@ -107,7 +114,7 @@ def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None =
     tokenizer = preprocessor.tokenizer
     if hasattr(model, "separator_id") and _reads_pairs(blueprint) is not False:
         model.separator_id = next(reversed(tokenizer.encode("").ids), None)
-    return instantiate(
+    return preprocessor, instantiate(
         blueprint.config["task"]["predictor"],
         "task.predictor",
         model=model,
@@ -121,8 +128,7 @@ def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None =
 def build_pipeline(blueprint: Blueprint, weights: Mapping[str, Tensor]) -> Pipeline:
     config = blueprint.config
     limits = {key: config.get(key, config["data"][key]) for key in ("batch_size", "max_tokens")}
-    predictor = build_predictor(blueprint, weights)
-    preprocessor = build_preprocessor(blueprint, predictor.model)
+    preprocessor, predictor = _build_parts(blueprint, weights)
     if hasattr(predictor, "window"):  # it reads a long text piece by piece
         preprocessor = replace(preprocessor, max_source_length=None)
     return Pipeline(preprocessor, predictor, **limits, pairs=_reads_pairs(blueprint))
@@ -151,9 +157,8 @@ def build_task(
     settings = {
         key: x for key, x in config["task"].items() if key not in ("predictor", "data_module")
     }
-    predictor = build_predictor(blueprint, weights)
+    preprocessor, predictor = _build_parts(blueprint, weights)
     task: Task = instantiate(settings, "task", predictor=predictor, **options)
-    preprocessor = build_preprocessor(blueprint, predictor.model)
     data.connect(preprocessor, blueprint.labels, task.collator, config["seed"])
     return task
 
