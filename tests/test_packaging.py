@@ -42,20 +42,21 @@ def as_git_url(project):
 
 
 @pytest.mark.parametrize("package", [as_wheel, as_git_url])
-def test_an_installed_copy_trains(project, tmp_path, package):
+@pytest.mark.parametrize(
+    ("recipe", "metric", "least"),
+    [
+        ("experiment=toy_bow", "test/acc", 0.9),
+        ("trainer.max_steps=2 trainer.limit_val_batches=1 test=false", "val/loss", 0),
+    ],
+)
+def test_an_installed_copy_trains(project, tmp_path, package, recipe, metric, least):
     site = tmp_path / "site"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, package(project))
     shutil.rmtree(project)
 
-    command = (
-        site / "bin/seqlab-train",
-        "trainer.max_steps=2",
-        "trainer.limit_val_batches=1",
-        "test=false",
-        "hydra.run.dir=run",
-    )
+    command = site / "bin/seqlab-train", *recipe.split(), "hydra.run.dir=run"
     run(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
 
-    assert metrics(tmp_path / "run")["val/loss"] > 0
+    assert metrics(tmp_path / "run")[metric] > least
     assert str(site / "seqlab/configs") in (tmp_path / "run/.hydra/hydra.yaml").read_text()
     assert not list(site.glob("seqlab/configs/local/*.yaml"))

@@ -148,6 +148,7 @@ def test_bad_settings(cli, folder, command, overrides, cause):
     ("changes", "cause"),
     [
         ({"model_type": "t9"}, "t9"),
+        pytest.param({"model_type": "t9"}, "refuses it .*t9", id="through the adapter"),
         ({"num_layers": 4}, "encoder.block.3.layer.0.layer_norm.weight is missing"),
         ({"num_layers": 1}, "encoder.block.1.* has no place"),
         ({"tie_word_embeddings": False}, "lm_head.weight is missing"),
