@@ -9,7 +9,7 @@ from lightning import Trainer
 from torch.utils.data import DataLoader
 
 from seqlab.data.batching import Batches
-from seqlab.training.signals import shield_worker
+from seqlab.training.signals import shield_worker, starting_workers
 from seqlab.training.windows import Turn
 
 
@@ -35,7 +35,9 @@ class Loader(DataLoader[Any]):
     def _dealt(self) -> Iterator[tuple[Any, bool]]:
         order = self.batches
         self.generator.manual_seed(hash((order.seed or 0, order.epoch, order.rank)))  # the workers'
-        for index, batch in enumerate(super().__iter__(), order.first):
+        with starting_workers():
+            batches = super().__iter__()
+        for index, batch in enumerate(batches, order.first):
             yield batch, order.is_filler(index)
 
 

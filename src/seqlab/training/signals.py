@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _NAMES = "SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"
 SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+_CAN_SHIELD = hasattr(signal, "sigwaitinfo")  # macOS and Windows do not say who sent a signal
 
 
 class StopOnSignal(Callback):
@@ -103,10 +104,23 @@ def relaying(trainer: Trainer) -> Iterator[None]:
         raise Interrupted(received[0])
 
 
+@contextmanager
+def starting_workers() -> Iterator[None]:
+    """Workers inherit blocked signals, which keeps them alive until `shield_worker` has run."""
+    if not _CAN_SHIELD:
+        yield
+        return
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
 def shield_worker(worker_id: int) -> None:
     """A signal to the whole job must leave the loader's workers alive until the step is saved."""
     parent = multiprocessing.parent_process()
-    if parent is None or not hasattr(signal, "sigwaitinfo"):
+    if parent is None or not _CAN_SHIELD:
         return
 
     def obey_the_parent_alone() -> None:
