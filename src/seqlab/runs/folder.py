@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -70,8 +70,7 @@ class RunFolder:
     @contextmanager
     def claimed(self, wanted: Status, keep: Keep) -> Iterator[Status]:
         """Make the folder this job's, and note how the block ends. Nothing is overwritten."""
-        with _in_use(self.path, self.job.is_first_rank):
-            status = self._claim(wanted, keep)
+        with self._taken(wanted, keep) as status:
             try:
                 yield status
             except Exception as error:
@@ -84,18 +83,25 @@ class RunFolder:
 
     def note_failure(self, wanted: Status, message: str) -> None:
         """A sweep's job may fail before it has come to claim its folder."""
+        if not self.job.is_first_rank:
+            return
         try:
-            with _in_use(self.path, self.job.is_first_rank):
-                status = read_status(self.path)
-                if status is None or status.launch != self.job.launch:
-                    status = self._claim(wanted, "same_job")
-                self._write(replace(status, state="failed", error=message))
+            own = self._own_status()
+            self._fail(own or wanted, "all" if own else "same_job", message)
         except InputError:  # the folder cannot be had, yet the sweep must learn of the failure
             place = (self.job.sweep or self.path) / REFUSED / new_id()
-            aside = RunFolder(place, self.job)
-            aside._write(replace(aside._claim(wanted, "all"), state="failed", error=message))
+            RunFolder(place, self.job)._fail(wanted, "all", message)
 
-    def _claim(self, wanted: Status, keep: Keep) -> Status:
+    def _fail(self, wanted: Status, keep: Keep, message: str) -> None:
+        with self._taken(wanted, keep) as status:
+            self._write(replace(status, state="failed", error=message))
+
+    def _own_status(self) -> Status | None:
+        status = read_status(self.path)
+        return status if status and status.launch == self.job.launch else None
+
+    @contextmanager
+    def _taken(self, wanted: Status, keep: Keep) -> Iterator[Status]:
         """All ranks of a sweep's job come here, in any order, and come to the same answer."""
         wanted = replace(
             wanted,
@@ -104,25 +110,33 @@ class RunFolder:
         )
         if not (self.job.is_first_rank or self.job.sweep):
             first = read_status(self.path)  # unless this rank is ahead of the first one
-            return (
-                replace(first, state="running") if first and wanted.is_same_job(first) else wanted
-            )
-        with FileLock((self.job.sweep or self.path) / ".claim.lock"):
+            yield replace(first, state="running") if first and wanted.is_same_job(first) else wanted
+            return
+        with ExitStack() as in_use:
+            with FileLock((self.job.sweep or self.path) / ".claim.lock"):
+                # Whichever rank comes first may move files, so it must find the folder free.
+                if self.job.is_first_rank or not wanted.is_same_job(self._own_status()):
+                    in_use.enter_context(_in_use(self.path))
+                status = self._claim(wanted, keep)
+                if not self.job.is_first_rank:
+                    in_use.close()  # the first rank holds it while the job runs
+            yield status
+
+    def _claim(self, wanted: Status, keep: Keep) -> Status:
+        status = read_status(self.path) if keep == "same_job" else self._own_status()
+        if keep == "all":
+            status = wanted
+        elif not wanted.is_same_job(status):
+            self._set_aside()
+            if keep == "same_job":
+                self._take_back(wanted)
             status = read_status(self.path)
-            ours = status is not None and status.launch == self.job.launch
-            kept = keep == "all" or ((keep == "same_job" or ours) and wanted.is_same_job(status))
-            if not kept:
-                self._set_aside()
-                if keep == "same_job":
-                    self._take_back(wanted)
-                status = read_status(self.path)
-            if status is None or keep == "all":
-                status = wanted
-            done = status.state == "finished" and (self.path / "metrics.json").exists()
-            status = replace(
-                status, launch=self.job.launch, state="finished" if done else "running", error=None
-            )
-            write_json(self.path / STATUS, asdict(status))
+        status = status or wanted
+        done = status.state == "finished" and (self.path / "metrics.json").exists()
+        status = replace(
+            status, launch=self.job.launch, state="finished" if done else "running", error=None
+        )
+        write_json(self.path / STATUS, asdict(status))
         return status
 
     def _set_aside(self) -> None:
@@ -153,11 +167,10 @@ class RunFolder:
 
 
 @contextmanager
-def _in_use(folder: Path, locking: bool = True) -> Iterator[None]:
+def _in_use(folder: Path) -> Iterator[None]:
     lock = FileLock(folder / ".run.lock", timeout=PATIENCE)
     try:
-        if locking:
-            lock.acquire()
+        lock.acquire()
     except Timeout as error:
         raise InputError(f"Another job is running in {folder}: wait, or name another.") from error
     try:
