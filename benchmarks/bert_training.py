@@ -17,9 +17,9 @@ from typing import Any
 import torch
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
-from seqlab import build
-from seqlab.instantiate import instantiate
 from seqlab.interop.bert import to_transformers
+from seqlab.runs import build
+from seqlab.settings.instantiate import instantiate
 from seqlab.tasks.masking import Batch
 
 LR = 1e-4

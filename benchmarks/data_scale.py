@@ -17,7 +17,7 @@ from threading import Thread
 from pyarrow import compute, parquet
 
 from benchmarks.measure import in_own_process, megabytes, print_table, train_config, watch_unmapped
-from seqlab import build
+from seqlab.runs import build
 
 
 def enlarge(source: Path, folder: Path, times: int, count: int | None) -> None:

@@ -16,8 +16,8 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
-from seqlab import build
-from seqlab.instantiate import instantiate
+from seqlab.runs import build
+from seqlab.settings.instantiate import instantiate
 
 WARM_UP = 10  # steps that are not timed
 

@@ -42,10 +42,10 @@ def transformers(name: str, threads: int, scratch: Path) -> Engine:
 def seqlab(name: str, threads: int, scratch: Path, precision: str) -> Engine:
     import torch
 
-    from seqlab import build
     from seqlab.interop.folder import read_pretrained
     from seqlab.nn.precision import for_inference
     from seqlab.nn.sequences import pad
+    from seqlab.runs import build
     from seqlab.search.beam import beam_search
     from seqlab.search.options import SearchOptions
 

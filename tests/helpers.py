@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import torch
 from lightning import Callback
 
-from seqlab import build
 from seqlab.nn.sequences import pad
+from seqlab.runs import build
 
 
 def metrics(run):

@@ -16,7 +16,7 @@ from seqlab.cli import main
 from seqlab.tasks.base import Task
 
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload([__name__, "seqlab.cli.train", "torch._dynamo", "tests.helpers"])
+SERVER.set_forkserver_preload([__name__, "seqlab.runs.train", "torch._dynamo", "tests.helpers"])
 
 
 class Killer(Callback):

@@ -6,7 +6,7 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from seqlab.cli.config_folders import CONFIGS
-from seqlab.instantiate import locate
+from seqlab.settings.instantiate import locate
 from tests.helpers import best, metrics, records, write_splits
 
 PARTS = {"base", "from_checkpoint"}  # of other configs; not for use alone

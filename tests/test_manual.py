@@ -72,7 +72,7 @@ def training_commands():
 @pytest.mark.parametrize("command", training_commands())
 def test_the_commands_compose(cli, monkeypatch, command):
     jobs = []
-    monkeypatch.setattr("seqlab.cli.train.run", lambda config, job: jobs.append(config) or 0.0)
+    monkeypatch.setattr("seqlab.runs.train.run", lambda config, job: jobs.append(config) or 0.0)
     cli("train", *shlex.split(command, comments=True))
     assert jobs
 

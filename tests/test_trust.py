@@ -44,7 +44,7 @@ COMMANDS = {
         {"config/task/predictor/_target_": "os.system"},
         {"architecture/_target_": "seqlab.models.bow.torch.load"},
         {"architecture/_target_": "seqlab.data.cache.FileLock"},
-        {"architecture/_target_": "seqlab.files.write_text"},
+        {"architecture/_target_": "seqlab.outputs.files.write_text"},
         {"architecture/config/_attn_implementation": "someone/kernel"},
         {
             "architecture/x": {

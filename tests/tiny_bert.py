@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from seqlab.data.wordpiece import WordPieces
-from seqlab.instantiate import instantiate
 from seqlab.interop.bert import from_transformers
+from seqlab.settings.instantiate import instantiate
 from seqlab.tasks.masking import Batch
 from tests.helpers import random_texts
 

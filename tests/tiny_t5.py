@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from seqlab.instantiate import instantiate
 from seqlab.interop.t5 import from_transformers
+from seqlab.settings.instantiate import instantiate
 
 transformers = pytest.importorskip("transformers")
 

@@ -16,12 +16,12 @@ from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
 from seqlab.errors import InputError
 from seqlab.nn.precision import Precision
-from seqlab.pipeline import Pipeline
+from seqlab.predictors.pipeline import Pipeline
 from seqlab.runs.folder import read_metrics
 from seqlab.runs.job import Job
+from seqlab.runs.sources import names_a_checkpoint, ready_pipeline, trained_model
 from seqlab.runs.summary import read_history
 from seqlab.search.options import SEARCH
-from seqlab.sources import names_a_checkpoint, ready_pipeline, trained_model
 
 SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length"]
 
@@ -90,7 +90,7 @@ class Result:
 
 def train(config: DictConfig, folder: str | Path | None = None) -> Result:
     """Do what seqlab-train does, in `folder` or in a new one under logs/."""
-    from seqlab.cli.train import run  # imports Lightning, which `load` does without
+    from seqlab.runs.train import run  # imports Lightning, which `load` does without
 
     config = deepcopy(config)
     new = f"logs/train/runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"

@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from seqlab import pipeline
+from seqlab.predictors import pipeline
 from seqlab.predictors.classifier import Classifier
 from tests.helpers import best, records
 
@@ -82,6 +82,6 @@ def test_a_failure_leaves_the_earlier_output(cli, bow_run, monkeypatch):
 
 
 def test_predict_starts_without_the_slow_imports():
-    program = "import sys, seqlab.cli.predict; print(*sys.modules)"
+    program = "import sys, seqlab.runs.predict; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"lightning", "datasets", "transformers", "wandb"} & set(loaded)

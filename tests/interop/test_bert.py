@@ -6,9 +6,9 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 from torch.testing import assert_close
 
-from seqlab.checkpoint import read_checkpoint
 from seqlab.errors import InputError
 from seqlab.interop.folder import read_pretrained
+from seqlab.weights.checkpoint import read_checkpoint
 from tests.helpers import best, edit_json, metrics, model_of, records, stored
 from tests.tiny_bert import (
     our_logits,

@@ -2,10 +2,10 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from seqlab.checkpoint import read_checkpoint
 from seqlab.data.tokenizers import Words
 from seqlab.errors import InputError
 from seqlab.interop.folder import read_pretrained
+from seqlab.weights.checkpoint import read_checkpoint
 from tests.helpers import best, edit_json, metrics, model_of, random_texts, records, stored
 from tests.tiny_t5 import KINDS, generated, their_logits, their_t5, transformers
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from seqlab.checkpoint import read_checkpoint
+from seqlab.weights.checkpoint import read_checkpoint
 from tests.conftest import Commands
 from tests.helpers import best, history, last, metrics, status, stored
 from tests.processes import Killer, launch

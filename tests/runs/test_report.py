@@ -7,7 +7,7 @@ import pytest
 from matplotlib.image import imread
 
 from seqlab.cli import report
-from seqlab.files import write_json, write_text
+from seqlab.outputs.files import write_json, write_text
 from seqlab.runs.folder import Status
 from seqlab.runs.summary import learning_curves, read_groups
 from tests.conftest import SMALL

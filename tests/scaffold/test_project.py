@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from seqlab.cli import new
-from seqlab.runs.settings import flatten
 from seqlab.scaffold.parts import FAMILIES
 from seqlab.scaffold.project import write_project
+from seqlab.settings.compare import flatten
 from tests.conftest import ROOT
 from tests.helpers import metrics
 from tests.test_packaging import as_wheel, project, run  # noqa: F401

@@ -3,7 +3,7 @@ import pytest
 import sacrebleu
 from rouge_score.rouge_scorer import RougeScorer
 
-from seqlab.sentences import split_sentences
+from seqlab.data.sentences import split_sentences
 from seqlab.tasks.text_metrics import Bleu, ExactMatch, Rouge
 
 PREDICTIONS = ["Two dogs are running in the park.", "a café's naïve owner\nHe smiles.", "", "Go"]

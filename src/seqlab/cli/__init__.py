@@ -1,1 +1,1 @@
-"""The commands: one file each, and the Hydra entry point they share."""
+"""The commands: they parse arguments with Hydra, call `runs/`, and print errors."""

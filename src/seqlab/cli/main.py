@@ -44,7 +44,7 @@ def export() -> None:
 
 
 def run(command: str) -> None:
-    """Run `seqlab.cli.<command>` on `configs/<command>.yaml`."""
+    """Run `seqlab.runs.<command>` on `configs/<command>.yaml`."""
     brief = os.environ.get("HYDRA_FULL_ERROR") != "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # has Hydra pass errors on instead of printing them
     OmegaConf.register_new_resolver("seqlab.direction", _direction, replace=True)
@@ -87,7 +87,7 @@ class _Task:
             if job.sweep and "trainer" in config:
                 seat_ranks(config["trainer"])
             # Imported late, so that --help and a mistyped override do not wait for torch.
-            return importlib.import_module(f"seqlab.cli.{self.command}").run(config, job)
+            return importlib.import_module(_module_of(self.command)).run(config, job)
 
         for path in [*Path(folder).glob(".hydra/*.yaml"), *Path(folder).glob("../multirun.yaml")]:
             redact_file(path)
@@ -113,6 +113,12 @@ class _Task:
             links=resume.links_in(raw),  # type: ignore[arg-type]
             sweep=folder and folder.resolve(),
         )
+
+
+def _module_of(command: str) -> str:
+    """A project's own command may be a module beside this one."""
+    built_in = {"train": "train", "eval": "evaluate", "predict": "predict", "export": "export"}
+    return f"seqlab.runs.{built_in[command]}" if command in built_in else f"seqlab.cli.{command}"
 
 
 def _direction(monitor: str, mode: Any) -> str:

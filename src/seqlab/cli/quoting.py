@@ -2,7 +2,8 @@
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-DATA_PATHS = ["path", *(x + y for x in ("train", "validation", "test") for y in ("", "_target"))]
+from seqlab.settings.paths import DATA_PATHS
+
 # Hydra would read 007 as a number, drop a trailing space, and refuse a bracket or an umlaut.
 PATHS = {"ckpt_path", "pretrained", "init_from", "input", "output", "tokenizer.name"}
 PATHS |= {"hydra.run.dir", "hydra.sweep.dir", "data.cache_dir", *(f"data.{x}" for x in DATA_PATHS)}

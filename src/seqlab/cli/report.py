@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from seqlab.errors import InputError, brief
-from seqlab.files import replacing
+from seqlab.outputs.files import replacing
 from seqlab.runs import tables
 from seqlab.runs.summary import Group, choose_metrics, learning_curves, read_groups
 
@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> None:
     for run in (run for group in groups for run in group.runs if run.status.state != "finished"):
         console.print(f"{run.folder}: {run.status.state}. {run.status.error or ''}", soft_wrap=True)
     if panels := learning_curves(groups):
-        from seqlab.pictures import curves, save_picture  # slow, so the table comes first
+        from seqlab.outputs.pictures import curves, save_picture  # slow, so the table comes first
 
         path = (options.curves or options.folder / "curves.png").expanduser()
         save_picture(curves(panels), path)

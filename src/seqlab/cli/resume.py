@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
 
 from seqlab.errors import InputError
-from seqlab.runs.settings import FOLDER, WRITERS, flatten, map_texts, portable
+from seqlab.settings.compare import FOLDER, WRITERS, flatten, map_texts, portable
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,9 @@ def prepare(arguments: list[str], folders: list[Path]) -> Resumption | None:
             "A sweep from a checkpoint varies single settings, not ckpt_path= or a group: "
             "run one sweep for each."
         )
-    from seqlab.checkpoint import read_checkpoint  # imports torch, which --help can do without
+    from seqlab.weights.checkpoint import (
+        read_checkpoint,  # imports torch, which --help can do without
+    )
 
     path = OmegaConf.create({"path": override.value()}).path
     stored = read_checkpoint(str(path)).blueprint

@@ -15,7 +15,7 @@ from seqlab.errors import brief
 from seqlab.runs.folder import STATUS, RunFolder, Status, read_status
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_text
-from seqlab.runs.settings import flatten, portable
+from seqlab.settings.compare import flatten, portable
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from seqlab.data.preprocess import Preprocessor, Text
 from seqlab.data.splits import CHUNK, Split
 from seqlab.data.tokenizers import TokenizerRecipe
 from seqlab.errors import InputError
-from seqlab.files import write_text
+from seqlab.outputs.files import write_text
 
 IDS, NUMBER, FLAG, TEXT = List(Value("int32")), Value("int32"), Value("bool"), Value("string")
 COLUMNS: dict[str, dict[str, Any]] = {

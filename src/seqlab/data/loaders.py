@@ -9,8 +9,8 @@ from lightning import Trainer
 from torch.utils.data import DataLoader
 
 from seqlab.data.batching import Batches
+from seqlab.training.accumulation import Turn
 from seqlab.training.signals import shield_worker, starting_workers
-from seqlab.training.windows import Turn
 
 
 class Loader(DataLoader[Any]):

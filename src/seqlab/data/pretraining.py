@@ -10,10 +10,10 @@ from seqlab.data.batching import Batches, EpochBatches
 from seqlab.data.cache import code_of
 from seqlab.data.module import TextDataModule
 from seqlab.data.pairs import SentencePairs
+from seqlab.data.sentences import split_sentences
 from seqlab.data.spans import SPAN_FEATURES, SpanCutter
 from seqlab.data.splits import Split
 from seqlab.errors import InputError
-from seqlab.sentences import split_sentences
 
 log = logging.getLogger(__name__)
 

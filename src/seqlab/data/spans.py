@@ -8,7 +8,7 @@ from typing import Any
 from datasets import Features, List, Value
 from tokenizers import Tokenizer
 
-from seqlab.sentences import split_sentences
+from seqlab.data.sentences import split_sentences
 
 Sentence = list[int]
 SPAN_FEATURES = Features(

@@ -11,13 +11,13 @@ from typing import Any
 from safetensors.torch import save_file
 from tokenizers import Tokenizer
 
-from seqlab.checkpoint import Blueprint, Checkpoint
 from seqlab.errors import InputError
-from seqlab.files import filling
 from seqlab.interop.defaults import SETTINGS
 from seqlab.interop.storage import fetch, read_json, read_tensors
 from seqlab.interop.tokenizer import TOKENIZER_FILES, describe, fitted_to, read_tokenizer
+from seqlab.outputs.files import filling
 from seqlab.search.options import SEARCH
+from seqlab.weights.checkpoint import Blueprint, Checkpoint
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from seqlab.errors import InputError, brief
-from seqlab.instantiate import instantiate
 from seqlab.interop.defaults import CLASSIFICATION, SEQ2SEQ, Translated, label_names
 from seqlab.interop.storage import refuse_missing
 from seqlab.models.hf import HfClassifier, HfSeq2Seq
+from seqlab.settings.instantiate import instantiate
 
 CLASSIFIER, GENERATOR = (f"{x.__module__}.{x.__name__}" for x in (HfClassifier, HfSeq2Seq))
 # The data decides the labels; and no key of a stranger's file may name code for us to call.

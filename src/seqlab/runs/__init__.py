@@ -1,1 +1,1 @@
-"""A run as a whole: its folder, its origin, its resumption, and reports over many."""
+"""Train, evaluate and predict, and what surrounds a run: its folder, resuming and reports."""

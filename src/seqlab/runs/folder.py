@@ -12,10 +12,10 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from seqlab.errors import InputError, brief
-from seqlab.files import write_json
+from seqlab.outputs.files import write_json
 from seqlab.runs.job import Job, new_id
 from seqlab.runs.redaction import redact, redact_text
-from seqlab.runs.settings import Settings
+from seqlab.settings.compare import Settings
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from seqlab.files import write_json, write_text
+from seqlab.outputs.files import write_json, write_text
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_text
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from seqlab.files import write_text
+from seqlab.outputs.files import write_text
 
 HIDDEN = "<hidden>"
 

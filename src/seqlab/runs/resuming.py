@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from seqlab.build import Config
-from seqlab.checkpoint import Blueprint, Checkpoint, read_checkpoint
 from seqlab.errors import InputError
-from seqlab.files import replacing
+from seqlab.outputs.files import replacing
+from seqlab.runs.build import Config
 from seqlab.runs.redaction import HIDDEN, redact
-from seqlab.runs.settings import differences, flatten, portable, within
-from seqlab.transfer import TRAINING_SETTINGS, inherit_forced_tokens
+from seqlab.settings.compare import differences, flatten, portable, within
+from seqlab.weights.checkpoint import Blueprint, Checkpoint, read_checkpoint
+from seqlab.weights.transfer import TRAINING_SETTINGS, inherit_forced_tokens
 
 log = logging.getLogger(__name__)
 

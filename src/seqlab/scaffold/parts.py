@@ -46,7 +46,7 @@ PARTS = [
         "configs/search/* tests/search/*",
     ),
     Part(with_any("bow", "bert"), r"classifi|toy_topics|imdb"),
-    Part(with_any("lstm", "t5", "bert"), r'"regex>', "seqlab/sentences.py"),
+    Part(with_any("lstm", "t5", "bert"), r'"regex>', "data/sentences.py"),
     Part(with_any("t5", "bert"), r"transformers(?!\.md)|\[hf\]|seqlab-export ckpt"),
     Part(
         lambda kept: {"t5", "bert"} <= kept,  # the adapter serves both of their tasks

@@ -11,7 +11,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path, PurePosixPath
 
 from seqlab.errors import InputError
-from seqlab.files import filling
+from seqlab.outputs.files import filling
 from seqlab.scaffold.parts import FAMILIES, PARTS
 from seqlab.scaffold.prune_docs import prune_docs
 from seqlab.scaffold.prune_tests import defined_names, prune_tests

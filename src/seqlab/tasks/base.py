@@ -14,12 +14,12 @@ from torchmetrics import Metric
 
 from seqlab.errors import InputError
 from seqlab.predictors.base import Answer, Predictor
+from seqlab.training.accumulation import Counts, Turn, Window
 from seqlab.training.callbacks import Pace
 from seqlab.training.guard import StepGuard
 from seqlab.training.progress import Progress
 from seqlab.training.signals import StopOnSignal
 from seqlab.training.sparse import check_sparse_gradients
-from seqlab.training.windows import Counts, Turn, Window
 
 Row = dict[str, Any]  # one row of a tokenised split
 

@@ -12,12 +12,12 @@ from torchmetrics.classification import MulticlassStatScores
 
 from seqlab.errors import InputError
 from seqlab.nn.sequences import concatenate
-from seqlab.pictures import heatmap
+from seqlab.outputs.pictures import heatmap
 from seqlab.predictors.base import Answer
 from seqlab.predictors.classifier import Classifier
 from seqlab.tasks.base import Example, Row, Task
 from seqlab.tasks.means import Mean
-from seqlab.training.windows import Counts
+from seqlab.training.accumulation import Counts
 
 
 class Batch(NamedTuple):

@@ -15,7 +15,7 @@ from seqlab.predictors.mask_filler import MaskFiller
 from seqlab.tasks.base import Task
 from seqlab.tasks.masking import Batch, Masker
 from seqlab.tasks.means import Mean
-from seqlab.training.windows import Counts
+from seqlab.training.accumulation import Counts
 
 
 class Outcome(NamedTuple):

@@ -8,15 +8,15 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchmetrics import Metric, MetricCollection
 
+from seqlab.data.sentences import split_sentences
 from seqlab.nn.sequences import pad
-from seqlab.pictures import heatmap
+from seqlab.outputs.pictures import heatmap
 from seqlab.predictors.base import Answer
 from seqlab.predictors.generator import Generator
-from seqlab.sentences import split_sentences
 from seqlab.tasks.base import Example, Row, Task
 from seqlab.tasks.means import Mean
 from seqlab.tasks.text_metrics import Bleu, ExactMatch, Rouge
-from seqlab.training.windows import Counts
+from seqlab.training.accumulation import Counts
 
 METRICS: dict[str, type[Metric]] = {"exact_match": ExactMatch, "bleu": Bleu, "rouge": Rouge}
 

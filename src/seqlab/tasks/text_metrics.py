@@ -14,7 +14,7 @@ from sacrebleu.metrics import BLEU
 from torch import Tensor
 from torchmetrics import Metric
 
-from seqlab.sentences import split_sentences
+from seqlab.data.sentences import split_sentences
 
 
 class SummedMetric(Metric):

@@ -9,7 +9,7 @@ from lightning.pytorch import callbacks
 from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason as Reason
 from torch.optim import Optimizer
 
-from seqlab.training.windows import Window
+from seqlab.training.accumulation import Window
 
 log = logging.getLogger(__name__)
 

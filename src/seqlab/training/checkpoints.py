@@ -15,7 +15,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from seqlab.errors import InputError, brief, require_positive
-from seqlab.files import replacing
+from seqlab.outputs.files import replacing
 from seqlab.training.callbacks import Mode, direction
 from seqlab.training.progress import Position, progress_of
 

@@ -12,7 +12,7 @@ from lightning.pytorch.loggers import Logger, WandbLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from seqlab.errors import InputError
-from seqlab.files import read_jsonl, replacing, write_text
+from seqlab.outputs.files import read_jsonl, replacing, write_text
 
 log = logging.getLogger(__name__)
 

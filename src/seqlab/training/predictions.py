@@ -10,8 +10,8 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
-from seqlab.files import write_jsonl
-from seqlab.pictures import save_picture
+from seqlab.outputs.files import write_jsonl
+from seqlab.outputs.pictures import save_picture
 from seqlab.training.ranks import gather
 
 

@@ -1,0 +1,1 @@
+"""Writing files and pictures, so that a failure leaves the earlier version as it was."""

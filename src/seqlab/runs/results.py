@@ -1,0 +1,114 @@
+"""Leave a job's results in its folder, and show them."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from textwrap import shorten
+from typing import Any
+
+import yaml
+from lightning import Trainer
+from rich.console import Console
+from rich.table import Table
+
+from seqlab.data.module import TextDataModule
+from seqlab.outputs.files import read_jsonl, write_json, write_text
+from seqlab.runs.build import Config, build_trainer
+from seqlab.runs.folder import Status
+from seqlab.runs.job import Job
+from seqlab.runs.logs import SpawnedLogs, quieten
+from seqlab.runs.provenance import record_provenance
+from seqlab.runs.redaction import redact, redact_text
+from seqlab.tasks.base import Task
+from seqlab.training.loggers import Wandb
+from seqlab.training.predictions import PredictionWriter
+from seqlab.training.signals import relaying
+
+
+@contextmanager
+def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
+    """A Trainer whose predictions go to the run's folder, and whose loggers close."""
+    quieten(job.is_first_rank)
+    trainer = build_trainer(
+        config,
+        [PredictionWriter(config["output_dir"]), SpawnedLogs()],
+        run_id=status.id,
+        sweep=job.sweep and job.sweep.name,
+        hide_command=any(redact_text(word) != word for word in job.command),
+    )
+    failed = True
+    try:
+        with relaying(trainer):
+            yield trainer
+        failed = False
+    finally:
+        for logger in trainer.loggers:
+            if isinstance(logger, Wandb):
+                logger.close(failed)
+
+
+def record_start(trainer: Trainer, config: Config, job: Job, status: Status, **facts: Any) -> None:
+    if not job.is_first_rank:
+        return
+    folder, config = Path(config["output_dir"]), redact(config)
+    write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    record_provenance(folder, job, seed=config["seed"], data=status.data, **facts)
+    for logger in trainer.loggers:
+        logger.log_hyperparams(config)
+
+
+def score(
+    trainer: Trainer,
+    task: Task,
+    data: TextDataModule,
+    prefix: str,
+    path: str | None = None,
+    as_test: bool = True,
+) -> dict[str, float]:
+    """The figures of the checkpoint at `path` or, without one, of the weights in memory."""
+    task.test_prefix = prefix
+    stage = trainer.test if as_test else trainer.validate
+    stage(task, datamodule=data, ckpt_path=path, weights_only=True, verbose=False)
+    logged = trainer.callback_metrics
+    return {name: float(x) for name, x in logged.items() if name.startswith(f"{prefix}/")}
+
+
+def report(trainer: Trainer, config: Config, metrics: Mapping[str, float]) -> None:
+    if not trainer.is_global_zero:
+        return
+    folder = Path(config["output_dir"])
+    finite = {name: x if math.isfinite(x) else None for name, x in metrics.items()}  # valid JSON
+    write_json(folder / "metrics.json", finite)
+    written = [folder / "predictions.jsonl", folder / "val_predictions.jsonl"]
+    predictions = next(filter(Path.exists, written), None)
+    for logger in trainer.loggers:
+        if isinstance(logger, Wandb):
+            logger.log_results(finite, predictions, folder)
+
+    console = Console(markup=False, emoji=False, highlight=False)  # "[red]" in a text is text
+    if predictions:
+        console.print(_examples(predictions))
+    if metrics:
+        console.print(_scores(metrics))
+    console.print(f"Results are in {folder}", soft_wrap=True)
+
+
+def _examples(path: Path, count: int = 4) -> Table:
+    columns = "text", "reference", "prediction"
+    table = Table(*columns)
+    for record in islice(read_jsonl(path), count):
+        table.add_row(*(shorten(record[column], 160, placeholder=" …") for column in columns))
+    return table
+
+
+def _scores(metrics: Mapping[str, float]) -> Table:
+    """One row for each metric, one column for each split."""
+    splits, names = zip(*(key.split("/", 1) for key in metrics), strict=True)
+    columns = list(dict.fromkeys(splits))
+    table = Table("metric", *columns)
+    for name in dict.fromkeys(names):
+        values = (metrics.get(f"{split}/{name}") for split in columns)
+        table.add_row(name, *("" if x is None else f"{x:.5g}" for x in values))
+    return table

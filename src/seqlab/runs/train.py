@@ -1,0 +1,159 @@
+"""seqlab-train: fit, then score the best checkpoint."""
+
+import logging
+import secrets
+from dataclasses import replace
+from pathlib import Path
+
+from lightning import seed_everything
+
+from seqlab.data.module import TextDataModule
+from seqlab.errors import InputError
+from seqlab.runs import build, resuming
+from seqlab.runs.folder import Keep, RunFolder, Status, read_metrics, read_status
+from seqlab.runs.job import Job
+from seqlab.runs.redaction import redact
+from seqlab.runs.results import record_start, recording, report, score
+from seqlab.runs.sources import read_vetted, starting_point
+from seqlab.settings.compare import flatten, portable
+from seqlab.settings.instantiate import check_types, instantiate
+from seqlab.settings.paths import DATA_PATHS
+from seqlab.tasks.base import Task
+from seqlab.training.checkpoints import BestCheckpoint
+from seqlab.weights.checkpoint import Blueprint, Checkpoint
+
+log = logging.getLogger(__name__)
+
+TYPES = {
+    "seed": int | None,
+    "tags": list[str | int],
+    "init_from": str | None,
+    "test": bool,
+    "test_before": bool,
+    "compile": bool,
+    "trust_checkpoint": bool,
+}
+
+
+def run(config: build.Config, job: Job) -> float | None:
+    """Returns the monitored figure of the best checkpoint, which is what a sweeper optimises."""
+    _check(config)
+    folder, path = RunFolder(config["output_dir"], job), config["ckpt_path"]
+    source = read_vetted(path, config, job, sections=None) if path else None
+    data = build.build_data(config)
+    wanted = Status(flatten(portable(config)), data.fingerprints(), seed=config["seed"])
+    keep: Keep = "same_job" if job.sweep else "nothing"
+    changes: resuming.Changes = {}
+    if source:
+        changes = resuming.changes_for(source, config, wanted.data)
+        wanted = _carried_on(wanted, source, changes, folder if folder.holds(path) else None, job)
+        keep = "all" if folder.holds(path) else keep
+    elif config["init_from"] and folder.holds(config["init_from"]):
+        raise InputError("init_from= lies in this run's own folder: name another hydra.run.dir.")
+    if wanted.seed is None:
+        wanted = replace(wanted, seed=secrets.randbelow(2**32))
+
+    with folder.claimed(wanted, keep) as status:
+        if status.state == "finished":
+            log.info("This job has finished before: its results are in %s", folder.path)
+            return read_metrics(folder.path).get(config["monitor"])
+        config["seed"] = status.seed
+        if job.sweep and (last := folder.path / "checkpoints" / "last.ckpt").exists():
+            path, source = str(last), read_vetted(last, config, job, sections=())
+            changes = resuming.changes_for(source, config, status.data)
+        return _train(config, job, status, data, path, source, changes).get(config["monitor"])
+
+
+def _check(config: build.Config) -> None:
+    check_types(config, TYPES)
+    if not 0 <= (config["seed"] or 0) < 2**32:
+        raise InputError(f"seed lies between 0 and {2**32 - 1}, not at {config['seed']}.")
+    if config["ckpt_path"]:
+        config["ckpt_path"] = str(Path(config["ckpt_path"]).expanduser().resolve())
+    for key in DATA_PATHS:
+        if path := config["data"].get(key):  # so that `eval` finds the data from any folder
+            config["data"][key] = str(Path(str(path)).expanduser().resolve())
+
+
+def _carried_on(
+    wanted: Status, source: Checkpoint, changes: resuming.Changes, own: RunFolder | None, job: Job
+) -> Status:
+    """A resumed run stays the same run. The jobs of a sweep from a checkpoint are new ones."""
+    wanted = replace(wanted, seed=source.blueprint.config["seed"])
+    if job.sweep:
+        return wanted
+    settings = wanted.settings | {"ckpt_path": None}
+    if own is not None:
+        resuming.refuse_to_rewind(source, own.path / "checkpoints" / "last.ckpt")
+        if earlier := read_status(own.path):
+            settings = earlier.settings | {key: new for key, (_, new) in changes.items()}
+    return replace(wanted, settings=settings, id=source.blueprint.run["id"])
+
+
+def _train(
+    config: build.Config,
+    job: Job,
+    status: Status,
+    data: TextDataModule,
+    path: str | None,
+    source: Checkpoint | None,
+    changes: resuming.Changes,
+) -> dict[str, float]:
+    seed_everything(config["seed"], verbose=False)
+    with recording(config, job, status) as trainer:
+        log.info("seed=%d", config["seed"])
+        blueprint, task = _build_task(config, job, data, source)
+        if hasattr(trainer.strategy, "shard") and not hasattr(task.model, "shard_units"):
+            raise InputError(f"{type(task.model).__name__} has no shard_units(): use trainer=ddp.")
+        testing = config["test"] and "test" in data.splits
+        if config["test"] and not testing:
+            log.warning("The data has no test split, so only validation is scored.")
+        # Here a bad row stops the run before it trains, and other ranks find the cache warm.
+        for split in ["validation", "test"] if testing else ["validation"]:
+            data.tokenised(split)
+        batches = data.train_dataloader()
+        record_start(trainer, config, job, status, resumed_from=path)
+
+        best = next(
+            (x for x in trainer.checkpoint_callbacks if isinstance(x, BestCheckpoint)), None
+        )
+        before = blueprint.run.get("before", {}) if source else {}
+        if source and path:
+            told = "".join(f", with {key}={new} (was {old})" for key, (old, new) in changes.items())
+            log.info("Resuming from step %d of %s%s", source.training["step"], path, told)
+            if best and job.is_first_rank:
+                resuming.bring_best_along(source, Path(path), changes, best.path)
+        elif not config["init_from"]:
+            task.observe(batches)
+        if testing and config["test_before"] and not source:
+            before = score(trainer, task, data, "before")
+
+        about = {"id": status.id, "data": status.data, "before": before}
+        about |= {"choices": job.choices, "links": job.links}
+        task.stamp = replace(blueprint, config=redact(config), run=about).stamp()
+        trainer.fit(task, data, ckpt_path=path, weights_only=True)
+
+        # Without a best checkpoint, the weights in memory are scored.
+        scored = str(best.path) if best and trainer.strategy.broadcast(best.path.exists()) else None
+        metrics = before | score(trainer, task, data, "val", scored, as_test=False)
+        metrics |= score(trainer, task, data, "test", scored) if testing else {}
+        report(trainer, config, metrics)
+    return metrics
+
+
+def _build_task(
+    config: build.Config, job: Job, data: TextDataModule, source: Checkpoint | None
+) -> tuple[Blueprint, Task]:
+    if source:
+        source = replace(source, blueprint=resuming.resumed_blueprint(source, config))
+    elif config["init_from"]:
+        source = starting_point(config, job, data.split("train").labels())
+    blueprint = source.blueprint if source else build.draw_blueprint(config, data)
+    return blueprint, build.build_task(
+        blueprint,
+        data,
+        source.weights if source else None,
+        optimizer=instantiate(config["optimizer"], "optimizer"),
+        schedule=instantiate(config["schedule"], "schedule"),
+        compile=config["compile"],
+    )

@@ -1,0 +1,1 @@
+"""The checkpoint format, trust, and carrying weights from one model to another."""
