@@ -76,7 +76,7 @@ def measure(args: argparse.Namespace) -> dict[str, Any]:
     fixed = "model=bert", "tokenizer=hub", f"optimizer.lr={LR}", "seed=0", "output_dir=unused"
     config = train_config(*fixed, *args.overrides)
     data = build.build_data(config)
-    blueprint = build.draw_blueprint(config, data)
+    blueprint = build.make_blueprint(config, data)
     task: Any = build.build_task(blueprint, data).to(args.device)
     theirs = their_model(blueprint.architecture, task.model).to(args.device)
     their_optimizer = torch.optim.AdamW(theirs.parameters(), LR, fused=True)

@@ -42,7 +42,7 @@ def prepare(folder: Path, experiment: str, unmapped: bool) -> dict[str, float]:
         build.locate(config[section], section)  # imports them
     start = time.perf_counter()
     data = build.build_data(config)
-    build.build_task(build.draw_blueprint(config, data), data)
+    build.build_task(build.make_blueprint(config, data), data)
     for loader in data.train_dataloader(), data.val_dataloader(), data.test_dataloader():
         next(iter(loader))
     rows = sum(len(split.rows) for split in data.splits.values())

@@ -17,6 +17,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
 from seqlab.runs import build
+from seqlab.runs.trainer import build_trainer
 from seqlab.settings.instantiate import instantiate
 
 WARM_UP = 10  # steps that are not timed
@@ -26,14 +27,14 @@ def prepare(config: build.Config) -> tuple[Any, Any]:
     torch.manual_seed(0)
     data = build.build_data(config)
     recipes = {name: instantiate(config[name], name) for name in ("optimizer", "schedule")}
-    return build.build_task(build.draw_blueprint(config, data), data, **recipes), data
+    return build.build_task(build.make_blueprint(config, data), data, **recipes), data
 
 
 def ours(config: build.Config) -> list[float]:
     task, data = prepare(config)
     starts: list[float] = []
     clock = LambdaCallback(on_train_batch_start=lambda *_: starts.append(time.perf_counter()))
-    build.build_trainer(config, [clock]).fit(task, data)
+    build_trainer(config, [clock]).fit(task, data)
     return starts
 
 

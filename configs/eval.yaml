@@ -17,7 +17,7 @@ tags: []
 prefix: ???
 max_source_length: ???
 max_target_length: ???
-task: { metrics: "???" } # of a seq2seq task
+task: { metrics: "???" }
 
 output_dir: ${hydra:runtime.output_dir}
 

@@ -17,13 +17,14 @@ defaults:
 seed: null # drawn, and recorded in config.yaml, when none is given
 tags: []
 monitor: val/loss # picks best.ckpt
-monitor_mode: null # min for a loss or a perplexity, max for the rest
+monitor_mode: null # min or max; needed only if the metric does not say which is better
 test: true # score the best checkpoint on the test split
 test_before: false # also score the starting weights there, as before/...
 compile: false
 save_every_n_steps: 1000 # last.ckpt; it is also saved after each validation and epoch
 ckpt_path: null # resume from here; the config then comes from the checkpoint
 init_from: null # start from the model and tokenizer of a checkpoint, a hub name or a folder
+freeze: null # patterns of parameter names that are not trained, as in ["*embeddings"]
 trust_checkpoint: false # true lets a checkpoint name any code to run
 
 # Preprocessing. The checkpoint keeps it for eval and predict.

@@ -1,6 +1,6 @@
-# Settings that every data set has.
+# Settings that every data set has. A task's field NAME is read from the column NAME_column.
 text_column: text
-pair_column: null # a second text, for a classifier
+pair_column: null # a second text, for a task with a Pair field
 label_column: null
 target_column: null
 label_names: null # what the label numbers stand for, where the data does not say

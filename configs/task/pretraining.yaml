@@ -11,3 +11,4 @@ data_module: # reads the texts of any data= as documents
 next_sentence: true # false: one segment in each example, and no next-sentence head
 mask_rate: 0.15
 frequency_bias: false # start a new model's output bias at the tokens' log frequencies
+metrics: null # by _target_; each gets the predicted and the true ids of the masked tokens

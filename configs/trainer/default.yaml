@@ -27,4 +27,4 @@ deterministic: false
 enable_model_summary: true
 enable_progress_bar: true
 
-use_distributed_sampler: false # the DataModule deals batches to the ranks itself
+use_distributed_sampler: false # the DataModule splits the batches among the ranks itself

@@ -21,7 +21,7 @@ from seqlab.cli import resume, sweeps
 from seqlab.cli.config_folders import CONFIGS, config_folders, make_importable
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
-from seqlab.cli.sweep_ranks import seat_ranks
+from seqlab.cli.sweep_ranks import check_ranks
 from seqlab.errors import Interrupted
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_file
@@ -56,6 +56,7 @@ def run(command: str) -> None:
         typed, arguments, name = sys.argv[:], quote_text(sys.argv[1:]), command
         extra = get_args_parser().parse_known_args(arguments)[0].config_dir
         job = Job(typed, config_folders=config_folders(extra))
+        make_importable(job.config_folders)
         if command == "train" and (resumed := resume.prepare(arguments, job.config_folders)):
             arguments, name = resumed.arguments, resume.NAME
             job = replace(job, choices=resumed.choices)
@@ -85,7 +86,7 @@ class _Task:
         def work() -> Any:
             config.update(OmegaConf.to_container(composed, resolve=True))
             if job.sweep and "trainer" in config:
-                seat_ranks(config["trainer"])
+                check_ranks(config["trainer"])
             # Imported late, so that --help and a mistyped override do not wait for torch.
             return importlib.import_module(_module_of(self.command)).run(config, job)
 
@@ -121,10 +122,12 @@ def _module_of(command: str) -> str:
     return f"seqlab.runs.{built_in[command]}" if command in built_in else f"seqlab.cli.{command}"
 
 
-def _direction(monitor: str, mode: Any) -> str:
-    from seqlab.training.callbacks import direction
+def _direction(monitor: str, mode: Any, _root_: DictConfig) -> str:
+    """For Optuna, which has to know before any job has run."""
+    from seqlab.runs.direction import direction_in_advance
 
-    return f"{direction(monitor, mode)}imize"
+    task: Any = OmegaConf.to_container(_root_.task, resolve=True)
+    return f"{mode or direction_in_advance(monitor, task)}imize"
 
 
 @contextmanager

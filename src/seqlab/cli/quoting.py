@@ -1,5 +1,7 @@
 """Keep paths and prose on the command line from being read as Hydra's syntax."""
 
+import re
+
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from seqlab.settings.paths import DATA_PATHS
@@ -7,9 +9,8 @@ from seqlab.settings.paths import DATA_PATHS
 # Hydra would read 007 as a number, drop a trailing space, and refuse a bracket or an umlaut.
 PATHS = {"ckpt_path", "pretrained", "init_from", "input", "output", "tokenizer.name"}
 PATHS |= {"hydra.run.dir", "hydra.sweep.dir", "data.cache_dir", *(f"data.{x}" for x in DATA_PATHS)}
-WORDS = {"prefix", "task.data_module.line_break", "text_field", "pair_field"}
-WORDS |= {f"data.{field}_column" for field in ("text", "pair", "label", "target")}
-WORDS |= {"delimiter", "data.delimiter"}
+WORDS = {"prefix", "task.data_module.line_break", "delimiter", "data.delimiter"}
+COLUMN = re.compile(r"data\.\w+_column|\w+_field")
 
 
 def quote_text(arguments: list[str]) -> list[str]:
@@ -21,9 +22,10 @@ def _quote(argument: str, sweeping: bool) -> str:
     key, equals, value = argument.partition("=")
     name = key.lstrip("+")
     already_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-    if not equals or name not in PATHS | WORDS or value == "null" or already_quoted:
+    is_word = name in WORDS or COLUMN.fullmatch(name)
+    if not equals or not (is_word or name in PATHS) or value == "null" or already_quoted:
         return argument
-    if name in WORDS:
+    if is_word:
         value = value.replace("${", "\\${")  # paths keep their interpolations
     choices = value.split(",") if sweeping and value != "," else [value]
     return f"{key}=" + ",".join(QuotedString(text, Quote.single).with_quotes() for text in choices)

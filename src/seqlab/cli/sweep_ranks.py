@@ -7,16 +7,16 @@ from typing import Any
 from seqlab.errors import InputError
 
 
-def seat_ranks(trainer: dict[str, Any]) -> None:
+def check_ranks(trainer: dict[str, Any]) -> None:
     strategy, tasks = str(trainer["strategy"]), 1
     if "SUBMITIT_EXECUTOR" in os.environ:
         import submitit
 
-        seat = submitit.JobEnvironment()
-        tasks = seat.num_tasks
-        if tasks > 1 and seat.cluster == "local":  # on SLURM, Lightning finds these by itself
-            port = 15_000 + zlib.crc32(seat.job_id.encode()) % 10_000
-            os.environ |= {"LOCAL_RANK": str(seat.local_rank), "MASTER_PORT": str(port)}
+        job = submitit.JobEnvironment()
+        tasks = job.num_tasks
+        if tasks > 1 and job.cluster == "local":  # on SLURM, Lightning finds these by itself
+            port = 15_000 + zlib.crc32(job.job_id.encode()) % 10_000
+            os.environ |= {"LOCAL_RANK": str(job.local_rank), "MASTER_PORT": str(port)}
     elif max(int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS")) > 1:
         raise InputError(
             "Each rank that torchrun or srun has started would run a sweep of its own: "

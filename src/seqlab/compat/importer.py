@@ -60,7 +60,7 @@ def _add_aliases(module: ModuleType, aliases: dict[str, str]) -> None:
         elif callable(vars(owner).get(new)):
             _alias_method(owner, attribute, new)
         else:
-            setattr(owner, attribute, _forwarding_property(new))
+            _alias_attribute(owner, attribute, new)
     for name, prepare in aliases.items():
         if name.endswith("(subclasses)"):
             owner = getattr(module, name.removesuffix("(subclasses)"))
@@ -79,8 +79,11 @@ def _alias_method(owner: type, old: str, new: str) -> None:
     _on_each_subclass(owner, copy)
 
 
-def _forwarding_property(new: str) -> property:
-    return property(lambda self: getattr(self, new), lambda self, x: setattr(self, new, x))
+def _alias_attribute(owner: Any, old: str, new: str) -> None:
+    """A property alone would not do: nn.Module stores a submodule without calling its setter."""
+    set_attribute = owner.__setattr__
+    owner.__setattr__ = lambda self, name, x: set_attribute(self, new if name == old else name, x)
+    setattr(owner, old, property(lambda self: getattr(self, new)))
 
 
 def _on_each_subclass(owner: Any, prepare: Callable[[type], None]) -> None:

@@ -2,40 +2,33 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import datasets
-from datasets import Dataset, Features, List, Value
+import pyarrow as pa
+from datasets import Dataset, Features
 from filelock import FileLock
 from tokenizers import Tokenizer
 
-from seqlab.data.preprocess import Preprocessor, Text
+from seqlab.data.fields import Field, Text
+from seqlab.data.preprocess import Preprocessor
+from seqlab.data.schema import Encoder, join_learned
 from seqlab.data.splits import CHUNK, Split
 from seqlab.data.tokenizers import TokenizerRecipe
-from seqlab.errors import InputError
 from seqlab.outputs.files import write_text
-
-IDS, NUMBER, FLAG, TEXT = List(Value("int32")), Value("int32"), Value("bool"), Value("string")
-COLUMNS: dict[str, dict[str, Any]] = {
-    "text": {"source_ids": IDS, "source_length": NUMBER, "source_cut": FLAG},
-    "target": {"target_ids": IDS, "target_length": NUMBER, "target_cut": FLAG},
-    "pair": {},  # its tokens join the text's
-    "label": {"label_id": NUMBER},
-}
 
 
 @dataclass
 class _Texts:
     split: Split
+    names: list[str]  # of the fields that hold text
 
     def __iter__(self) -> Iterator[list[str]]:
-        return (
-            [x for key in chunk if key != "label" for x in chunk[key]]
-            for chunk in self.split.chunks()
-        )
+        return ([x for name in self.names for x in chunk[name]] for chunk in self.split.chunks())
 
 
 class Cache:
@@ -44,36 +37,36 @@ class Cache:
         self.folder = Path(folder).expanduser() if folder else default
 
     def tokenizer(self, recipe: TokenizerRecipe, train: Split) -> Tokenizer:
-        path = self._entry(".json", train.digest, repr(recipe), code_of(type(recipe)))
+        names = [name for name, field in train.fields_read.items() if isinstance(field, Text)]
+        path = self._entry(".json", train.digest, names, repr(recipe), code_of(type(recipe)))
         with FileLock(f"{path}.lock"):
             if not path.exists():
-                write_text(path, recipe.fit(_Texts(train)).to_str())
+                write_text(path, recipe.fit(_Texts(train, names)).to_str())
         return Tokenizer.from_file(str(path))
 
     def tokenised(
-        self, split: Split, preprocessor: Preprocessor, labels: Sequence[str], keep_text: bool
+        self,
+        split: Split,
+        preprocessor: Preprocessor,
+        labels: Sequence[str],
+        keep_text: bool,
+        learned: Mapping[str, Any] | None = None,
     ) -> Dataset:
-        """Memory-mapped rows with the `COLUMNS` of the split's fields, and their row number."""
+        """Memory-mapped rows with each field's cache columns, and their number under `row`."""
+        fields = split.fields_read
+        learned = join_learned(fields, labels, learned or {})
+        encoder = Encoder(fields, preprocessor, learned, keep_values=keep_text)
         settings = vars(preprocessor) | {"tokenizer": preprocessor.tokenizer.to_str()}
-        key = settings, list(labels), keep_text, code_of(Preprocessor), code_of(Cache)
-        features = {"row": NUMBER}
-        for field in split.columns:
-            features |= COLUMNS[field] | ({field: TEXT} if keep_text else {})
+        classes = [Preprocessor, Encoder, Cache, Field, *map(type, fields.values())]
+        described = {name: (type(field), vars(field)) for name, field in fields.items()}
+        key = settings, described, learned, keep_text, [*map(code_of, dict.fromkeys(classes))]
 
         def encode(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
             records = split.records(chunk, first_row=rows[0])
-            out: dict[str, list[Any]] = {"row": rows, **records}
-            texts: Sequence[Text] = records["text"]
-            if "pair" in records:
-                texts = list(zip(records["text"], records["pair"], strict=True))
-            out |= _side("source", *preprocessor.sources(texts))
-            if "target" in records:
-                out |= _side("target", *preprocessor.targets(records["target"]))
-            if "label" in records:
-                out["label_id"] = _label_ids(records["label"], labels, rows, split)
-            return {name: out[name] for name in features}
+            return {"row": rows} | encoder(records, lambda i: split.where(rows[i]))
 
-        return self.mapped(split, encode, Features(features), key)
+        features = Features.from_arrow_schema(pa.schema({"row": pa.int32()} | encoder.types))
+        return self.mapped(split, encode, features, key)
 
     def mapped(
         self, split: Split, encode: Callable[..., Any], features: Features, key: object
@@ -102,19 +95,7 @@ class Cache:
 
 def code_of(thing: Any) -> str:
     """Code is part of each key: in a template, people edit it."""
-    return Path(inspect.getfile(thing)).read_text(encoding="utf-8")
-
-
-def _side(name: str, ids: list[list[int]], cut: list[bool]) -> dict[str, list[Any]]:
-    return {f"{name}_ids": ids, f"{name}_length": list(map(len, ids)), f"{name}_cut": cut}
-
-
-def _label_ids(found: list[str], labels: Sequence[str], rows: list[int], split: Split) -> list[int]:
-    ids = {label: i for i, label in enumerate(labels)}
-    for row, label in zip(rows, found, strict=True):
-        if label not in ids:
-            raise InputError(
-                f"{split.where(row)} has the label {label!r}, but the model knows only "
-                f"{list(labels)!r:.200}: mend the row, or list every label in data.label_names."
-            )
-    return [ids[label] for label in found]
+    try:
+        return Path(inspect.getfile(thing)).read_text(encoding="utf-8")
+    except (OSError, TypeError):  # a class from a notebook has no file, so it is never cached
+        return secrets.token_hex()

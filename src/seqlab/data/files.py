@@ -9,10 +9,11 @@ from typing import Any
 from datasets import Dataset, Features, Value
 
 from seqlab.data.module import TextDataModule
+from seqlab.data.schema import class_field, file_column
 from seqlab.data.splits import WHERE
 from seqlab.errors import InputError
-from seqlab.readers.base import Column, Format, Settings, Unit
-from seqlab.readers.records import read_records
+from seqlab.readers.base import Format, Settings, Unit
+from seqlab.readers.records import read_columns
 
 
 class FileData(TextDataModule):
@@ -52,14 +53,15 @@ class FileData(TextDataModule):
     def _read(self, split: str) -> Dataset:
         # This first reading also lets a bad line's message out: `datasets` would wrap it.
         digest, count, empty = hashlib.sha256(), 0, 0
+        columns = list(self.columns_of(split).values())
         for row in self._rows(split):
             digest.update(json.dumps(row).encode())
-            count, empty = count + 1, empty + (not row[self.columns["text"]].strip())
-        if empty and len(self.columns) > 1:
+            count, empty = count + 1, empty + (not row[columns[0]].strip())
+        if empty and len(columns) > 1:
             self.settings.tell(f"{empty} of the {count} texts in {split} are empty, and are kept.")
         if not count:
             raise InputError(f"The {split} split has no rows: {self.paths[split][0]} is empty.")
-        features = Features({name: Value("string") for name in [*self.columns.values(), WHERE]})
+        features = Features({name: Value("string") for name in [*columns, WHERE]})
         return Dataset.from_generator(
             lambda: self._rows(split),
             features,
@@ -70,10 +72,13 @@ class FileData(TextDataModule):
     def _rows(self, split: str) -> Iterator[dict[str, str]]:
         path, answers = (Path(x).expanduser() if x else None for x in self.paths[split])
         assert path is not None
-        columns = {field: Column([x], f"data.{field}_column") for field, x in self.columns.items()}
-        names = self.label_names or []
+        columns = {
+            name: file_column(self.fields[name], [column], f"data.{name}_column")
+            for name, column in self.columns_of(split).items()
+        }
+        names, classes = self.label_names or [], class_field(self.fields)
         numbered = {str(i): name for i, name in enumerate(names) if str(i) not in names}
-        for where, fields in read_records(path, columns, self.settings, answers):
-            if "label" in fields:
-                fields["label"] = numbered.get(fields["label"], fields["label"])
-            yield {self.columns[field]: text for field, text in fields.items()} | {WHERE: where}
+        for where, cells in read_columns(path, columns, self.settings, answers):
+            if classes:
+                cells[classes] = numbered.get(cells[classes], cells[classes])
+            yield {self.columns[name]: cell for name, cell in cells.items()} | {WHERE: where}

@@ -9,12 +9,12 @@ from lightning import Trainer
 from torch.utils.data import DataLoader
 
 from seqlab.data.batching import Batches
-from seqlab.training.accumulation import Turn
+from seqlab.training.accumulation import MicroBatch
 from seqlab.training.signals import shield_worker, starting_workers
 
 
 class Loader(DataLoader[Any]):
-    """Yields None in place of a filler."""
+    """Yields None once this rank's part has run out, while other ranks have a batch left."""
 
     def __init__(
         self, rows: Any, batches: Batches, collate: Callable[..., Any], workers: int
@@ -30,9 +30,9 @@ class Loader(DataLoader[Any]):
         self.batches = batches
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        return (None if is_filler else batch for batch, is_filler in self._dealt())
+        return (None if is_filler else batch for batch, is_filler in self._with_filler_flags())
 
-    def _dealt(self) -> Iterator[tuple[Any, bool]]:
+    def _with_filler_flags(self) -> Iterator[tuple[Any, bool]]:
         order = self.batches
         self.generator.manual_seed(hash((order.seed or 0, order.epoch, order.rank)))  # the workers'
         with starting_workers():
@@ -48,14 +48,14 @@ class TrainingLoader(Loader):
         super().__init__(*args)
         self.trainer = trainer
 
-    def __iter__(self) -> Iterator[Turn]:  # type: ignore[override]
-        index, dealt = self.batches.first, self._dealt()
+    def __iter__(self) -> Iterator[MicroBatch]:  # type: ignore[override]
+        index, batches = self.batches.first, self._with_filler_flags()
         while True:
             size = self.trainer.accumulate_grad_batches
             room = min(size - index % size, self.trainer.num_training_batches - index)
-            if not (window := list(islice(dealt, max(int(room), 0)))):
+            if not (window := list(islice(batches, max(int(room), 0)))):
                 return
             counted = [batch for batch, is_filler in window if not is_filler]
             for place, (batch, is_filler) in enumerate(window):
-                yield Turn(batch, is_filler, None if place else counted)
+                yield MicroBatch(batch, is_filler, None if place else counted)
             index += len(window)

@@ -12,10 +12,14 @@ from torch.utils.data import DataLoader
 
 from seqlab.data.batching import Batches, LengthBatches, check_limits
 from seqlab.data.cache import Cache
+from seqlab.data.fields import STANDARD_FIELDS, Pair
 from seqlab.data.loaders import Loader, TrainingLoader
 from seqlab.data.preprocess import Preprocessor
+from seqlab.data.schema import Fields, choose_columns, length_columns, needed_in
 from seqlab.data.splits import Split
 from seqlab.errors import InputError
+from seqlab.settings.paths import SPLITS
+from seqlab.training import lightning_internals as internals
 
 log = logging.getLogger(__name__)
 
@@ -39,53 +43,61 @@ class TextDataModule(LightningDataModule):
         by_length: bool = True,
         num_workers: int = 0,
         cache_dir: str | None = None,
+        **other_columns: str | None,
     ) -> None:
+        """A task's field NAME is read from the column that `NAME_column` names."""
         super().__init__()
         check_limits(batch_size, max_tokens, by_length)
         if not 0 < validation_fraction < 1:
             raise InputError(
                 f"validation_fraction lies between 0 and 1, not {validation_fraction}."
             )
-        columns = {
-            "text": text_column,
-            "pair": pair_column,
-            "label": label_column,
-            "target": target_column,
-        }
-        self.columns = {field: column for field, column in columns.items() if column is not None}
+        if unknown := [key for key in other_columns if not key.endswith("_column")]:
+            raise InputError(f"{type(self).__name__} has no setting {unknown[0]}: remove it.")
+        standard = text_column, pair_column, label_column, target_column
+        columns = dict(zip(STANDARD_FIELDS, standard, strict=True))
+        columns |= {key.removesuffix("_column"): x for key, x in other_columns.items()}
+        self.columns = {name: column for name, column in columns.items() if column is not None}
+        self._unset = [name for name, column in columns.items() if column is None]
+        self.fields: Fields = {x: STANDARD_FIELDS[x] for x in self.columns if x in STANDARD_FIELDS}
+        self.learned: Mapping[str, Any] = {}  # by the fields, apart from the predicted classes
         self.label_names = label_names
         self.validation_fraction, self.seed = validation_fraction, seed
         self.batch_size, self.max_tokens, self.by_length = batch_size, max_tokens, by_length
         self.num_workers = num_workers
         self.cache = Cache(cache_dir)
-        self.start: tuple[int, int | None] = 0, 0  # where a resumed run takes up its batches
+        self.start: tuple[int, int | None] = 0, 0  # the epoch and the batch at which to resume
         self.test_split = "test"  # what `Trainer.test` scores
 
     def load(self) -> Mapping[str, Dataset]:
         """The raw splits, by name. Without `validation`, a seeded part of `train` stands in."""
         raise NotImplementedError
 
-    def require(self, field: str | None) -> None:
-        """Read the texts and this field, `label` or `target`, and no other."""
-        if field is not None and field not in self.columns:
-            raise InputError(
-                f"This model learns from a {field} column, and the data names none: "
-                f"choose another model= or data=, or set data.{field}_column."
-            )
-        if "pair" in self.columns and field != "label":
-            raise InputError("Only a classifier reads pairs: set data.pair_column=null.")
-        self.columns = {
-            name: x for name, x in self.columns.items() if name in ("text", "pair", field)
-        }
-        if len({*self.columns.values()}) < len(self.columns) and field == "label":
-            raise InputError(f"One column has two roles in {self.columns}: name another.")
+    def use_fields(self, fields: Fields) -> None:
+        """Read the columns of these fields, which are the task's, and no others."""
+        for name, column in self.columns.items():
+            if name not in fields and isinstance(STANDARD_FIELDS.get(name), Pair):
+                raise InputError(
+                    "Only a classifier, or another task with a Pair field, reads a second text: "
+                    f"set data.{name}_column=null."
+                )
+            if name not in fields and name not in STANDARD_FIELDS:
+                log.warning(
+                    "data.%s_column=%s is not read: the task has no such field.", name, column
+                )
+        self.columns = choose_columns(fields, self.columns, self._unset)
+        self.fields = {name: fields[name] for name in self.columns}
+
+    def columns_of(self, split: str) -> dict[str, str]:
+        """By field. A column that only training needs is not demanded of the other splits."""
+        return {name: self.columns[name] for name in needed_in(self.fields, split)}
 
     @cached_property
     def splits(self) -> dict[str, Split]:
         splits = {
-            name: Split(name, rows, self.columns, self.label_names)
+            name: Split(name, rows, self.columns_of(name), self.label_names, fields=self.fields)
             for name, rows in self.load().items()
-            if name in ("train", "validation", "test")
+            if name in SPLITS
         }
         if "validation" not in splits and "train" in splits:
             parts = splits["train"].hold_out(
@@ -119,27 +131,30 @@ class TextDataModule(LightningDataModule):
 
     def tokenised(self, name: str, keep_text: bool = True) -> Dataset:
         if (name, keep_text) not in self._tokenised:
-            rows = self.cache.tokenised(self.split(name), self.preprocessor, self.labels, keep_text)
+            split, learned = self.split(name), self.learned
+            rows = self.cache.tokenised(split, self.preprocessor, self.labels, keep_text, learned)
             self._tokenised[name, keep_text] = rows.with_format("numpy")
-            for side, cut in _side_columns(rows, "cut").items():
-                if cut.any():
-                    message = "%d of the %d %ss in %s were cut to max_%s_length."
-                    log.info(message, cut.sum(), len(cut), side, name, side)
+            for prefix, field in length_columns(split.fields_read).items():
+                if (cut := rows.data.column(f"{prefix}_cut").to_numpy()).any():
+                    message = "%d of the %d %ss in %s were cut to %s."
+                    log.info(message, cut.sum(), len(cut), prefix, name, field.limit)
         return self._tokenised[name, keep_text]
 
     def train_dataloader(self) -> DataLoader[Any]:
         rows = self.tokenised("train", keep_text=False)
         if self.trainer is None:
-            return Loader(*self._deal(rows, seed=self.order_seed), self.collate, self.num_workers)
-        dealt = self._deal(
+            return Loader(
+                *self._batches(rows, seed=self.order_seed), self.collate, self.num_workers
+            )
+        batches = self._batches(
             rows,
-            # Ranks deal from one deck, even if each has drawn a seed of its own.
+            # All ranks shuffle with rank 0's seed.
             seed=self.trainer.strategy.broadcast(self.order_seed),
-            reshuffle=not self.trainer.overfit_batches,  # type: ignore[attr-defined]
+            reshuffle=not internals.is_overfitting(self.trainer),
             start=self.start,
-            **self._seat(),
+            **self._rank_kwargs(),
         )
-        return TrainingLoader(self.trainer, *dealt, self.collate, self.num_workers)
+        return TrainingLoader(self.trainer, *batches, self.collate, self.num_workers)
 
     def val_dataloader(self) -> DataLoader[Any]:
         return self.eval_dataloader("validation")
@@ -149,25 +164,20 @@ class TextDataModule(LightningDataModule):
 
     def eval_dataloader(self, name: str) -> DataLoader[Any]:
         """This rank's part of a split, with its texts."""
-        dealt = self._deal(self.tokenised(name), **self._seat())
-        return Loader(*dealt, self.collate, self.num_workers)
+        batches = self._batches(self.tokenised(name), **self._rank_kwargs())
+        return Loader(*batches, self.collate, self.num_workers)
 
-    def _seat(self) -> dict[str, int]:
+    def _rank_kwargs(self) -> dict[str, int]:
         if self.trainer is None:
             return {}
         return {"rank": self.trainer.global_rank, "world_size": self.trainer.world_size}
 
-    def _deal(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
+    def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
         """What a loader indexes, and the batches of indices."""
-        lengths = np.stack(list(_side_columns(rows, "length").values()), axis=1)
+        names = (f"{prefix}_length" for prefix in length_columns(self.fields))
+        lengths = [rows.data.column(x).to_numpy() for x in names if x in rows.column_names]
+        if not lengths:
+            raise InputError("A task needs a Text field: add one to its fields.")
         limits = self.batch_size, self.max_tokens
         by_length = self.by_length or "seed" not in order  # scoring is always sorted
-        return rows, LengthBatches(lengths, *limits, by_length=by_length, **order)
-
-
-def _side_columns(rows: Dataset, suffix: str) -> dict[str, np.ndarray]:
-    return {
-        side: rows.data.column(f"{side}_{suffix}").to_numpy()
-        for side in ("source", "target")
-        if f"{side}_{suffix}" in rows.column_names
-    }
+        return rows, LengthBatches(np.stack(lengths, axis=1), *limits, by_length=by_length, **order)

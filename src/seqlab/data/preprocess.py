@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import Any
 
 from tokenizers import Tokenizer
 
 from seqlab.errors import InputError
+from seqlab.settings.instantiate import parameters
 
 Text = str | tuple[str, str]  # one text, or a pair for a classifier
 
@@ -67,3 +69,11 @@ class Preprocessor:
             rows.append([x for i, x in enumerate(ids) if i not in dropped])
             cut.append(bool(dropped))
         return rows, cut
+
+
+def tokenizer_sizes(tokenizer: Tokenizer, model_class: Any) -> dict[str, int]:
+    """The constructor arguments that a model can take from the tokenizer."""
+    sizes = {"vocab_size": tokenizer.get_vocab_size()}
+    if "end_id" in parameters(model_class):  # only a decoder needs a tokenizer that has one
+        sizes["end_id"] = Preprocessor(tokenizer).end_id
+    return sizes

@@ -10,6 +10,7 @@ from seqlab.data.batching import Batches, EpochBatches
 from seqlab.data.cache import code_of
 from seqlab.data.module import TextDataModule
 from seqlab.data.pairs import SentencePairs
+from seqlab.data.schema import Fields
 from seqlab.data.sentences import split_sentences
 from seqlab.data.spans import SPAN_FEATURES, SpanCutter
 from seqlab.data.splits import Split
@@ -32,9 +33,14 @@ class PretrainingData(TextDataModule):
         self.source, self.next_sentence, self.line_break = source, next_sentence, line_break
         self.fewest_held_out = 2 if next_sentence else 1
 
-    def require(self, field: str | None) -> None:
-        super().require(field)
-        self.source.require(field)
+    def use_fields(self, fields: Fields) -> None:
+        if others := [name for name in fields if name != "text"]:
+            raise InputError(
+                f"A pretraining example is drawn from several documents, so it has no {others[0]} "
+                "of its own: remove that field from the task."
+            )
+        super().use_fields(fields)
+        self.source.use_fields(fields)
 
     def load(self) -> Mapping[str, Dataset]:
         return self.source.load()
@@ -91,7 +97,7 @@ class PretrainingData(TextDataModule):
             message = "%d of the %d documents in %s are empty or a single token, and are left out."
             log.warning(message, total - used, total, name)
 
-    def _deal(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
+    def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
         # Scores follow data.seed, so every run is scored on the same pairs and masks.
         pairs = SentencePairs(rows, self.room, self.next_sentence, order.get("seed", self.seed))
         limits = [self.batch_size, self.max_tokens and max(self.max_tokens // self.window, 1)]

@@ -16,6 +16,8 @@ TOPICS = {
     "weather": ["rain", "breeze", "thunder", "forecast", "frost", "cloud", "drizzle", "fog"],
 }
 FILLERS = ["the", "a", "was", "today", "very", "and", "then", "we", "saw", "of", "some", "again"]
+PRAISE = ["good", "fine", "lovely", "superb"]
+COMPLAINTS = ["bad", "dull", "slow", "awful"]
 
 ANIMALS = {  # its sound, and its food
     "cat": ("purrs", "fish"),
@@ -96,8 +98,18 @@ class Topics(SyntheticData):
         return {"text": " ".join(words), "label": topic}
 
 
+class Ratings(SyntheticData):
+    """Rate a text: each word of praise adds half a point, and each complaint takes one off."""
+
+    def draw(self, rng: random.Random) -> dict[str, Any]:
+        praise, complaints = (rng.choices(x, k=rng.randint(0, 3)) for x in (PRAISE, COMPLAINTS))
+        words = [*praise, *complaints, *rng.choices(FILLERS, k=rng.randint(3, 8))]
+        rng.shuffle(words)
+        return {"text": " ".join(words), "label": len(praise) / 2 - len(complaints)}
+
+
 class Stories(SyntheticData):
-    """A story keeps to one animal and one place, so context tells both gaps and strangers."""
+    """A story keeps to one animal and one place, so context predicts both pretraining targets."""
 
     def draw(self, rng: random.Random) -> dict[str, str]:
         animal = rng.choice(list(ANIMALS))

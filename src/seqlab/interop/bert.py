@@ -7,7 +7,7 @@ from torch import Tensor
 
 from seqlab.errors import InputError
 from seqlab.interop.defaults import CLASSIFICATION, Translated, label_names
-from seqlab.interop.storage import refuse_missing, refuse_spare
+from seqlab.interop.storage import refuse_missing, refuse_spare, report_unused
 from seqlab.models.bert import with_preset
 
 PRETRAINER, CLASSIFIER = "seqlab.models.bert.BertPretrainer", "seqlab.models.bert.BertClassifier"
@@ -103,6 +103,8 @@ def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) 
         else:
             names, lacks = names | (POOLER if has(POOLER) else {}), "a masked-LM head"
     weights = {ours: tensors[theirs] for ours, theirs in names.items()}
+    copies = "position_ids", "predictions.decoder.weight"  # a constant, and the tied embeddings
+    report_unused([x for x in tensors if x not in names.values() and not x.endswith(copies)])
     return Translated(model, weights, {"task": task}, labels, lacks)
 
 

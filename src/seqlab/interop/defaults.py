@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from seqlab.settings.instantiate import locate
+
 SETTINGS = {
     "data": {"batch_size": 16, "max_tokens": None},
     "prefix": "",
@@ -41,3 +43,9 @@ def label_names(config: Mapping[str, Any]) -> list[str]:
     if not (kind.endswith("ForSequenceClassification") and single and len(names) > 1):
         return []
     return [str(names[number]) for number in sorted(names, key=int)]
+
+
+def base_classes(target: str | None) -> list[str]:
+    """The full names of the class that a `_target_` names, and of its bases."""
+    found = locate({"_target_": target}, "model") if target else None
+    return [f"{x.__module__}.{x.__qualname__}" for x in getattr(found, "__mro__", ())]

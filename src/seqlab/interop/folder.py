@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer
 
 from seqlab.errors import InputError
-from seqlab.interop.defaults import SETTINGS
+from seqlab.interop.defaults import SETTINGS, base_classes
 from seqlab.interop.storage import fetch, read_json, read_tensors
 from seqlab.interop.tokenizer import TOKENIZER_FILES, describe, fitted_to, read_tokenizer
 from seqlab.outputs.files import filling
@@ -31,12 +31,12 @@ HARMLESS |= {"output_hidden_states", "decoder_start_token_id", "eos_token_id", "
 def read_pretrained(name: str, wanted: str | None = None) -> Checkpoint:
     """`name` is a folder or, failing that, a model on the hub.
 
-    It becomes a model of our own if there is one, unless the `_target_` `wanted` is an adapter's.
+    It becomes a model of our own if there is one, unless the class `wanted` extends an adapter.
     """
     try:
         config = read_json(fetch(name, "config.json") / "config.json")
         kind = str(config.get("model_type"))
-        if kind not in _families() or _family_of(wanted or "") == ADAPTER:
+        if kind not in _families() or ADAPTER in map(_family_of, base_classes(wanted)):
             adapter = _translator(ADAPTER, kind)  # before gigabytes are downloaded
             model = adapter.read(folder := fetch(name, *FILES), config, wanted)
         else:
@@ -58,6 +58,8 @@ def write_pretrained(checkpoint: Checkpoint, folder: Path) -> None:
         config, tensors = translator.to_transformers(blueprint.architecture, checkpoint.weights)
     except InputError as error:
         raise InputError(f"Cannot export this checkpoint: {error}") from error
+    if blueprint.architecture.get("num_classes") == 1:
+        config |= {"id2label": {0: "LABEL_0"}, "problem_type": "regression"}
     if blueprint.labels:
         config["id2label"] = dict(enumerate(blueprint.labels))
         config["label2id"] = {label: i for i, label in enumerate(blueprint.labels)}
@@ -83,7 +85,9 @@ def _families() -> set[str]:
 
 
 def _family_of(target: str) -> str:
-    return target.rpartition(".")[0].rpartition(".")[2]
+    """A class from outside `models/` belongs to no family, whatever its file is called."""
+    package, _, module = target.rpartition(".")[0].rpartition(".")
+    return module if package == "seqlab.models" else target
 
 
 def _translator(family: str, kind: str) -> ModuleType:

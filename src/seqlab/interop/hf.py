@@ -9,22 +9,25 @@ import torch
 from torch import Tensor
 
 from seqlab.errors import InputError, brief
-from seqlab.interop.defaults import CLASSIFICATION, SEQ2SEQ, Translated, label_names
-from seqlab.interop.storage import refuse_missing
-from seqlab.models.hf import HfClassifier, HfSeq2Seq
+from seqlab.interop.defaults import CLASSIFICATION, SEQ2SEQ, Translated, base_classes, label_names
+from seqlab.interop.storage import refuse_missing, report_unused
+from seqlab.models.hf import HfClassifier, HfEncoder, HfSeq2Seq
 from seqlab.settings.instantiate import instantiate
 
-CLASSIFIER, GENERATOR = (f"{x.__module__}.{x.__name__}" for x in (HfClassifier, HfSeq2Seq))
+ADAPTERS = {f"{x.__module__}.{x.__name__}": x for x in (HfClassifier, HfSeq2Seq, HfEncoder)}
+CLASSIFIER, GENERATOR, ENCODER = ADAPTERS
 # The data decides the labels; and no key of a stranger's file may name code for us to call.
 LEFT_OUT = {"id2label", "label2id", "num_labels", "problem_type", "architectures", "_target_"}
 
 
 def read(folder: Path, config: Mapping[str, Any], wanted: str | None) -> Translated:
-    """As the adapter that is `wanted`, or else as the one that suits `config`."""
-    labels = label_names(config)
-    if wanted not in (CLASSIFIER, GENERATOR):
-        wanted = GENERATOR if config.get("is_encoder_decoder") and not labels else CLASSIFIER
-    model, missing = _load(HfSeq2Seq.auto if wanted == GENERATOR else HfClassifier.auto, folder)
+    """As the adapter that the class `wanted` extends, or else as the one that suits `config`."""
+    labels, bases = label_names(config), base_classes(wanted)
+    suited = GENERATOR if config.get("is_encoder_decoder") and not labels else CLASSIFIER
+    wanted = next((name for name in bases if name in ADAPTERS), suited)
+    model, missing = _load(ADAPTERS[wanted].auto, folder)
+    if wanted == ENCODER:
+        return _as_encoder(model, missing)
     body = f"{model.base_model_prefix}."
     in_body = [x for x in missing if x.startswith(body) and ".pooler." not in x]
     refuse_missing(missing if wanted == GENERATOR else in_body, type(model).__name__)
@@ -40,6 +43,18 @@ def read(folder: Path, config: Mapping[str, Any], wanted: str | None) -> Transla
         return Translated(architecture, weights, {"task": CLASSIFICATION}, labels, lacks)
     architecture |= _ends(model.generation_config) | {"untied": _untied(model)}
     return Translated(architecture, weights, {"task": SEQ2SEQ}, labels=[])
+
+
+def _as_encoder(model: Any, missing: list[str]) -> Translated:
+    config, whole = _plain(model.config), dict(model.named_parameters())
+    body = HfEncoder.body_of(model)
+    kept = set(body.parameters())
+    refuse_missing([name for name in missing if whole.get(name) in kept], type(model).__name__)
+    report_unused([name for name, x in whole.items() if x not in kept and name not in missing])
+    vocab_size = body.get_input_embeddings().weight.size(0)
+    architecture = {"_target_": ENCODER, "config": config, "vocab_size": vocab_size}
+    weights = {f"inner.{name}": x for name, x in body.state_dict().items()}
+    return Translated(architecture, weights, {"task": CLASSIFICATION}, [], lacks="a head")
 
 
 def to_transformers(
@@ -59,6 +74,7 @@ def _load(auto: Any, folder: Path) -> tuple[Any, list[str]]:
         model, found = auto.from_pretrained(folder, output_loading_info=True, **options)
     except Exception as error:  # transformers' failures share no base class
         raise InputError(f"{auto.__name__} refuses it ({brief(error)}).") from error
+    report_unused(sorted(found["unexpected_keys"]))
     return model, sorted(found["missing_keys"])
 
 

@@ -1,6 +1,7 @@
 """Find a model's files, on disk or on the hub, read them, and refuse what does not fit."""
 
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from seqlab.errors import InputError, brief
+
+log = logging.getLogger(__name__)
 
 
 def fetch(name: str, *patterns: str) -> Path:
@@ -67,3 +70,9 @@ def refuse_spare(names: Sequence[str]) -> None:
             f"the tensor {names[0]} has no place in the model that config.json describes: use "
             "the config that it was trained with."
         )
+
+
+def report_unused(names: Sequence[str]) -> None:
+    if names:
+        layers = dict.fromkeys(x.removesuffix(".weight").removesuffix(".bias") for x in names)
+        log.info("These weights of the folder are not used: %.1000s.", ", ".join(layers))

@@ -33,6 +33,7 @@ class BagOfWords(nn.Module):
         for size in (*hidden_sizes, num_classes):
             self.layers.extend([nn.Tanh(), nn.Linear(width, size)])
             width = size
+        self.label_head = (f"layers.{len(self.layers) - 1}.",)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         return self.layers(self.embedding(ids, offsets=lengths.cumsum(0) - lengths))  # (B, C)

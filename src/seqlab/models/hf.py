@@ -1,4 +1,4 @@
-"""Any classifier or encoder-decoder of transformers, behind the interfaces that our tasks call.
+"""Any classifier, encoder or encoder-decoder of transformers, behind the interfaces that our tasks call.
 
 A model is built from its config alone, so that a checkpoint needs no network; `init_from=` brings
 weights. B is the number of texts, K of beams, S the source length and H the width.
@@ -36,10 +36,44 @@ class HfClassifier(nn.Module):
         self.label_head = tuple(f"inner.{x}." for x, _ in self.inner.named_children() if x != body)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        inputs = _inputs(self.inner, *to_grid(ids, lengths))
-        if getattr(self.inner.config, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = segments_of(inputs["input_ids"], self.separator_id)
-        return self.inner(**inputs).logits
+        return self.inner(**_encoder_inputs(self.inner, ids, lengths, self.separator_id)).logits
+
+
+class HfEncoder(nn.Module):
+    """An encoder without a head. A subclass adds its own layers, and a `forward` around `encode`."""
+
+    auto = transformers.AutoModel
+    separator_id: int | None = None  # set when it reads pairs
+
+    def __init__(
+        self,
+        config: dict[str, Any],
+        vocab_size: int,
+        config_overrides: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.inner = self.body_of(
+            _build(self.auto, config | {"vocab_size": vocab_size}, config_overrides)
+        )
+        self.width: int = self.inner.config.hidden_size
+        self.max_positions = _max_positions(self.inner)
+
+    @staticmethod
+    def body_of(model: Any) -> Any:
+        """Without a decoder or a pooler: DDP refuses parameters that get no gradient."""
+        body = model.get_encoder() if model.config.is_encoder_decoder else model
+        if getattr(body, "pooler", None) is not None:
+            body.pooler = None
+        return body
+
+    @property
+    def label_head(self) -> tuple[str, ...]:
+        return tuple(name for name in self.state_dict() if not name.startswith("inner."))
+
+    def encode(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The last layer's states (B, S, H), and a mask (B, S) that is 1 on tokens, 0 on padding."""
+        inputs = _encoder_inputs(self.inner, ids, lengths, self.separator_id)
+        return self.inner(**inputs).last_hidden_state, inputs["attention_mask"]
 
 
 @dataclass
@@ -120,7 +154,7 @@ class HfSeq2Seq(nn.Module):
 def _build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -> Any:
     kind = str(config.get("model_type"))
     if kind not in transformers.CONFIG_MAPPING:
-        raise InputError(f"transformers has no model_type {kind!r}: mend model.config.model_type.")
+        raise InputError(f"transformers has no model_type {kind!r}: fix model.config.model_type.")
     try:
         given = transformers.CONFIG_MAPPING[kind].from_dict(config | (overrides or {}))
         if getattr(given, "pad_token_id", None) is None:  # as in GPT-2
@@ -128,6 +162,15 @@ def _build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) 
         return auto.from_config(given, dtype=torch.float32, trust_remote_code=False).train()
     except Exception as error:  # the checks of a config share no base class
         raise InputError(f"transformers cannot build this {kind}: {brief(error)}.") from error
+
+
+def _encoder_inputs(
+    model: Any, ids: Tensor, lengths: Tensor, separator_id: int | None
+) -> dict[str, Tensor]:
+    inputs = _inputs(model, *to_grid(ids, lengths))
+    if getattr(model.config, "type_vocab_size", 0) > 1:
+        inputs["token_type_ids"] = segments_of(inputs["input_ids"], separator_id)
+    return inputs
 
 
 def _inputs(model: Any, ids: Tensor, mask: Tensor) -> dict[str, Tensor]:

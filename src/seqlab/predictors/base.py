@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from torch import nn
+from torch import Tensor, nn
 
 from seqlab.nn.sequences import Ids
 
-Answer = dict[str, Any]  # JSON values, with the answer itself as a string under "prediction"
+Answer = dict[str, Any]  # JSON values, with the answer itself under "prediction"
 
 
 class Predictor(Protocol):
@@ -15,3 +15,9 @@ class Predictor(Protocol):
 
     def __call__(self, sources: Sequence[Ids], texts: Sequence[str]) -> list[Answer]:
         """Answer a batch of texts, given their ids, on the model's device."""
+
+
+def as_answers(predictions: Tensor | Sequence[Any]) -> list[Answer]:
+    """From what a task's `predict` returns."""
+    rows = predictions.tolist() if isinstance(predictions, Tensor) else predictions
+    return [row if isinstance(row, dict) else {"prediction": row} for row in rows]

@@ -1,13 +1,15 @@
 """From a stream of texts to a stream of answers, in order and in bounded memory."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from seqlab.contracts import ReadsPairs, implements
 from seqlab.data.batching import LengthBatches
 from seqlab.data.preprocess import Preprocessor, Text
 from seqlab.errors import InputError
@@ -16,6 +18,14 @@ from seqlab.predictors.base import Answer, Predictor
 log = logging.getLogger(__name__)
 
 WINDOW = 1024  # texts that are read, sorted by length and answered before any is handed on
+
+
+class Encoded(NamedTuple):
+    """A window of texts, ready for the model."""
+
+    lengths: np.ndarray  # in tokens, shape (texts, text fields)
+    cut: int  # how many texts were too long
+    answer: Callable[[list[int]], list[Answer]]  # takes the indices of one batch
 
 
 @dataclass
@@ -38,22 +48,27 @@ class Pipeline:
         self.predictor.model.eval()
         remaining, total, total_cut = iter(texts), 0, 0
         while window := list(islice(remaining, max(WINDOW, self.batch_size or 0))):
-            self._check(window, total)
-            sources, cut = self.preprocessor.sources(window)
-            total, total_cut = total + len(window), total_cut + sum(cut)
-            lengths = np.array([[len(ids)] for ids in sources])
+            lengths, cut, answer = self._encode(window, total)
+            total, total_cut = total + len(window), total_cut + cut
             answers: dict[int, Answer] = {}
             for rows in LengthBatches(lengths, self.batch_size, self.max_tokens):
                 with torch.inference_mode():
-                    batch = self.predictor(
-                        [sources[i] for i in rows], [str(window[i]) for i in rows]
-                    )
-                answers.update(zip(rows, batch, strict=True))
+                    answers.update(zip(rows, answer(rows), strict=True))
                 on_batch(len(rows))
             yield from (answers[row] for row in range(len(window)))
         if total_cut:
             limit = self.preprocessor.max_source_length
             log.warning("%d of %d texts were cut to max_source_length=%d.", total_cut, total, limit)
+
+    def _encode(self, window: list[Any], before: int) -> Encoded:
+        """`before` is the number of texts in earlier windows."""
+        self._check(window, before)
+        sources, cut = self.preprocessor.sources(window)
+
+        def answer(rows: list[int]) -> list[Answer]:
+            return self.predictor([sources[i] for i in rows], [str(window[i]) for i in rows])
+
+        return Encoded(np.array([[len(ids)] for ids in sources]), sum(cut), answer)
 
     def _check(self, window: list[Text], before: int) -> None:
         pairs = isinstance(window[0], tuple | list) if self.pairs is None else self.pairs
@@ -62,3 +77,20 @@ class Pipeline:
             if is_pair != pairs or not all(isinstance(x, str) for x in (text if pairs else [text])):
                 wanted = "a pair of strings" if pairs else "a string"
                 raise InputError(f"Text {number} is {text!r:.60}, and the model reads {wanted}.")
+
+
+def input_columns(data: Mapping[str, Any]) -> dict[str, bool]:
+    """The fields that a predictor reads, each with whether the `data` config makes it necessary."""
+    return {"text": True, "pair": bool(data.get("pair_column"))}
+
+
+def reads_pairs(data: Mapping[str, Any]) -> bool | None:
+    """None for a model from the hub, which has no `data` config to say."""
+    return input_columns(data)["pair"] if "_target_" in data else None
+
+
+def set_separator(
+    model: torch.nn.Module, preprocessor: Preprocessor, data: Mapping[str, Any]
+) -> None:
+    if implements(model, ReadsPairs) and reads_pairs(data) is not False:
+        model.separator_id = next(reversed(preprocessor.tokenizer.encode("").ids), None)

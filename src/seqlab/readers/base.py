@@ -22,9 +22,11 @@ _NOT_TEXT = re.compile("[\udc80-\udcff]")
 class Column(NamedTuple):
     names: Sequence[str]  # the first of these that the file has
     setting: str  # which names it, for the messages
+    categorical: bool = False  # holds class names: never empty, and white space does not count
+    nested: bool = False  # may hold lists and objects, which are read as JSON text
 
 
-Columns = Mapping[str, Column]  # by field: text, and pair, label or target
+Columns = Mapping[str, Column]  # by the task's field; plain text goes to the first
 
 
 class Record(NamedTuple):

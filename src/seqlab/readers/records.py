@@ -1,7 +1,7 @@
 """From a file or a folder, in any format, to the same records."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from seqlab.errors import InputError
@@ -14,28 +14,39 @@ FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".txt
 FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
 
 
-def read_records(
+def read_columns(
     path: Path, columns: Columns, settings: Settings, answers: Path | None = None
 ) -> Iterator[Record]:
-    """One at a time. `answers` is a file whose lines are the targets or labels of `path`'s."""
+    """One record at a time. `answers` is a file with the second column, one line for each row."""
     for given in filter(None, [path, answers]):
         if not given.exists():
             raise InputError(f"There is no file at {given}: check the path.")
     if answers is not None:
-        if len(others := [field for field in columns if field != "text"]) != 1 or "pair" in others:
-            raise InputError(f"This model has no use for a label or target file, as {answers} is.")
-        records = read_aligned(path, answers, others[0], settings)
+        if len(columns) != 2:
+            raise InputError(
+                f"This task has no use for a second aligned file, as {answers} is: two such files "
+                f"give two columns, and it reads {', '.join(columns)}."
+            )
+        records = _renamed(read_aligned(path, answers, "answer", settings), columns)
     elif path.is_dir():
         records = _read_folder(path, columns, settings)
     else:
         records = _read_file(path, columns, settings, settings.unit or "line")
+    categorical = [name for name, column in columns.items() if column.categorical]
     for record in records:
-        if "label" in record.fields:
-            label = " ".join(unicodedata.normalize("NFC", record.fields["label"]).split())
-            if not label:
-                raise InputError(f"{record.where} has no label: add one, or remove the row.")
-            record.fields["label"] = label
+        for name in categorical:
+            record.fields[name] = " ".join(
+                unicodedata.normalize("NFC", record.fields[name]).split()
+            )
+            if not record.fields[name]:
+                raise InputError(f"{record.where} has no {name}: add one, or remove the row.")
         yield record
+
+
+def _renamed(records: Iterable[Record], columns: Columns) -> Iterator[Record]:
+    """Plain text does not name its columns, so they are taken in order."""
+    for where, cells in records:
+        yield Record(where, dict(zip(columns, cells.values(), strict=True)))
 
 
 def _format(path: Path, settings: Settings) -> Format:
@@ -55,17 +66,17 @@ def _read_file(path: Path, columns: Columns, settings: Settings, unit: Unit) -> 
         return read_parquet(path, columns)
     if kind != "txt":
         return read_table(path, columns, settings, tabs=kind == "tsv")
-    if missing := [field for field in columns if field != "text"]:
+    if missing := list(columns)[1:]:
         aligned = f", or name an aligned file, as with {settings.section}train_target="
         raise InputError(
             f"{path} is plain text, which has no {missing[0]} column: for a table, set "
-            f"{settings.section}format=tsv or csv{aligned if missing[0] != 'pair' else ''}."
+            f"{settings.section}format=tsv or csv{aligned if settings.section else ''}."
         )
-    return read_plain(path, settings, unit)
+    return _renamed(read_plain(path, settings, unit), columns)
 
 
 def _read_folder(folder: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
-    """A text file's label is the name of the subfolder that it is in."""
+    """A text file's class is the name of the subfolder that it is in."""
     visible = [
         path
         for path in sorted(folder.rglob("*"))
@@ -81,12 +92,16 @@ def _read_folder(folder: Path, columns: Columns, settings: Settings) -> Iterator
         )
     if left := sorted({*visible} - {*files}):
         settings.tell(f"{len(left)} files in {folder} are not read, such as {left[0].name}.")
+    _, *others = columns
+    by_subfolder = has_texts and len(others) == 1 and columns[others[0]].categorical
     for path in files:
-        if not (has_texts and list(columns) == ["text", "label"]):
+        if not by_subfolder:
             yield from _read_file(path, columns, settings, settings.unit or "file")
             continue
         *above, _ = path.relative_to(folder).parts
         if not above:
-            raise InputError(f"{path} has no label: move it into a subfolder named after one.")
-        for where, fields in read_plain(path, settings, settings.unit or "file"):
-            yield Record(where, fields | {"label": above[0]})
+            raise InputError(
+                f"{path} has no {others[0]}: move it into a subfolder named after one."
+            )
+        texts = read_plain(path, settings, settings.unit or "file")
+        yield from _renamed((Record(x, cells | {"class": above[0]}) for x, cells in texts), columns)

@@ -27,7 +27,7 @@ def read_json_lines(path: Path, columns: Columns, settings: Settings) -> Iterato
             )
         names = list(record)
         found = {field: names[locate(names, x, where)] for field, x in columns.items()}
-        yield Record(where, {field: _text(record[x], x, where) for field, x in found.items()})
+        yield Record(where, _cells(record, found, columns, where))
 
 
 def read_parquet(path: Path, columns: Columns) -> Iterator[Record]:
@@ -40,29 +40,37 @@ def read_parquet(path: Path, columns: Columns) -> Iterator[Record]:
             found = {
                 f: schema.names[locate(schema.names, x, str(path))] for f, x in columns.items()
             }
-            classes = _class_names(schema.metadata or {}, found.get("label"))
+            classes = {f: _class_names(schema.metadata or {}, x) for f, x in found.items()}
             for batch in file.iter_batches(256, columns=list({*found.values()})):
                 for record in batch.to_pylist():
                     where = f"{path}, row {(number := number + 1)}"
-                    fields = {field: _text(record[x], x, where) for field, x in found.items()}
-                    if classes:
-                        fields["label"] = classes.get(fields["label"], "")  # -1 stands for none
+                    fields = _cells(record, found, columns, where)
+                    # -1 stands for no class.
+                    fields |= {f: names.get(fields[f], "") for f, names in classes.items() if names}
                     yield Record(where, fields)
     except (ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file ({brief(error)}).") from error
 
 
-def _class_names(metadata: dict[bytes, bytes], column: str | None) -> dict[str, str]:
-    """`datasets` stores a label as a number, and its names beside the table."""
+def _class_names(metadata: dict[bytes, bytes], column: str) -> dict[str, str]:
+    """`datasets` stores a class as a number, and its names beside the table."""
     features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
     return {str(i): name for i, name in enumerate(features.get(column, {}).get("names", []))}
 
 
-def _text(value: Any, name: str, where: str) -> str:
+def _cells(
+    record: dict[str, Any], found: dict[str, str], columns: Columns, where: str
+) -> dict[str, str]:
+    return {f: _text(record[x], x, where, columns[f].nested) for f, x in found.items()}
+
+
+def _text(value: Any, name: str, where: str, nested: bool) -> str:
     if value is None or value != value:  # NaN is how pandas writes a gap
         raise InputError(
             f'{where} has no value for {name!r}: add it, or write "" for an empty text.'
         )
+    if nested and isinstance(value, list | dict):
+        value = json.dumps(value, default=str)
     if isinstance(value, list | dict | bytes):
         raise InputError(f"{where}: {name!r} must be a string, not a {type(value).__name__}.")
     text = json.dumps(value) if isinstance(value, bool) else str(value)
@@ -71,6 +79,6 @@ def _text(value: Any, name: str, where: str) -> str:
         text.encode()
     except UnicodeEncodeError as error:
         raise InputError(
-            f"{where} holds half of an escaped character: mend or remove it."
+            f"{where} holds half of an escaped character: fix or remove it."
         ) from error
     return text

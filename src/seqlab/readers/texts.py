@@ -29,7 +29,7 @@ def _joined(path: Path, numbered: Iterable[tuple[int, str]]) -> Record:
 
 
 def read_aligned(source: Path, answers: Path, field: str, settings: Settings) -> Iterator[Record]:
-    """Line n of `answers` is the target, or the label, of line n of `source`."""
+    """Line n of `answers` is the `field` of line n of `source`."""
     sides = (read_plain(path, settings, settings.unit or "line") for path in (source, answers))
     for text, answer in zip_longest(*sides):
         both = [x for x in (text, answer) if x and x.fields["text"].strip()]

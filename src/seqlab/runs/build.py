@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -10,21 +10,28 @@ from typing import TYPE_CHECKING, Any
 from tokenizers import Tokenizer
 from torch.overrides import TorchFunctionMode
 
-from seqlab.data.preprocess import Preprocessor
+from seqlab.compat.stored import without_added
+from seqlab.contracts import LimitsLength, ReadsLongTexts, implements
+from seqlab.data.preprocess import Preprocessor, tokenizer_sizes
 from seqlab.errors import InputError
 from seqlab.predictors.base import Predictor
-from seqlab.predictors.pipeline import Pipeline
-from seqlab.settings.instantiate import accepted, check_types, instantiate, locate
+from seqlab.predictors.pipeline import Pipeline, reads_pairs, set_separator
+from seqlab.settings.compare import Config
+from seqlab.settings.instantiate import (
+    accepted_kwargs,
+    check_types,
+    instantiate,
+    locate,
+    with_defaults,
+)
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
 
 if TYPE_CHECKING:  # prediction goes without Lightning and `datasets`, which are slow to import
-    from lightning import Callback, Trainer
     from torch import Tensor, nn
 
     from seqlab.data.module import TextDataModule
     from seqlab.tasks.base import Task
 
-Config = dict[str, Any]
 UNSET = "???"
 
 
@@ -39,31 +46,49 @@ def overlay(stored: Config, given: Config) -> Config:
     return merged
 
 
-def build_data(config: Config) -> TextDataModule:
+def restore(checkpoint: Checkpoint, given: Config) -> Blueprint:
+    """A checkpoint's blueprint, under the settings of the present command."""
+    stored = checkpoint.blueprint
+    return replace(stored, config=overlay(stored.config, given), run={})
+
+
+def task_class(config: Config) -> type[Task]:
+    found: type[Task] = locate(config["task"], "task")
+    return found
+
+
+def build_data(config: Config, training: bool = True) -> TextDataModule:
+    """Without `training`, no split needs the columns that only training reads."""
     data: TextDataModule = instantiate(config["data"], "data")
+    task = task_class(config)
     if wrapper := config["task"].get("data_module"):
-        offers = config["data"] | heads(config) | {"source": data}
-        data = instantiate(wrapper, "task.data_module", **offers)
-    data.require(locate(config["task"], "task").learns_from)
+        settings = config["data"] | _shared_settings(config) | {"source": data}
+        data = instantiate(wrapper, "task.data_module", **settings)
+    data.use_fields(task.fields)
+    if not training:
+        data.fields = {name: x for name, x in data.fields.items() if x.role != "training"}
     return data
 
 
-def heads(config: Config) -> Config:
-    """Settings of the task that the model and the data have to follow."""
-    return {key: value for key, value in config["task"].items() if key == "next_sentence"}
-
-
-def draw_blueprint(config: Config, data: TextDataModule) -> Blueprint:
-    """Fit the tokenizer on the training split, and size the model to the data."""
-    train = data.split("train")
+def make_blueprint(config: Config, data: TextDataModule) -> Blueprint:
+    """Fit the tokenizer and the fields on the training split, and size the model to them."""
+    train, model_class = data.split("train"), locate(config["model"], "model")
     tokenizer = data.cache.tokenizer(instantiate(config["tokenizer"], "tokenizer"), train)
-    labels = train.labels()
-    sizes = {"vocab_size": tokenizer.get_vocab_size(), "end_id": None, "num_classes": len(labels)}
-    sizes = accepted(locate(config["model"], "model"), sizes | heads(config))
-    if "end_id" in sizes:  # only a decoder needs a tokenizer that has one
-        sizes["end_id"] = Preprocessor(tokenizer).end_id
-    architecture = config["model"] | sizes
-    return Blueprint(config, architecture, tokenizer.to_str(), labels)
+    labels, learned = train.learn()
+    sizes = tokenizer_sizes(tokenizer, model_class)
+    sizes |= task_class(config).model_arguments(config["task"], labels, learned)
+    architecture = config["model"] | accepted_kwargs(model_class, sizes)
+    blueprint = Blueprint(config, architecture, tokenizer.to_str(), labels, learned=learned)
+    return with_task_inputs(blueprint, data)
+
+
+def with_task_inputs(blueprint: Blueprint, data: TextDataModule) -> Blueprint:
+    """Note whether prediction needs the task, and from which fields it then predicts."""
+    config = blueprint.config
+    if config["task"].get("predictor") and task_class(config).can_predict_alone():
+        return replace(blueprint, task_inputs=None)
+    inputs = [name for name, field in data.fields.items() if field.role == "input"]
+    return replace(blueprint, task_inputs=inputs)
 
 
 def build_preprocessor(blueprint: Blueprint, model: nn.Module) -> Preprocessor:
@@ -71,7 +96,7 @@ def build_preprocessor(blueprint: Blueprint, model: nn.Module) -> Preprocessor:
     names = "prefix", "max_source_length", "max_target_length"
     settings = {name: blueprint.config[name] for name in names}
     check_types(settings, Preprocessor.__annotations__)
-    if most := getattr(model, "max_positions", None):
+    if implements(model, LimitsLength) and (most := model.max_positions):
         for name in names[1:]:
             settings[name] = most if settings[name] is None else settings[name]
             if settings[name] > most:
@@ -92,123 +117,120 @@ class _SkipRandomInit(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None) -> Predictor:
-    return _build_parts(blueprint, weights)[1]
-
-
-def _build_parts(
-    blueprint: Blueprint, weights: Mapping[str, Tensor] | None
-) -> tuple[Preprocessor, Predictor]:
-    """Together, since the model bounds the lengths and the predictor needs the tokenizer."""
+def build_model(
+    blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None
+) -> tuple[nn.Module, Preprocessor]:
+    """With its preprocessor, since the model bounds the lengths."""
     with nullcontext() if weights is None else _SkipRandomInit():
         model = instantiate(blueprint.architecture, "model")
     if weights is not None:
-        try:
-            model.load_state_dict(weights)
-        except RuntimeError as error:
-            raise InputError(
-                f"The weights do not fit {type(model).__name__}; use the code and the config that "
-                f"they were trained with. {' '.join(str(error).split()):.300}"
-            ) from error
+        _load(model, weights)
     preprocessor = build_preprocessor(blueprint, model)
-    tokenizer = preprocessor.tokenizer
-    if hasattr(model, "separator_id") and _reads_pairs(blueprint) is not False:
-        model.separator_id = next(reversed(tokenizer.encode("").ids), None)
-    return preprocessor, instantiate(
-        blueprint.config["task"]["predictor"],
-        "task.predictor",
-        model=model,
-        labels=blueprint.labels,
-        tokenizer=tokenizer,
-        search=instantiate(blueprint.config.get("search"), "search"),
-        window=preprocessor.max_source_length,
-    )
+    set_separator(model, preprocessor, blueprint.config["data"])
+    return model, preprocessor
 
 
-def build_pipeline(blueprint: Blueprint, weights: Mapping[str, Tensor]) -> Pipeline:
+def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None) -> Predictor:
+    return _predictor(blueprint, *build_model(blueprint, weights))
+
+
+def build_pipeline(
+    blueprint: Blueprint,
+    weights: Mapping[str, Tensor],
+    task_weights: Mapping[str, Tensor] | None = None,
+) -> Pipeline:
     config = blueprint.config
     limits = {key: config.get(key, config["data"][key]) for key in ("batch_size", "max_tokens")}
-    preprocessor, predictor = _build_parts(blueprint, weights)
-    if hasattr(predictor, "window"):  # it reads a long text piece by piece
+    model, preprocessor = build_model(blueprint, weights)
+    if blueprint.task_inputs is not None:
+        from seqlab.predictors.from_task import TaskPipeline
+
+        task = _task(blueprint, model, preprocessor, task_weights)
+        return TaskPipeline(task, blueprint.task_inputs, preprocessor, **limits)
+    predictor = _predictor(blueprint, model, preprocessor)
+    if implements(predictor, ReadsLongTexts):
         preprocessor = replace(preprocessor, max_source_length=None)
-    return Pipeline(preprocessor, predictor, **limits, pairs=_reads_pairs(blueprint))
-
-
-def _reads_pairs(blueprint: Blueprint) -> bool | None:
-    """None for a classifier from the hub, which does not say."""
-    data = blueprint.config["data"]
-    return None if blueprint.labels and "_target_" not in data else bool(data.get("pair_column"))
+    pairs = reads_pairs(config["data"]) if blueprint.labels else bool(reads_pairs(config["data"]))
+    return Pipeline(preprocessor, predictor, **limits, pairs=pairs)
 
 
 def build_task(
     blueprint: Blueprint,
     data: TextDataModule,
     weights: Mapping[str, Tensor] | None = None,
+    task_weights: Mapping[str, Tensor] | None = None,
     **options: Any,
 ) -> Task:
     """Build the task, and have `data` serve the batches that it takes."""
-    config = blueprint.config
-    for key, value in heads(config).items():
+    for key, value in _shared_settings(blueprint.config).items():
         if (built := blueprint.architecture.get(key, value)) != value:
             raise InputError(
                 f"The model was built with task.{key}={built}: to change that, start a new run "
                 "from it with init_from=."
             )
-    settings = {
-        key: x for key, x in config["task"].items() if key not in ("predictor", "data_module")
-    }
-    preprocessor, predictor = _build_parts(blueprint, weights)
-    task: Task = instantiate(settings, "task", predictor=predictor, **options)
-    data.connect(preprocessor, blueprint.labels, task.collator, config["seed"])
+    model, preprocessor = build_model(blueprint, weights)
+    task = _task(blueprint, model, preprocessor, task_weights, **options)
+    data.learned = blueprint.learned
+    data.connect(preprocessor, blueprint.labels, task.collator, blueprint.config["seed"])
     return task
 
 
-def restore(checkpoint: Checkpoint, given: Config) -> Blueprint:
-    """A checkpoint's blueprint, under the settings of the present command."""
-    stored = checkpoint.blueprint
-    config = overlay(stored.config, given)
-    return Blueprint(config, stored.architecture, stored.tokenizer, stored.labels)
+def _task(
+    blueprint: Blueprint,
+    model: nn.Module,
+    preprocessor: Preprocessor,
+    task_weights: Mapping[str, Tensor] | None,
+    **options: Any,
+) -> Task:
+    from seqlab.data.schema import join_learned
+
+    config, kind = blueprint.config, task_class(blueprint.config)
+    settings = without_added(config["task"], "task.")
+    settings = {key: x for key, x in settings.items() if key not in ("predictor", "data_module")}
+    learned = join_learned(kind.fields, blueprint.labels, blueprint.learned)
+    if "metrics" in settings:
+        sizes = kind.model_sizes(learned)
+        settings["metrics"] = with_defaults(settings["metrics"], "task.metrics", sizes)
+    if config["task"].get("predictor"):
+        options["predictor"] = _predictor(blueprint, model, preprocessor)
+    else:
+        options["model"] = model
+    task: Task = instantiate(settings, "task", learned=learned, **options)
+    if task_weights:
+        _load(
+            task,
+            {f"model.{x}": value for x, value in model.state_dict().items()} | dict(task_weights),
+        )
+    return task
 
 
-def build_trainer(config: Config, callbacks: Sequence[Callback] = (), **offers: Any) -> Trainer:
-    """Each logger and callback gets those of the `offers` that its signature names."""
-    from lightning.fabric.utilities.exceptions import MisconfigurationException
-    from lightning.pytorch.callbacks import Checkpoint as Saver
-    from lightning.pytorch.callbacks import ProgressBar
-
-    from seqlab.training.checkpoints import AtomicCheckpointIO
-    from seqlab.training.loss_scale import DynamicScale, fp16_plugin
-
-    flags = dict(config["trainer"])
-    plugins = [*instantiate(flags.pop("plugins", []), "trainer.plugins"), AtomicCheckpointIO()]
-    if flags["precision"] in (16, "16", "16-mixed"):
-        if isinstance(flags["strategy"], dict) and hasattr(
-            locate(flags["strategy"], "trainer.strategy"), "shard"
-        ):
-            raise InputError(
-                "Lightning cannot shard under trainer.precision=16-mixed: use bf16-mixed or "
-                "32-true, or trainer=ddp."
-            )
-        scale = instantiate(config.get("loss_scale"), "loss_scale") or DynamicScale
-        plugins.append(fp16_plugin(flags["accelerator"], scale))
-        del flags["precision"]
-
-    def listed(group: str) -> list[Any]:
-        nodes = (config.get(group) or {}).items()
-        return [instantiate(x, f"{group}.{name}", **offers) for name, x in nodes if x is not None]
-
-    callbacks = [*listed("callbacks"), *callbacks]
-    # Lightning refuses a callback whose flag is off, and adds one of its own where a flag is on.
-    for flag, kind in ("enable_progress_bar", ProgressBar), ("enable_checkpointing", Saver):
-        callbacks = [c for c in callbacks if flags.get(flag, True) or not isinstance(c, kind)]
-        flags[flag] = any(isinstance(callback, kind) for callback in callbacks)
-
-    try:
-        loggers = listed("logger") or False
-        return instantiate(flags, "trainer", plugins=plugins, callbacks=callbacks, logger=loggers)
-    except MisconfigurationException as error:
+def _predictor(blueprint: Blueprint, model: nn.Module, preprocessor: Preprocessor) -> Predictor:
+    if not blueprint.config["task"].get("predictor"):
         raise InputError(
-            f"The Trainer cannot start with accelerator={flags['accelerator']} and "
-            f"devices={flags['devices']}: {' '.join(str(error).split())} "
-            "Change the trainer settings; trainer=cpu runs anywhere."
+            "This task has no predictor: build_pipeline predicts with the task itself."
+        )
+    predictor: Predictor = instantiate(
+        blueprint.config["task"]["predictor"],
+        "task.predictor",
+        model=model,
+        labels=blueprint.labels,
+        tokenizer=preprocessor.tokenizer,
+        search=instantiate(blueprint.config.get("search"), "search"),
+        window=preprocessor.max_source_length,
+    )
+    return predictor
+
+
+def _load(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    try:
+        module.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(
+            f"The weights do not fit {type(module).__name__}; use the code and the config that "
+            f"they were trained with. {' '.join(str(error).split()):.300}"
         ) from error
+
+
+def _shared_settings(config: Config) -> Config:
+    shared = task_class(config).shared_settings
+    return {key: value for key, value in config["task"].items() if key in shared}

@@ -36,13 +36,13 @@ def run(given: build.Config, job: Job) -> None:
             x for x in DATA_PATHS if x in config["data"] and not x.startswith(config["split"])
         ]
         config["data"] |= dict.fromkeys(others)
-    data = build.build_data(config)
+    data = build.build_data(config, training=False)
     data.test_split = split = config["split"]
     data.split(split)
 
     wanted = Status(flatten(portable(config)), data.fingerprints(), seed=config["seed"])
     with folder.claimed(wanted, "nothing") as status, recording(config, job, status) as trainer:
-        task = build.build_task(blueprint, data, checkpoint.weights)
+        task = build.build_task(blueprint, data, checkpoint.weights, checkpoint.task_weights)
         del checkpoint  # the model has its own copy
         data.tokenised(split)  # once, before other ranks start
         record_start(trainer, config, job, status)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
+from seqlab.compat.stored import without_added
 from seqlab.errors import InputError, brief
 from seqlab.outputs.files import write_json
 from seqlab.runs.job import Job, new_id
@@ -42,7 +43,9 @@ class Status:
     error: str | None = None
 
     def is_same_job(self, other: "Status | None") -> bool:
-        return other is not None and (self.settings, self.data) == (other.settings, other.data)
+        if other is None or self.data != other.data:
+            return False
+        return without_added(self.settings) == without_added(other.settings)
 
 
 def read_status(folder: Path) -> Status | None:

@@ -2,20 +2,23 @@
 
 import logging
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import get_type_hints
+from typing import Any, get_type_hints
 
 from tqdm import tqdm
 
-from seqlab.data.preprocess import Text
+from seqlab.data.schema import Fields, parse_cell
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_jsonl
-from seqlab.readers.base import Column, Columns, Settings
-from seqlab.readers.records import read_records
+from seqlab.predictors.pipeline import input_columns
+from seqlab.readers.base import Column, Columns, Record, Settings
+from seqlab.readers.records import read_columns
 from seqlab.runs import build
 from seqlab.runs.job import Job
 from seqlab.runs.sources import ready_pipeline, trained_model
 from seqlab.settings.instantiate import check_types
+from seqlab.weights.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -34,33 +37,61 @@ def run(given: build.Config, job: Job) -> None:
     check_types(options, get_type_hints(Settings))
     # A checkpoint opens at once, and knows its columns. A download can wait for the input's check.
     checkpoint = None if given["pretrained"] else trained_model(given, job)
-    columns = _columns(given, checkpoint.blueprint.config["data"] if checkpoint else {})
+    columns = _columns(given, checkpoint)
     settings = Settings(**options)
 
-    def texts() -> Iterator[Text]:
-        for _, fields in read_records(source, columns, settings):
-            yield (fields["text"], fields["pair"]) if "pair" in fields else fields["text"]
+    def inputs() -> Iterator[Any]:
+        for _, cells in read_columns(source, columns, settings):
+            values = tuple(cells[name] for name in columns)
+            yield values if len(values) > 1 else values[0]
 
-    total = sum(1 for _ in texts())  # finds a bad line before hours are spent
+    # Reading it all first finds a bad line before hours are spent.
+    total = _count_valid(read_columns(source, columns, settings), columns, checkpoint)
     pipeline = ready_pipeline(checkpoint or trained_model(given, job), given)
     del checkpoint  # the model has its own copy
     with tqdm(total=total, unit="text", disable=None) as bar:
-        answers = pipeline.stream(texts(), bar.update)
+        answers = pipeline.stream(inputs(), bar.update)
         if source.is_dir():
-            places = (record.where for record in read_records(source, columns, settings))
+            places = (record.where for record in read_columns(source, columns, settings))
             answers = ({"source": x} | answer for x, answer in zip(places, answers, strict=True))
         count = write_jsonl(output, answers)
     log.info("Wrote %d predictions to %s", count, output)
 
 
-def _columns(given: build.Config, trained_on: build.Config) -> Columns:
+def _columns(given: build.Config, checkpoint: Checkpoint | None) -> Columns:
+    """For each input field: the column that NAME_field names, the one trained on, or NAME."""
+    trained_on = checkpoint.blueprint.config["data"] if checkpoint else {}
+    fields = _task_fields(checkpoint)
+    needed = dict.fromkeys(fields, True) or input_columns(trained_on)
     columns = {}
-    for field in "text", "pair":
-        named, usual = given[f"{field}_field"], trained_on.get(f"{field}_column")
-        if named or usual or field == "text":
-            names = [named] if named else [x for x in (usual, field) if x]
-            columns[field] = Column([str(name) for name in names], f"{field}_field")
+    for name, is_needed in needed.items():
+        named, usual = given.get(f"{name}_field"), trained_on.get(f"{name}_column")
+        if named or is_needed:
+            names = [str(x) for x in ([named] if named else [usual, name]) if x]
+            flags = (fields[name].categorical, fields[name].nested) if fields else ()
+            columns[name] = Column(names, f"{name}_field", *flags)
+    for key, value in given.items():
+        if value and key.endswith("_field") and key.removesuffix("_field") not in columns:
+            raise InputError(f"This model reads {', '.join(columns)}: remove {key}=.")
     return columns
+
+
+def _task_fields(checkpoint: Checkpoint | None) -> Fields:
+    """Empty if a predictor answers, which spares importing the task."""
+    if checkpoint is None or not (names := checkpoint.blueprint.task_inputs):
+        return {}
+    fields = build.task_class(checkpoint.blueprint.config).fields
+    return {name: fields[name] for name in names}
+
+
+def _count_valid(records: Iterator[Record], columns: Columns, checkpoint: Checkpoint | None) -> int:
+    fields, total = _task_fields(checkpoint), 0
+    for where, cells in records:
+        total += 1
+        for name, field in fields.items():
+            column = columns[name]
+            parse_cell(field, cells[name], column.names[0], partial(str, where), column.setting)
+    return total
 
 
 def _is_part_of(output: Path, read: Path) -> bool:

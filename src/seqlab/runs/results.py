@@ -15,15 +15,16 @@ from rich.table import Table
 
 from seqlab.data.module import TextDataModule
 from seqlab.outputs.files import read_jsonl, write_json, write_text
-from seqlab.runs.build import Config, build_trainer
 from seqlab.runs.folder import Status
 from seqlab.runs.job import Job
 from seqlab.runs.logs import SpawnedLogs, quieten
 from seqlab.runs.provenance import record_provenance
 from seqlab.runs.redaction import redact, redact_text
+from seqlab.runs.trainer import build_trainer
+from seqlab.settings.compare import Config
 from seqlab.tasks.base import Task
 from seqlab.training.loggers import Wandb
-from seqlab.training.predictions import PredictionWriter
+from seqlab.training.predictions import SHOWN, PredictionWriter
 from seqlab.training.signals import relaying
 
 
@@ -96,10 +97,13 @@ def report(trainer: Trainer, config: Config, metrics: Mapping[str, float]) -> No
 
 
 def _examples(path: Path, count: int = 4) -> Table:
-    columns = "text", "reference", "prediction"
+    records = list(islice(read_jsonl(path), count))
+    columns = [name for name in SHOWN if name in records[0]]
     table = Table(*columns)
-    for record in islice(read_jsonl(path), count):
-        table.add_row(*(shorten(record[column], 160, placeholder=" …") for column in columns))
+    for record in records:
+        values = (record.get(name, "") for name in columns)
+        cells = (f"{x:.5g}" if isinstance(x, float) else str(x) for x in values)
+        table.add_row(*(shorten(cell, 160, placeholder=" …") for cell in cells))
     return table
 
 

@@ -2,36 +2,47 @@
 
 import logging
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from seqlab.contracts import TRAINING_SETTINGS
 from seqlab.errors import InputError
 from seqlab.outputs.files import replacing
-from seqlab.runs.build import Config
+from seqlab.runs.build import Config, task_class
 from seqlab.runs.redaction import HIDDEN, redact
 from seqlab.settings.compare import differences, flatten, portable, within
 from seqlab.weights.checkpoint import Blueprint, Checkpoint, read_checkpoint
-from seqlab.weights.transfer import TRAINING_SETTINGS, inherit_forced_tokens
+from seqlab.weights.transfer import inherit_forced_tokens
 
 log = logging.getLogger(__name__)
 
 Changes = dict[str, tuple[Any, Any]]
 
-# The weights, the moments or the best score so far have these built in...
-FIXED = ["seed", "init_from", "test_before", "model", "tokenizer", "optimizer", "data.seed"]
+# A resumed run cannot change these, since the weights, the moments or the best score depend on them.
+FIXED = [
+    "seed",
+    "init_from",
+    "test_before",
+    "model",
+    "tokenizer",
+    "optimizer",
+    "freeze",
+    "data.seed",
+]
 FIXED += ["prefix", "max_source_length", "max_target_length", "monitor", "monitor_mode"]
-FIXED += ["task._target_", "task.data_module", "task.next_sentence", "task.frequency_bias"]
+FIXED += ["task._target_", "task.data_module"]
 FIXED += ["callbacks.best_checkpoint.monitor", "callbacks.best_checkpoint.mode"]
-# ...but for these.
+# The exceptions within those sections.
 FREE = [f"model.{x}" for x in TRAINING_SETTINGS]
 FREE += [f"optimizer.{x}" for x in ("lr", "lr_decay", "betas", "eps", "fused", "foreach")]
 FREE += [f"optimizer.{x}" for x in ("momentum", "dampening", "nesterov")]
 FREE += [f"optimizer.{x}" for x in ("weight_decay", "scale_with_lr", "exempt")]
 # These decide which rows an epoch's nth batch holds.
-DEALING = ["data.batch_size", "data.max_tokens", "data.by_length", "trainer.limit_train_batches"]
-# These need a step to act on.
-STEPPING = ["model", "optimizer", "schedule", "loss_scale", "task.label_smoothing", "task.loss_per"]
+BATCHING = ["data.batch_size", "data.max_tokens", "data.by_length", "trainer.limit_train_batches"]
+# These have an effect only if there is a step left to take.
+STEPPING = ["model", "optimizer", "schedule", "loss_scale"]
 STEPPING += ["trainer.max_epochs", "trainer.max_steps", "trainer.accumulate_grad_batches"]
 STEPPING += ["trainer.gradient_clip_val", "trainer.gradient_clip_algorithm"]
 
@@ -54,19 +65,31 @@ def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Cha
     for key, value in flatten(config).items():
         if HIDDEN in str(value):
             raise InputError(f"{key} looked like a secret and was not stored: give it again.")
+    task = task_class(config)
+    fixed = [*FIXED, *(f"task.{name}" for name in (*task.fixed_settings, *task.shared_settings))]
+    groups = (stored["optimizer"].get("groups") or {}).items()
+    free = [
+        *FREE,
+        *(
+            f"optimizer.groups.{name}.{x}"
+            for name, rule in groups
+            if rule
+            for x in ("lr", "weight_decay")
+        ),
+    ]
     for key, (old, new) in changes.items():
         change = f"The checkpoint has {key}={old}, not {new}"
-        if within(key, *FIXED) and not within(key, *FREE):
+        if within(key, *fixed) and not within(key, *free):
             raise InputError(
                 f"{change}, and a resumed run cannot change that: remove the override, or start a "
                 "new run, with init_from= to keep the weights."
             )
-        if within(key, *DEALING) and (at := source.training["position"])["batch"]:
+        if within(key, *BATCHING) and (at := source.training["position"])["batch"]:
             raise InputError(
-                f"{change}, and it is in the middle of an epoch, whose batches are dealt: finish "
+                f"{change}, and it is in the middle of an epoch, whose batches are fixed: finish "
                 f"the epoch first, with trainer.max_epochs={at['epoch'] + 1}."
             )
-    _check_steps_are_left(source.training, config["trainer"], changes)
+    _check_steps_are_left(source.training, config["trainer"], changes, task.loss_settings)
     return changes
 
 
@@ -88,7 +111,9 @@ def _check_data(old: dict[str, Any], new: dict[str, Any]) -> None:
         log.warning("%s.", message)
 
 
-def _check_steps_are_left(training: dict[str, Any], trainer: Config, changes: Changes) -> None:
+def _check_steps_are_left(
+    training: dict[str, Any], trainer: Config, changes: Changes, loss_settings: Sequence[str]
+) -> None:
     at, ended = training["position"], []
     reached = {"max_steps": training["step"], "max_epochs": at["epoch"]}
     for name, done in reached.items():
@@ -103,12 +128,15 @@ def _check_steps_are_left(training: dict[str, Any], trainer: Config, changes: Ch
         ended += [f"trainer.{name}"] * (done == limit)
     if training["stopped_early"] and not any(within(key, "callbacks") for key in changes):
         ended.append("callbacks.early_stopping.patience")
-    idle = [key for key in changes if within(key, *STEPPING) and key not in ended]
+    stepping = [*STEPPING, *(f"task.{name}" for name in loss_settings)]
+    idle = [key for key in changes if within(key, *stepping) and key not in ended]
     if ended and idle:
         raise InputError(
             f"The run has no step left to take, so {idle[0]} would have no effect: "
             f"raise {' and '.join(ended)} too."
         )
+    if ended and (others := [key for key in changes if within(key, "task")]):
+        log.warning("The run has no step left to take, so %s can only affect scoring.", others[0])
 
 
 def refuse_to_rewind(source: Checkpoint, last: Path) -> None:

@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from seqlab.compat.stored import without_added
 from seqlab.errors import InputError
 from seqlab.runs.folder import REFUSED, REPLACED, STATUS, Status, read_metrics, read_status
 
@@ -117,14 +118,16 @@ def _find(folder: Path) -> list[Run]:
     runs = [Run(path, status) for path in paths if (status := read_status(path))]
     if not runs:
         raise InputError(f"There is no run in {folder}: name a run's or a sweep's folder.")
-    # A run that was cut, and then resumed in another folder, is one run.
+    # A run that was interrupted, and then resumed in another folder, is one run.
     finished = {run.status.id for run in runs if run.status.state == "finished"}
     return [x for x in runs if x.status.state == "finished" or x.status.id not in finished]
 
 
 def _settings(run: Run, runs: list[Run]) -> dict[str, Any]:
     def plain(status: Status) -> dict[str, Any]:
-        return {key: x for key, x in status.settings.items() if key not in INCIDENTAL}
+        return {
+            key: x for key, x in without_added(status.settings).items() if key not in INCIDENTAL
+        }
 
     # A job that failed before it had read its data belongs with the others of its settings.
     alike = (x.status for x in runs if x.status.data and plain(x.status) == plain(run.status))

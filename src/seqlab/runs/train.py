@@ -2,11 +2,15 @@
 
 import logging
 import secrets
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lightning import seed_everything
 
+from seqlab.compat.stored import without_added
+from seqlab.contracts import Direction, Shardable, implements
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.runs import build, resuming
@@ -14,12 +18,14 @@ from seqlab.runs.folder import Keep, RunFolder, Status, read_metrics, read_statu
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact
 from seqlab.runs.results import record_start, recording, report, score
-from seqlab.runs.sources import read_vetted, starting_point
+from seqlab.runs.sources import read_trusted, starting_point
 from seqlab.settings.compare import flatten, portable
-from seqlab.settings.instantiate import check_types, instantiate
+from seqlab.settings.instantiate import check_types, instantiate, locate, parameters
 from seqlab.settings.paths import DATA_PATHS
-from seqlab.tasks.base import Task
 from seqlab.training.checkpoints import BestCheckpoint
+from seqlab.training.groups import freeze
+from seqlab.training.lightning_callbacks import check_supported, remove_fit_callbacks
+from seqlab.training.monitoring import Monitor
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
 
 log = logging.getLogger(__name__)
@@ -28,6 +34,9 @@ TYPES = {
     "seed": int | None,
     "tags": list[str | int],
     "init_from": str | None,
+    "monitor": str,
+    "monitor_mode": Direction | None,
+    "freeze": str | list[str] | None,
     "test": bool,
     "test_before": bool,
     "compile": bool,
@@ -39,14 +48,16 @@ def run(config: build.Config, job: Job) -> float | None:
     """Returns the monitored figure of the best checkpoint, which is what a sweeper optimises."""
     _check(config)
     folder, path = RunFolder(config["output_dir"], job), config["ckpt_path"]
-    source = read_vetted(path, config, job, sections=None) if path else None
+    source = read_trusted(path, config, job, sections=None) if path else None
     data = build.build_data(config)
     wanted = Status(flatten(portable(config)), data.fingerprints(), seed=config["seed"])
     keep: Keep = "same_job" if job.sweep else "nothing"
     changes: resuming.Changes = {}
     if source:
         changes = resuming.changes_for(source, config, wanted.data)
-        wanted = _carried_on(wanted, source, changes, folder if folder.holds(path) else None, job)
+        wanted = _resumed_status(
+            wanted, source, changes, folder if folder.holds(path) else None, job
+        )
         keep = "all" if folder.holds(path) else keep
     elif config["init_from"] and folder.holds(config["init_from"]):
         raise InputError("init_from= lies in this run's own folder: name another hydra.run.dir.")
@@ -59,7 +70,7 @@ def run(config: build.Config, job: Job) -> float | None:
             return read_metrics(folder.path).get(config["monitor"])
         config["seed"] = status.seed
         if job.sweep and (last := folder.path / "checkpoints" / "last.ckpt").exists():
-            path, source = str(last), read_vetted(last, config, job, sections=())
+            path, source = str(last), read_trusted(last, config, job, sections=())
             changes = resuming.changes_for(source, config, status.data)
         return _train(config, job, status, data, path, source, changes).get(config["monitor"])
 
@@ -75,7 +86,7 @@ def _check(config: build.Config) -> None:
             config["data"][key] = str(Path(str(path)).expanduser().resolve())
 
 
-def _carried_on(
+def _resumed_status(
     wanted: Status, source: Checkpoint, changes: resuming.Changes, own: RunFolder | None, job: Job
 ) -> Status:
     """A resumed run stays the same run. The jobs of a sweep from a checkpoint are new ones."""
@@ -99,41 +110,61 @@ def _train(
     source: Checkpoint | None,
     changes: resuming.Changes,
 ) -> dict[str, float]:
+    """One run from start to end. `source` is the checkpoint at `path`, if the run is resumed."""
     seed_everything(config["seed"], verbose=False)
     with recording(config, job, status) as trainer:
         log.info("seed=%d", config["seed"])
-        blueprint, task = _build_task(config, job, data, source)
-        if hasattr(trainer.strategy, "shard") and not hasattr(task.model, "shard_units"):
+        check_supported(trainer, resuming=source is not None)
+        inherited = source.blueprint.run if source else {}
+
+        # Build the model and the task.
+        blueprint, weights = _blueprint_and_weights(config, job, data, source)
+        task = build.build_task(
+            blueprint,
+            data,
+            weights,
+            optimizer=_factory(without_added(config["optimizer"], "optimizer."), "optimizer"),
+            schedule=_factory(config["schedule"], "schedule"),
+            compile=config["compile"],
+        )
+        del weights  # the model has its own copy
+        assumed_mode = inherited.get("assumed_mode")
+        task.monitored = Monitor(config["monitor"], config["monitor_mode"], assumed_mode)
+        freeze(task, config.get("freeze"))
+        if hasattr(trainer.strategy, "shard") and not implements(task.model, Shardable):
             raise InputError(f"{type(task.model).__name__} has no shard_units(): use trainer=ddp.")
+
+        # Encode all splits now: a bad row stops the run early, and other ranks find a warm cache.
         testing = config["test"] and "test" in data.splits
         if config["test"] and not testing:
             log.warning("The data has no test split, so only validation is scored.")
-        # Here a bad row stops the run before it trains, and other ranks find the cache warm.
         for split in ["validation", "test"] if testing else ["validation"]:
             data.tokenised(split)
         batches = data.train_dataloader()
         record_start(trainer, config, job, status, resumed_from=path)
 
-        best = next(
-            (x for x in trainer.checkpoint_callbacks if isinstance(x, BestCheckpoint)), None
-        )
-        before = blueprint.run.get("before", {}) if source else {}
+        # Resume, or prepare a new model.
+        savers = trainer.checkpoint_callbacks
+        best = next((x for x in savers if isinstance(x, BestCheckpoint)), None)
         if source and path:
             told = "".join(f", with {key}={new} (was {old})" for key, (old, new) in changes.items())
             log.info("Resuming from step %d of %s%s", source.training["step"], path, told)
             if best and job.is_first_rank:
                 resuming.bring_best_along(source, Path(path), changes, best.path)
         elif not config["init_from"]:
-            task.observe(batches)
+            task.init_from_data(batches)
+        before = inherited.get("before", {})
         if testing and config["test_before"] and not source:
             before = score(trainer, task, data, "before")
 
+        # Fit.
         about = {"id": status.id, "data": status.data, "before": before}
-        about |= {"choices": job.choices, "links": job.links}
+        about |= {"choices": job.choices, "links": job.links, "assumed_mode": assumed_mode}
         task.stamp = replace(blueprint, config=redact(config), run=about).stamp()
         trainer.fit(task, data, ckpt_path=path, weights_only=True)
 
-        # Without a best checkpoint, the weights in memory are scored.
+        # Score the best checkpoint or, without one, the weights in memory.
+        remove_fit_callbacks(trainer)
         scored = str(best.path) if best and trainer.strategy.broadcast(best.path.exists()) else None
         metrics = before | score(trainer, task, data, "val", scored, as_test=False)
         metrics |= score(trainer, task, data, "test", scored) if testing else {}
@@ -141,19 +172,20 @@ def _train(
     return metrics
 
 
-def _build_task(
+def _blueprint_and_weights(
     config: build.Config, job: Job, data: TextDataModule, source: Checkpoint | None
-) -> tuple[Blueprint, Task]:
+) -> tuple[Blueprint, dict[str, Any] | None]:
     if source:
-        source = replace(source, blueprint=resuming.resumed_blueprint(source, config))
-    elif config["init_from"]:
-        source = starting_point(config, job, data.split("train").labels())
-    blueprint = source.blueprint if source else build.draw_blueprint(config, data)
-    return blueprint, build.build_task(
-        blueprint,
-        data,
-        source.weights if source else None,
-        optimizer=instantiate(config["optimizer"], "optimizer"),
-        schedule=instantiate(config["schedule"], "schedule"),
-        compile=config["compile"],
-    )
+        return resuming.resumed_blueprint(source, config), source.weights
+    if not config["init_from"]:
+        return build.make_blueprint(config, data), None
+    start = starting_point(config, job, *data.split("train").learn())
+    return build.with_task_inputs(start.blueprint, data), start.weights
+
+
+def _factory(node: build.Config | None, where: str) -> Callable[..., Any] | None:
+    """What builds the optimizer or the schedule later. Its config may leave out `_partial_`."""
+    if node and {"params", "optimizer"} & parameters(locate(node, where)).keys():
+        node = node | {"_partial_": True}
+    factory: Callable[..., Any] | None = instantiate(node, where)
+    return factory

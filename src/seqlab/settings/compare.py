@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+Config = dict[str, Any]  # resolved and nested, as in config.yaml
 Settings = dict[str, Any]  # under dotted keys
 WRITERS = "trainer", "callbacks", "logger"  # the sections that write into the run's folder
 FOLDER = "${output_dir}"

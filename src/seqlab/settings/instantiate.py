@@ -1,7 +1,7 @@
 """Call what a config's `_target_` names, after checking its values against the type hints.
 
-This follows `hydra.utils.instantiate`, on plain values. That function would read a "${" in a label
-or a prefix as an interpolation a second time, and hand out containers that checkpoints cannot hold.
+This follows `hydra.utils.instantiate`, on plain values. That function would read a "${" in the
+user's text as an interpolation a second time, and returns containers that checkpoints cannot hold.
 """
 
 import inspect
@@ -13,13 +13,14 @@ from typing import Any
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from seqlab.errors import InputError
+from seqlab.settings.blame import is_bad_name, is_bad_setting
 
 
-def instantiate(node: Any, where: str, /, **offers: Any) -> Any:
+def instantiate(node: Any, where: str, /, **runtime_kwargs: Any) -> Any:
     """Build `node`, found at the dotted key `where`, and all the targets nested in it.
 
-    `offers` are things that no config can know, such as the size of the vocabulary. The target
-    gets those that its signature names.
+    `runtime_kwargs` are values that no config can know, such as the size of the vocabulary. The
+    target gets those that its signature names.
     """
     if isinstance(node, list):
         return [instantiate(item, f"{where}.{i}") for i, item in enumerate(node)]
@@ -30,9 +31,9 @@ def instantiate(node: Any, where: str, /, **offers: Any) -> Any:
 
     target = locate(node, where)
     settings = {key: value for key, value in node.items() if key not in ("_target_", "_partial_")}
-    check_types(settings, {name: p.annotation for name, p in _parameters(target).items()}, where)
-    arguments = instantiate(settings, where) | accepted(target, offers)
-    call = partial(_call, where, target, **arguments)
+    check_types(settings, {name: p.annotation for name, p in parameters(target).items()}, where)
+    call = _Call(target, **instantiate(settings, where) | accepted_kwargs(target, runtime_kwargs))
+    call.where = where
     return call if node.get("_partial_") else call()
 
 
@@ -40,14 +41,28 @@ def locate(node: Mapping[str, Any], where: str) -> Any:
     try:
         return pkgutil.resolve_name(node["_target_"])
     except (ImportError, AttributeError, ValueError) as error:
+        if not is_bad_name(error):
+            raise
         raise InputError(
             f"{where}._target_ names {node['_target_']}, which cannot be imported ({error}): "
-            "mend the name, or install its package."
+            "fix the name, or install its package."
         ) from error
 
 
-def accepted(target: Callable[..., Any], offers: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in offers.items() if name in _parameters(target)}
+def accepted_kwargs(target: Callable[..., Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `kwargs` that the signature of `target` names."""
+    names = parameters(target)
+    return {name: value for name, value in kwargs.items() if name in names}
+
+
+def with_defaults(node: Any, where: str, defaults: Mapping[str, Any]) -> Any:
+    """A copy in which each target also has those `defaults` that it accepts and does not set."""
+    if isinstance(node, list):
+        return [with_defaults(item, f"{where}.{i}", defaults) for i, item in enumerate(node)]
+    if not isinstance(node, dict):
+        return node
+    added = accepted_kwargs(locate(node, where), defaults) if "_target_" in node else {}
+    return added | {key: with_defaults(x, f"{where}.{key}", defaults) for key, x in node.items()}
 
 
 def check_types(settings: Mapping[str, Any], hints: Mapping[str, Any], where: str = "") -> None:
@@ -70,19 +85,33 @@ def check_types(settings: Mapping[str, Any], hints: Mapping[str, Any], where: st
             ) from error
 
 
-def _parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """A class that passes `**options` up also takes what its bases take."""
+def parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """In order, without `self`. A class that passes `**options` up also takes its bases'."""
+    if isinstance(target, partial):
+        return parameters(target.func)
+    if not inspect.isclass(target):
+        return dict(inspect.signature(target).parameters)
     found: dict[str, inspect.Parameter] = {}
-    for layer in inspect.getmro(target) if inspect.isclass(target) else [target]:
-        own = inspect.signature(layer.__init__ if inspect.isclass(layer) else layer).parameters
-        found = dict(own) | found
-        if all(p.kind is not p.VAR_KEYWORD for p in own.values()):
+    for layer in inspect.getmro(target):
+        # Some classes, such as torchmetrics.Accuracy, take their arguments in __new__.
+        in_new = "__new__" in vars(layer) and "__init__" not in vars(layer)
+        constructor = layer.__new__ if in_new else layer.__init__  # type: ignore[misc]
+        own = list(inspect.signature(constructor).parameters.values())[1:]
+        found |= {p.name: p for p in own if p.name not in found}
+        if all(p.kind is not p.VAR_KEYWORD for p in own):
             break
     return found
 
 
-def _call(where: str, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    try:
-        return target(*args, **kwargs)
-    except (TypeError, ValueError, ModuleNotFoundError) as error:
-        raise InputError(f"In the {where} settings: {error}") from error
+class _Call(partial[Any]):
+    """Reports a bad setting in one line. A bug in the target keeps its traceback."""
+
+    where: str
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self.func(*self.args, *args, **self.keywords | kwargs)
+        except (TypeError, ValueError, ModuleNotFoundError) as error:
+            if not is_bad_setting(error, self.func, self.keywords | kwargs):
+                raise
+            raise InputError(f"In the {self.where} settings: {error}") from error

@@ -1,61 +1,107 @@
-"""What all tasks share: the optimizer, the evaluation loop and self-contained checkpoints."""
+"""The contract of a task: which columns it reads, what it trains, and how it is scored.
 
-from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, NamedTuple
+A new task sets `fields`, and implements `losses` and `predict`. All else has a default.
+`docs/extending.md` follows a batch through these methods.
+"""
 
-import torch
-from lightning import Callback, LightningModule
-from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
 from matplotlib.figure import Figure
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
-from torchmetrics import Metric
 
-from seqlab.errors import InputError
-from seqlab.predictors.base import Answer, Predictor
-from seqlab.training.accumulation import Counts, Turn, Window
-from seqlab.training.callbacks import Pace
-from seqlab.training.guard import StepGuard
-from seqlab.training.progress import Progress
-from seqlab.training.signals import StopOnSignal
-from seqlab.training.sparse import check_sparse_gradients
-
-Row = dict[str, Any]  # one row of a tokenised split
-
-
-class Example(NamedTuple):
-    """A row as people read it. Evaluation batches carry these beside their tensors."""
-
-    row: int
-    text: str  # a pair has a tab between its two
-    reference: str
-
-
-def _shown(row: Row) -> str:
-    return "\t".join(str(row[field]) for field in ("text", "pair") if field in row)
+from seqlab.contracts import Direction, Terms, Units
+from seqlab.data.batch import Batch, Example, Row, Tokens
+from seqlab.data.fields import Text
+from seqlab.data.schema import (
+    Fields,
+    collate_fields,
+    examples_of,
+    join_learned,
+    reference_name,
+    split_learned,
+)
+from seqlab.predictors.base import Answer, Predictor, as_answers
+from seqlab.training.metrics import (
+    MetricsSetting,
+    NamedMetrics,
+    build_metrics,
+    compute_metrics,
+    update_metric,
+)
+from seqlab.training.module import TrainingModule
+from seqlab.training.terms import TermMeans, reduced, weighted_sum
 
 
-class Task(LightningModule):
-    """A task says how rows become a batch, and a batch a loss and scores."""
+class Task(TrainingModule):
+    fields: ClassVar[Fields] = {"text": Text()}  # the field NAME is read from data.NAME_column
+    named_metrics: ClassVar[NamedMetrics] = {}  # what `task.metrics` can list by name
+    directions: ClassVar[Mapping[str, Direction]] = {}  # of figures that no Metric or Loss gives
 
-    learns_from: ClassVar[str | None]  # the data's field with the right answers, if it needs one
+    # Names of the task's own settings:
+    shared_settings: ClassVar[Sequence[str]] = ()  # also passed to the model and `data_module`
+    fixed_settings: ClassVar[Sequence[str]] = ()  # a resumed run cannot change these
+    loss_settings: ClassVar[Sequence[str]] = ()  # nor these, unless it has a step left to take
 
     def __init__(
         self,
-        predictor: Predictor,
+        predictor: Predictor | None = None,
         optimizer: Callable[..., Optimizer] | None = None,
         schedule: Callable[..., LRScheduler] | None = None,
         compile: bool = False,
         stamp: dict[str, Any] | None = None,
+        model: nn.Module | None = None,
+        metrics: MetricsSetting = None,
+        learned: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__()
-        self.model = predictor.model
-        self.make_optimizer, self.make_schedule = optimizer, schedule
-        self.compile_model = compile
-        self.stamp = stamp or {}
-        self.test_prefix = "test"
-        self.guard, self.progress, self.window = StepGuard(), Progress(), Window()
+        """The task gets `model`, or `predictor` if its config has one, which holds the model.
+
+        `learned` is what each field has learned from the training split, such as label names.
+        """
+        if (model := predictor.model if predictor else model) is None:
+            raise TypeError("A task needs a model or a predictor: pass its **options on to Task.")
+        super().__init__(model, optimizer, schedule, compile, stamp)
+        self.learned = learned or {}
+        sizes = self.model_sizes(self.learned)
+        self.metric_collection = build_metrics(metrics, self.named_metrics, sizes)
+        self.term_means = TermMeans()
+
+    # The model
+
+    @classmethod
+    def model_sizes(cls, learned: Mapping[str, Any]) -> dict[str, Any]:
+        """Arguments for the model's constructor, which gets those that it names."""
+        labels, _ = split_learned(cls.fields, learned)
+        return {"num_classes": len(labels)}
+
+    @classmethod
+    def model_arguments(
+        cls, settings: Mapping[str, Any], labels: Sequence[str], learned: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """`model_sizes` and the shared settings, from the task's config and its checkpoint."""
+        shared = {name: settings[name] for name in cls.shared_settings if name in settings}
+        return cls.model_sizes(join_learned(cls.fields, labels, learned)) | shared
+
+    def init_from_data(self, batches: Iterable[Any]) -> None:
+        """Read the training batches before a new model's first step, as to set a bias."""
+
+    # Batches
+
+    @classmethod
+    def collate(cls, rows: list[Row]) -> Any:
+        return Batch(
+            **collate_fields(cls.fields, rows), num_examples=len(rows), examples=cls.examples(rows)
+        )
+
+    @classmethod
+    def with_added_fields(cls, batch: Any, rows: list[Row], besides: Fields) -> Any:
+        """For a `collate` that makes a NamedTuple: add the fields that a subclass has added."""
+        added = {name: field for name, field in cls.fields.items() if name not in besides}
+        if not added:
+            return batch
+        return Batch(**batch._asdict(), **collate_fields(added, rows), num_examples=len(rows))
 
     @property
     def collator(self) -> Callable[[list[Row]], Any]:
@@ -63,118 +109,78 @@ class Task(LightningModule):
         return self.collate
 
     @classmethod
-    def collate(cls, rows: list[Row]) -> Any:
-        """Make a batch, with `examples=cls.examples(rows)`."""
-        raise NotImplementedError
+    def examples(cls, rows: list[Row]) -> list[Example]:
+        return examples_of(cls.fields, rows)
+
+    # Training
+
+    def losses(self, batch: Any) -> Terms:
+        """By name. Each `Loss` is trained once, and logged as train/NAME; their sum is train/loss."""
+        raise NotImplementedError(f"{type(self).__name__} has to implement losses(batch).")
+
+    def units(self, batch: Any) -> Units:
+        """How many the batch holds of each thing that a `Loss` is a mean over.
+
+        This runs before the step's first forward pass, so it cannot depend on the model.
+        """
+        texts = {
+            f"{name}_token": len(x.ids) for name, x in vars(batch).items() if isinstance(x, Tokens)
+        }
+        return {"example": batch.num_examples, "token": sum(texts.values()), **texts}
 
     def loss(self, batch: Any) -> Tensor:
-        raise NotImplementedError
+        """The weighted sum of the terms of this batch alone, as for a training loop of your own."""
+        return weighted_sum(reduced(self.losses(batch)))
 
-    def measures(self, batch: Any) -> dict[str, Tensor]:
-        """What a training step logs: the loss and, if it is a sum of means, each of those."""
-        return {"loss": self.loss(batch)}
+    # Scoring and predicting
 
-    def counts(self, batch: Any) -> Counts:
-        """The batch's `tokens`, and for each mean in the loss, how many things it averages."""
-        raise NotImplementedError
+    def predict(self, batch: Any) -> Any:
+        """A tensor or a list with each row's prediction, or with a dict that has "prediction".
+
+        It may read only the fields whose role is "input". Metrics compare a tensor with the
+        reference field's tensor, and a list with that field's values as they were read.
+        """
+        return None
+
+    @classmethod
+    def can_predict_alone(cls) -> bool:
+        """Whether `task.predictor` gives this task's answers, so that prediction can skip the task."""
+        return cls.predict is Task.predict
 
     def evaluate(self, batch: Any, testing: bool) -> list[Answer]:
         """Update the metrics, and answer each row. Costly answers may wait until `testing`."""
-        raise NotImplementedError
+        self.term_means.update(self.losses(batch), self.units(batch))
+        if (predictions := self.predict(batch)) is None:
+            return []
+        answers = as_answers(predictions)
+        if not isinstance(predictions, Tensor):
+            predictions = [answer["prediction"] for answer in answers]
+        if (name := reference_name(self.fields)) is None:
+            self.update_metrics(predictions)
+        elif isinstance(predictions, Tensor):
+            self.update_metrics(predictions, getattr(batch, name))
+        else:
+            self.update_metrics(predictions, [example.reference for example in batch.examples])
+        return answers
+
+    def update_metrics(self, predictions: Any, *references: Any) -> None:
+        for metric in self.metric_collection.values():
+            update_metric(metric, predictions, *references)
 
     def scores(self) -> dict[str, float]:
-        """Compute the metrics and reset them."""
-        raise NotImplementedError
+        """The figures of a whole split, over all ranks. The metrics are then reset."""
+        scores = self.term_means.compute()
+        self._directions |= dict.fromkeys(self.term_means.weights, "min")
+        for name, (value, direction) in compute_metrics(self.metric_collection).items():
+            scores[name] = value
+            self._directions |= {name: direction} if direction else {}
+        return scores
+
+    @classmethod
+    def declared_direction(cls, figure: str) -> Direction | None:
+        """`directions` has f1 for f1/neg and f1/pos too."""
+        return cls.directions.get(figure.partition("/")[0]) or super().declared_direction(figure)
 
     def pictures(self, records: Iterable[Answer], batch: Any) -> dict[str, Figure]:
         """Pictures of a scored split, from all its records and one of its batches."""
         return {}
-
-    def observe(self, batches: Iterable[Any]) -> None:
-        """Look over the training data once, before a new model's first step."""
-
-    @classmethod
-    def examples(cls, rows: list[Row]) -> list[Example]:
-        """Empty for training rows, which carry no text."""
-        return [
-            Example(int(row["row"]), _shown(row), str(row[cls.learns_from or "text"]))
-            for row in rows
-            if "text" in row
-        ]
-
-    def setup(self, stage: str) -> None:
-        for module in self.modules():
-            if isinstance(module, Metric):
-                module.reset()  # spawned ranks start out sharing the memory of its sums
-        if self.compile_model and stage == "fit":
-            self.model.compile()  # in place, so the names in a checkpoint stay the same
-
-    def configure_model(self) -> None:
-        if shard := getattr(self.trainer.strategy, "shard", None):
-            shard(self.model)
-
-    def configure_callbacks(self) -> list[Callback]:
-        return [self.guard, self.progress, Pace(self.window), StopOnSignal()]
-
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        if self.make_optimizer is None:
-            raise InputError("This task was built without an optimizer, so it cannot be trained.")
-        optimizer = self.make_optimizer([p for p in self.model.parameters() if p.requires_grad])
-        check_sparse_gradients(self.model, optimizer, bool(self.trainer.gradient_clip_val))
-        schedule = None
-        if self.make_schedule is not None:
-            schedule = self.make_schedule(optimizer, self.progress.total_steps(self.trainer))
-        self.progress.catch_up(optimizer, schedule, self.guard.skipped)
-        if schedule is None:
-            return optimizer
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
-
-    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
-        if not self.guard.skipped_last:
-            super().lr_scheduler_step(scheduler, metric)
-
-    def configure_gradient_clipping(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
-        if not self.guard.skipped_last:
-            super().configure_gradient_clipping(optimizer, *args, **kwargs)
-
-    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        if not isinstance(batch, Turn):
-            return batch
-        self.window.enter(batch, self.counts, self.trainer)
-        return batch.batch
-
-    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        measures = self.measures(batch)
-        for name, value in measures.items():
-            self.log(f"train/{name}", value, prog_bar=name == "loss")
-        weights = self.window.weights or {"loss": 1.0}  # a loader from elsewhere gives none
-        return torch.stack([x * weights[n] for n, x in measures.items() if n in weights]).sum()
-
-    def validation_step(self, batch: Any, batch_idx: int) -> Any:
-        return self._records(batch, testing=False)
-
-    def test_step(self, batch: Any, batch_idx: int) -> Any:
-        return self._records(batch, testing=True)
-
-    def _records(self, batch: Any, testing: bool) -> list[Answer]:
-        """There is no batch once this rank's part of the split has run out."""
-        answers = [] if batch is None else self.evaluate(batch, testing)
-        if not answers or not hasattr(batch, "examples"):
-            return answers
-        return [x._asdict() | answer for x, answer in zip(batch.examples, answers, strict=True)]
-
-    def on_validation_epoch_end(self) -> None:
-        self._log_scores("val")
-
-    def on_test_epoch_end(self) -> None:
-        self._log_scores(self.test_prefix)
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(self.stamp)
-
-    def _log_scores(self, prefix: str) -> None:
-        with torch.inference_mode(False):  # or the reset metrics could not serve a later fit
-            scores = {f"{prefix}/{name}": score for name, score in self.scores().items()}
-        # The best checkpoint's validation is no point on the learning curve.
-        in_history = bool(self.loggers) and self.trainer.state.fn != "validate"
-        self.log_dict(scores, logger=in_history, sync_dist=True)  # all ranks have the same already

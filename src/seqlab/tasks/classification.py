@@ -8,59 +8,85 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from torchmetrics.classification import MulticlassStatScores
+from torchmetrics import Metric
+from torchmetrics.classification import MulticlassMatthewsCorrCoef, MulticlassStatScores
 
+from seqlab.contracts import CountsFeatures, Loss, Terms, Units, implements
+from seqlab.data.batch import Example, Row
+from seqlab.data.fields import Label, Pair, Text
 from seqlab.errors import InputError
 from seqlab.nn.sequences import concatenate
 from seqlab.outputs.pictures import heatmap
 from seqlab.predictors.base import Answer
 from seqlab.predictors.classifier import Classifier
-from seqlab.tasks.base import Example, Row, Task
+from seqlab.tasks.base import Task
 from seqlab.tasks.means import Mean
-from seqlab.training.accumulation import Counts
+from seqlab.training.metrics import update_metric
 
 
 class Batch(NamedTuple):
-    ids: Tensor  # (N,), the texts end to end
+    """A field that a subclass adds is in the batch too, under its own name."""
+
+    ids: Tensor  # all texts concatenated, shape (total_tokens,)
     lengths: Tensor  # (B,)
     labels: Tensor  # (B,)
     examples: list[Example]
 
 
 class Classification(Task):
-    learns_from = "label"
+    fields = {"text": Text(), "pair": Pair(), "label": Label()}
+    named_metrics = {"acc": None, "macro_f1": None, "mcc": MulticlassMatthewsCorrCoef}
+    directions = dict.fromkeys(["acc", "macro_f1", "precision", "recall", "f1"], "max")
+    loss_settings = ("label_smoothing",)
 
     def __init__(self, predictor: Classifier, label_smoothing: float = 0.0, **options: Any) -> None:
-        super().__init__(predictor, **options)
         if len(predictor.labels) < 2:
             raise InputError(
                 f"The training split has only the label {predictor.labels}, and a classifier needs "
                 "two: check data.label_column."
             )
+        options.setdefault("learned", {"label": predictor.labels})
+        super().__init__(predictor, **options)
         self.classifier, self.label_smoothing = predictor, label_smoothing
         self.mean_loss = Mean()
         self.tally = MulticlassStatScores(len(predictor.labels), average=None)
 
     @classmethod
     def collate(cls, rows: list[Row]) -> Batch:
-        labels = torch.tensor([int(row["label_id"]) for row in rows])
-        return Batch(*concatenate([row["source_ids"] for row in rows]), labels, cls.examples(rows))
+        ids, lengths = concatenate([row["source_ids"] for row in rows])
+        labels = torch.tensor([int(row["label_id"]) for row in rows if "label_id" in row])
+        batch = Batch(ids, lengths, labels, cls.examples(rows))
+        return cls.with_added_fields(batch, rows, besides=Classification.fields)
 
-    def observe(self, batches: Iterable[Batch]) -> None:
-        if count := getattr(self.model, "count", None):
-            count((batch.ids, batch.lengths, batch.labels) for batch in batches)
+    def init_from_data(self, batches: Iterable[Batch]) -> None:
+        if implements(self.model, CountsFeatures):
+            self.model.count((batch.ids, batch.lengths, batch.labels) for batch in batches)
 
-    def loss(self, batch: Batch) -> Tensor:
-        logits = self.model(batch.ids, batch.lengths)
-        return cross_entropy(logits, batch.labels, label_smoothing=self.label_smoothing)
+    def logits(self, batch: Batch) -> Tensor:
+        """(B, classes)."""
+        return self.model(batch.ids, batch.lengths)
 
-    def counts(self, batch: Batch) -> Counts:
-        return {"tokens": len(batch.ids), "loss": len(batch.labels)}
+    def losses(self, batch: Batch) -> Terms:
+        mean = cross_entropy(self.logits(batch), batch.labels, label_smoothing=self.label_smoothing)
+        return {"cross_entropy": Loss(mean, per="example")}
+
+    def units(self, batch: Batch) -> Units:
+        return {"example": len(batch.labels), "token": len(batch.ids)}
+
+    def predict(self, batch: Batch) -> list[Answer]:
+        return self.classifier.answers(self.logits(batch))
+
+    @classmethod
+    def can_predict_alone(cls) -> bool:
+        return cls.logits is Classification.logits and cls.predict is Classification.predict
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
-        logits = self.model(batch.ids, batch.lengths)
+        """The loss is plain cross-entropy, whatever `losses` adds, so that methods compare."""
+        logits = self.logits(batch)
         self.mean_loss.update(cross_entropy(logits, batch.labels, reduction="none"))
         self.tally.update(logits.argmax(dim=-1), batch.labels)
+        for metric in self.metric_collection.values():
+            update_metric(metric, _input_for(metric, logits.float().softmax(dim=-1)), batch.labels)
         return self.classifier.answers(logits)
 
     def pictures(self, records: Iterable[Answer], batch: Batch) -> dict[str, Figure]:
@@ -89,4 +115,19 @@ class Classification(Task):
             scores |= {f"{name}/{label}": values[i] for name, values in per_class.items()}
         self.mean_loss.reset()
         self.tally.reset()
-        return {name: float(score) for name, score in scores.items()}
+        return {name: float(score) for name, score in scores.items()} | super().scores()
+
+
+def _input_for(metric: Metric, probabilities: Tensor) -> Tensor:
+    """The probabilities (B, classes), unless the metric is of a kind that takes something else."""
+    ancestors = [x for x in type(metric).__mro__ if x.__module__.startswith("torchmetrics.")]
+    if any(x.__name__.startswith("Binary") for x in ancestors):
+        if probabilities.size(1) != 2:
+            raise InputError(
+                f"{type(metric).__name__} is for two labels, and the data has "
+                f"{probabilities.size(1)}: use its Multiclass version."
+            )
+        return probabilities[:, 1]
+    if ancestors[0].__module__.split(".")[1] in ("regression", "clustering", "nominal"):
+        return probabilities.argmax(dim=-1)
+    return probabilities

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import Metric
 
+from seqlab.contracts import Logged, Loss, Terms, Units
 from seqlab.nn.cross_entropy import losses_and_guesses
 from seqlab.nn.packing import Packing
 from seqlab.predictors.base import Answer
@@ -15,7 +16,6 @@ from seqlab.predictors.mask_filler import MaskFiller
 from seqlab.tasks.base import Task
 from seqlab.tasks.masking import Batch, Masker
 from seqlab.tasks.means import Mean
-from seqlab.training.accumulation import Counts
 
 
 class Outcome(NamedTuple):
@@ -55,7 +55,11 @@ class UnigramEntropy(Metric):
 
 
 class Pretraining(Task):
-    learns_from = None
+    """`task.metrics` get the predicted and the true ids of the masked tokens."""
+
+    directions = {"mlm_acc": "max", "nsp_acc": "max"}
+    shared_settings = ("next_sentence",)
+    fixed_settings = "next_sentence", "frequency_bias"
 
     def __init__(
         self,
@@ -77,8 +81,8 @@ class Pretraining(Task):
     def collator(self) -> Masker:
         return self.masker
 
-    def observe(self, batches: Iterable[Batch]) -> None:
-        """Start the head at the tokens' frequencies, or the encoder is bent to supply them."""
+    def init_from_data(self, batches: Iterable[Batch]) -> None:
+        """Start the output bias at the log frequencies, so the encoder need not learn them."""
         if self.frequency_bias:
             bias = self.model.get_parameter("token_bias")
             counts = torch.ones(len(bias))
@@ -100,19 +104,17 @@ class Pretraining(Task):
             heads["nsp"] = Outcome.of(pair_logits, batch.is_random, ones)
         return heads
 
-    def loss(self, batch: Batch) -> Tensor:
-        return _total(self.outcomes(batch))
+    def losses(self, batch: Batch) -> Terms:
+        terms: dict[str, Loss | Logged] = {}
+        for head, outcome in self.outcomes(batch).items():
+            unit, figures = "masked_token" if head == "mlm" else "example", outcome.figures()
+            terms[f"{head}_loss"] = Loss(outcome.mean(figures["loss"]), per=unit)
+            terms[f"{head}_acc"] = Logged(outcome.mean(figures["acc"]), per=unit)
+        return terms
 
-    def measures(self, batch: Batch) -> dict[str, Tensor]:
-        heads = self.outcomes(batch)
-        measures = {"loss": _total(heads)}
-        for head, outcome in heads.items():
-            measures |= {f"{head}_{name}": outcome.mean(x) for name, x in outcome.figures().items()}
-        return measures
-
-    def counts(self, batch: Batch) -> Counts:
-        predicted = float(batch.masked_weights.sum())
-        return {"tokens": int(batch.mask.sum()), "mlm_loss": predicted, "nsp_loss": len(batch.ids)}
+    def units(self, batch: Batch) -> Units:
+        masked = float(batch.masked_weights.sum())
+        return {"example": len(batch.ids), "token": int(batch.mask.sum()), "masked_token": masked}
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         heads = self.outcomes(batch)
@@ -124,6 +126,7 @@ class Pretraining(Task):
         hidden = slots.pack(batch.ids.gather(1, batch.masked_positions)) == self.masker.tokens.mask
         self.means["hidden_loss"].update(mlm.losses[hidden])
         self.unigram_entropy.update(mlm.gold)
+        self.update_metrics(mlm.guesses, mlm.gold)
         return self._answers(batch, slots.pad(mlm.guesses))
 
     def scores(self) -> dict[str, float]:
@@ -131,7 +134,9 @@ class Pretraining(Task):
         scores["unigram_entropy"] = float(self.unigram_entropy.compute())
         for metric in *self.means.values(), self.unigram_entropy:
             metric.reset()
-        return {"loss": scores["mlm_loss"] + scores.get("nsp_loss", 0.0)} | scores
+        return (
+            {"loss": scores["mlm_loss"] + scores.get("nsp_loss", 0.0)} | scores | super().scores()
+        )
 
     def _answers(self, batch: Batch, guesses: Tensor) -> list[Answer]:
         """Each example as the model read it, with the true and the predicted tokens in order."""
@@ -143,7 +148,3 @@ class Pretraining(Task):
                 tokens = map(self.tokenizer.id_to_token, row[used].tolist())
                 record[key] = " ".join(token or "[UNK]" for token in tokens)
         return records
-
-
-def _total(heads: dict[str, Outcome]) -> Tensor:
-    return torch.stack([outcome.mean(outcome.losses) for outcome in heads.values()]).sum()

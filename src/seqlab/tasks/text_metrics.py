@@ -10,7 +10,7 @@ import regex
 import torch
 from nltk.stem.porter import PorterStemmer
 from rouge_score.rouge_scorer import RougeScorer
-from sacrebleu.metrics import BLEU
+from sacrebleu.metrics import BLEU, CHRF
 from torch import Tensor
 from torchmetrics import Metric
 
@@ -47,6 +47,8 @@ class SummedMetric(Metric):
 class ExactMatch(SummedMetric):
     """From 0 to 1. Differences in white space do not count."""
 
+    higher_is_better = True
+
     def __init__(self) -> None:
         super().__init__(1, torch.long)
 
@@ -59,6 +61,8 @@ class ExactMatch(SummedMetric):
 
 class Bleu(SummedMetric):
     """sacreBLEU with its defaults (cased, 13a tokens, exponential smoothing), from 0 to 100."""
+
+    higher_is_better = True
 
     def __init__(self) -> None:
         super().__init__(10, torch.long)
@@ -74,9 +78,28 @@ class Bleu(SummedMetric):
         return {"bleu": torch.tensor(bleu.score)}
 
 
+class Chrf(SummedMetric):
+    """sacreBLEU's chrF (Popović, 2015), from 0 to 100. `word_order=2` gives chrF++."""
+
+    higher_is_better = True
+
+    def __init__(self, word_order: int = 0) -> None:
+        chrf = CHRF(word_order=word_order)
+        super().__init__(3 * chrf.order, torch.long)
+        self.chrf = chrf
+
+    # sacreBLEU has no public way to the n-gram counts, which have to be summed over the ranks.
+    def figures(self, prediction: str, reference: str) -> list[float]:
+        return list(self.chrf._extract_corpus_statistics([prediction], [[reference]])[0])
+
+    def score(self) -> dict[str, Tensor]:
+        return {"chrf": torch.tensor(self.chrf._compute_f_score(self.sums.tolist()))}
+
+
 class Rouge(SummedMetric):
     """Mean F1 from Google's rouge-score, stemmed, from 0 to 100."""
 
+    higher_is_better = True
     KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 
     def __init__(self) -> None:

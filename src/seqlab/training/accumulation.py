@@ -9,33 +9,38 @@ from typing import Any, NamedTuple
 import torch
 from lightning import Trainer
 
-Counts = dict[str, float]
+from seqlab.contracts import Units
 
 
-class Turn(NamedTuple):
+class MicroBatch(NamedTuple):
     """A training batch, as the loader hands it to the task."""
 
     batch: Any
-    is_filler: bool  # a repeat, which only keeps this rank in step with the others
-    window: list[Any] | None  # with a step's first batch: all of this rank's that count towards it
+    is_filler: bool  # a repeat with weight 0, so that this rank takes as many steps as the others
+    window: list[Any] | None  # only with a step's first batch: all of this rank's in that step
 
 
-class Window:
-    """The batches of one optimizer step. `count` says what a batch holds of each kind."""
+class AccumulationStep:
+    """The batches of one optimizer step."""
 
     def __init__(self) -> None:
-        self.totals: Counts = {}  # over all ranks
-        self.weights: Counts = {}  # of the present batch
+        self.units: Units | None = None  # of the present batch; None with a loader from elsewhere
+        self.totals: Units = {}  # of the whole step, over all ranks
+        self.weights: Units = {}  # for each unit, the factor on the present batch's mean
 
-    def enter(self, turn: Turn, count: Callable[[Any], Counts], trainer: Trainer) -> None:
-        own = count(turn.batch)
+    def enter(self, turn: MicroBatch, count: Callable[[Any], Units], trainer: Trainer) -> None:
+        """Set the weights for the batch whose `turn` it is. `count` gives a batch's units."""
+        self.units = own = count(turn.batch)
         if turn.window is not None:
             found = [own if batch is turn.batch else count(batch) for batch in turn.window]
-            totals = [sum(counts[name] for counts in found) for name in own]
+            totals = [sum(float(units[name]) for units in found) for name in own]
             if trainer.world_size > 1:
                 local = torch.tensor(totals, dtype=torch.float, device=trainer.strategy.root_device)
                 totals = trainer.strategy.reduce(local, reduce_op="sum").tolist()
             self.totals = dict(zip(own, totals, strict=True))
-        # Lightning divides by the one, even in an epoch's short last window, and DDP by the other.
+        # Undo Lightning's 1/accumulation, which it applies to an epoch's short last step too, and
+        # DDP's 1/world_size.
         scale = 0 if turn.is_filler else trainer.accumulate_grad_batches * trainer.world_size
-        self.weights = {name: scale * x / (self.totals[name] or 1) for name, x in own.items()}
+        self.weights = {
+            name: scale * float(x) / (self.totals[name] or 1) for name, x in own.items()
+        }

@@ -2,30 +2,43 @@
 
 import logging
 from time import perf_counter
-from typing import Any, Literal
+from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch import callbacks
 from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason as Reason
 from torch.optim import Optimizer
 
-from seqlab.training.accumulation import Window
+from seqlab.contracts import Direction
+from seqlab.training.accumulation import AccumulationStep
+from seqlab.training.monitoring import direction_by_convention, read_monitor
 
 log = logging.getLogger(__name__)
-
-Mode = Literal["min", "max"]
-
-
-def direction(monitor: str, mode: Mode | None) -> Mode:
-    return mode or ("min" if monitor.endswith(("loss", "perplexity")) else "max")
 
 
 class EarlyStopping(callbacks.EarlyStopping):
     """A run that has stopped stays stopped when it is resumed, unless it gets more patience."""
 
-    def __init__(self, monitor: str, mode: Mode | None, patience: int, **options: Any) -> None:
-        options |= {"mode": direction(monitor, mode), "check_on_train_epoch_end": False}
+    def __init__(self, monitor: str, mode: Direction | None, patience: int, **options: Any) -> None:
+        # Lightning wants a mode now. The metric's own replaces it at the first validation.
+        provisional = mode or direction_by_convention(monitor) or "max"
+        options |= {"mode": provisional, "check_on_train_epoch_end": False}
         super().__init__(monitor, patience=patience, **options)
+        self.given_mode, self._key = mode, super().state_key
+
+    @property
+    def state_key(self) -> str:
+        """Lightning's holds the mode, which is not yet known when a checkpoint is loaded."""
+        return self._key
+
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
+        if trainer.state.fn == "fit":
+            _, mode = read_monitor(trainer, self.monitor, self.given_mode)
+            if mode != self.mode:
+                self.mode, self.min_delta = mode, -self.min_delta
+            if self.best_score.isinf():  # no score yet, so start from the worst one
+                self.best_score = self.best_score.abs() * (1 if mode == "min" else -1)
+        super().on_validation_end(trainer, task)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict | {"patience": self.patience})
@@ -53,9 +66,9 @@ class ValidationLog(Callback):
 
 
 class Pace(Callback):
-    """Logs the learning rate, and all ranks' tokens a second since the epoch or validation."""
+    """Logs the learning rates, and all ranks' tokens a second since the epoch or validation."""
 
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: AccumulationStep) -> None:
         self.window, self.tokens, self.since = window, 0.0, perf_counter()
 
     def on_train_epoch_start(self, trainer: Trainer, task: LightningModule) -> None:
@@ -67,7 +80,10 @@ class Pace(Callback):
     def on_before_optimizer_step(
         self, trainer: Trainer, task: LightningModule, optimizer: Optimizer
     ) -> None:
-        self.tokens += self.window.totals.get("tokens", 0)
+        self.tokens += self.window.totals.get("token", 0)
         rate = self.tokens / (perf_counter() - self.since)
         task.log("train/tokens_per_second", rate, prog_bar=True)
         task.log("train/lr", optimizer.param_groups[0]["lr"])
+        for number, group in enumerate(optimizer.param_groups):
+            if "name" in group or len(optimizer.param_groups) > 1:
+                task.log(f"train/lr/{group.get('name', number)}", group["lr"])

@@ -14,9 +14,11 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
+from seqlab.contracts import Direction
 from seqlab.errors import InputError, brief, require_positive
 from seqlab.outputs.files import replacing
-from seqlab.training.callbacks import Mode, direction
+from seqlab.training import lightning_internals as internals
+from seqlab.training.monitoring import read_monitor
 from seqlab.training.progress import Position, progress_of
 
 
@@ -29,7 +31,7 @@ class _OneFile(Checkpoint):
         self.path = trainer.strategy.broadcast(self.path)
 
     def save(self, trainer: Trainer) -> None:
-        if not trainer.fast_dev_run:  # type: ignore[attr-defined]
+        if not internals.is_fast_dev_run(trainer):
             trainer.save_checkpoint(self.path, weights_only=False)
 
     def on_fit_end(self, trainer: Trainer, task: LightningModule) -> None:
@@ -41,24 +43,23 @@ class _OneFile(Checkpoint):
 class BestCheckpoint(_OneFile):
     """Keeps the weights with the best `monitor`, and has the final weights validated too."""
 
-    def __init__(self, dirpath: str, monitor: str, mode: Mode | None = None) -> None:
+    def __init__(self, dirpath: str, monitor: str, mode: Direction | None = None) -> None:
         super().__init__(Path(dirpath) / "best.ckpt")
-        self.monitor, self.sign = monitor, 1 if direction(monitor, mode) == "max" else -1
+        self.monitor, self.mode = monitor, mode
+        self.sign = 1 if mode == "max" else -1  # without a mode, the first validation sets it
         self.score: float | None = None
         self.step: int | None = None
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any) -> None:
         if is_ending(trainer):
-            trainer.check_val_every_n_epoch = trainer.val_check_batch = 1
+            internals.validate_after_this_batch(trainer)
 
     def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
         if trainer.state.fn != "fit":
             return
         # The sanity check comes through here too, so a wrong name fails before any training.
-        if self.monitor not in trainer.callback_metrics:
-            names = ", ".join(name for name in trainer.callback_metrics if name.startswith("val/"))
-            raise InputError(f"monitor={self.monitor} is not logged: choose one of {names}.")
-        score = float(trainer.callback_metrics[self.monitor])
+        score, mode = read_monitor(trainer, self.monitor, self.mode)
+        self.sign = 1 if mode == "max" else -1
         better = self.score is None or self.sign * score > self.sign * self.score
         counts = not (trainer.sanity_checking or math.isnan(score))
         if trainer.strategy.broadcast(better and counts):
@@ -131,7 +132,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             cause = error if isinstance(error, OSError) else error.__context__ or error
             raise InputError(
                 f"Could not save {path} ({brief(cause)}). Earlier checkpoints are as they were: "
-                "free some space or mend the permissions, then resume."
+                "free some space or fix the permissions, then resume."
             ) from error
 
     def load_checkpoint(

@@ -1,15 +1,18 @@
 """Decoupled weight decay (Loshchilov and Hutter, 2019) around any optimizer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from seqlab.errors import InputError
+from seqlab.settings.instantiate import accepted_kwargs, parameters
+from seqlab.training.groups import Group, by_layer, by_pattern
 
 Filter = Callable[[Tensor], bool]
+GROUP_DECAY = "decoupled_decay"  # a group's own; `inner` would read "weight_decay" as its own
 
 
 def is_bias_or_norm(parameter: Tensor) -> bool:
@@ -74,22 +77,66 @@ class DecoupledDecay(Optimizer):
     @torch.no_grad()
     def _shrink(self) -> None:
         for group in self.param_groups:
-            c = self.weight_decay * (group["lr"] if self.scale_with_lr else 1.0)
+            decay = group.get(GROUP_DECAY, self.weight_decay)
+            c = decay * (group["lr"] if self.scale_with_lr else 1.0)
             for parameter in group["params"] if c else []:
                 if parameter.grad is not None and not (self.exempt and self.exempt(parameter)):
                     parameter.mul_(1 - c)
 
 
 def with_decay(
-    params: Iterable[Tensor],
+    params: Iterable[Any],
     inner: Callable[..., Optimizer],
     lr: float,
     weight_decay: float = 0.0,
     scale_with_lr: bool = True,
     exempt: Literal["biases_and_norms"] | None = "biases_and_norms",
+    groups: Mapping[str, Any] | None = None,
+    layer_decay: float | None = None,
+    task: nn.Module | None = None,
     **options: Any,
 ) -> DecoupledDecay:
-    """What the `optimizer` configs build: `inner(params, lr=lr, **options)` inside the wrapper."""
+    """What the `optimizer` configs build: `inner(params, lr=lr, **options)` inside the wrapper.
+
+    `task` holds the parameters, and so gives them their names. `inner` gets it if it asks for it.
+    """
+    if groups or layer_decay is not None:
+        if task is None:
+            raise InputError("groups and layer_decay need the parameters' names: pass task=self.")
+        params = by_pattern(task, params, groups or {})
+        if layer_decay is not None:
+            params = by_layer(task, params, lr, layer_decay)
+    params = [_with_decoupled_decay(x) if isinstance(x, dict) else x for x in params]
+    options |= _without_default_decay(inner) | accepted_kwargs(inner, {"task": task})
     optimizer = inner(params, lr=lr, **options)
     exempted = is_bias_or_norm if exempt else None
+    _check_groups(optimizer, groups or {}, exempted)
     return DecoupledDecay(optimizer, weight_decay, scale_with_lr, exempted)
+
+
+def _with_decoupled_decay(group: Group) -> Group:
+    return {GROUP_DECAY if key == "weight_decay" else key: x for key, x in group.items()}
+
+
+def _without_default_decay(inner: Callable[..., Optimizer]) -> dict[str, float]:
+    """AdamW's default of 0.01, or Muon's of 0.1, would come on top of the wrapper's decay."""
+    is_set = "weight_decay" in getattr(inner, "keywords", {})  # as optimizer.inner.weight_decay
+    return {"weight_decay": 0.0} if "weight_decay" in parameters(inner) and not is_set else {}
+
+
+def _check_groups(optimizer: Optimizer, rules: Mapping[str, Any], exempt: Filter | None) -> None:
+    """torch keeps any key of a group without a word, so a misspelt one would do nothing."""
+    known = {"match", "weight_decay", *optimizer.defaults}
+    for name, rule in rules.items():
+        if unknown := set(rule or ()) - known:
+            raise InputError(
+                f"groups.{name}.{min(unknown)} is no setting of {type(optimizer).__name__}: "
+                f"choose from {', '.join(sorted(known))}."
+            )
+        own = [x for x in optimizer.param_groups if f"{x.get('name')}/".startswith(f"{name}/")]
+        members = [parameter for group in own for parameter in group["params"]]
+        if exempt and rule and rule.get("weight_decay") and all(map(exempt, members)):
+            raise InputError(
+                f"groups.{name} holds only biases and norms, which are exempt from its "
+                "weight_decay: set optimizer.exempt=null."
+            )

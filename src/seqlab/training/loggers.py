@@ -13,6 +13,8 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import read_jsonl, replacing, write_text
+from seqlab.training import lightning_internals as internals
+from seqlab.training.predictions import SHOWN
 
 log = logging.getLogger(__name__)
 
@@ -116,8 +118,9 @@ class Wandb(WandbLogger):
 
         media: dict[str, Any] = {x.stem: wandb.Image(str(x)) for x in sorted(folder.glob("*.png"))}
         if predictions is not None:
-            columns: list[Any] = ["text", "reference", "prediction"]
-            rows = [[x[name] for name in columns] for x in islice(read_jsonl(predictions), SAMPLES)]
+            records = list(islice(read_jsonl(predictions), SAMPLES))
+            columns: list[Any] = [name for name in SHOWN if name in records[0]]
+            rows = [[x.get(name) for name in columns] for x in records]
             media["samples"] = wandb.Table(columns, rows)
         self.experiment.log(media)
         self.experiment.summary.update(metrics)  # the best checkpoint's, not the last epoch's
@@ -128,8 +131,8 @@ class Wandb(WandbLogger):
     @rank_zero_only
     def close(self, failed: bool) -> None:
         """Without this, the next job of a sweep would log into the same run."""
-        if self._experiment is not None:
-            self._experiment.finish(exit_code=int(failed))
+        if (run := internals.started_wandb_run(self)) is not None:
+            run.finish(exit_code=int(failed))
 
 
 def _is_offline(wanted: bool | None) -> bool:

@@ -1,6 +1,7 @@
 """Write down what the model answered when it was scored, and draw it."""
 
 import json
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,11 +15,15 @@ from seqlab.outputs.files import write_jsonl
 from seqlab.outputs.pictures import save_picture
 from seqlab.training.ranks import gather
 
+log = logging.getLogger(__name__)
+
+SHOWN = "text", "reference", "prediction"  # the keys of a record that tables of samples show
+
 
 class PredictionWriter(Callback):
     """Writes the records that a task's steps return, in the order of the data set.
 
-    They wait for their turn in a temporary database, so that memory does not grow with the split.
+    They are sorted in a temporary database, so that memory does not grow with the split.
     """
 
     def __init__(self, folder: str) -> None:
@@ -60,8 +65,16 @@ class PredictionWriter(Callback):
         if next(self._records(), None):
             write_jsonl(self.folder / f"{prefix}predictions.jsonl", self._records())
         if prefix != "before_":
-            for name, figure in task.pictures(self._records(), self.last_batch).items():
-                save_picture(figure, self.folder / f"{name}.png")
+            self._draw(task)
+
+    def _draw(self, task: Any) -> None:
+        try:
+            pictures = task.pictures(self._records(), self.last_batch)
+        except Exception:
+            log.exception("The pictures could not be drawn. The scores do not depend on them.")
+            return
+        for name, figure in pictures.items():
+            save_picture(figure, self.folder / f"{name}.png")
 
     def _records(self) -> Iterator[dict[str, Any]]:
         found = self.waiting.execute("SELECT record FROM records ORDER BY row")

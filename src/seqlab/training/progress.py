@@ -7,6 +7,7 @@ a batch. This keeps the position after the last optimizer step, and sets the cou
 import logging
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from lightning import Callback, LightningModule, Trainer
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from seqlab.training import lightning_internals as internals
 from seqlab.training import randomness
 from seqlab.training.loggers import Csv
 from seqlab.training.ranks import gather
@@ -39,7 +41,7 @@ class Position:
 
 
 def progress_of(trainer: Trainer) -> "Progress":
-    return next(c for c in trainer.callbacks if isinstance(c, Progress))  # type: ignore[attr-defined]
+    return next(c for c in internals.callbacks_of(trainer) if isinstance(c, Progress))
 
 
 class Progress(Callback):
@@ -63,7 +65,7 @@ class Progress(Callback):
             if self._random is not None:
                 randomness.restore(self._random, trainer.strategy.root_device)
             self._random = None
-            trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step  # for the logs
+            internals.sync_logged_step(trainer)
             if not any(group["lr"] for group in trainer.optimizers[0].param_groups):
                 log.warning("The learning rate is 0 here: raise schedule.decay_steps or end_lr.")
         if self.between_steps:
@@ -107,12 +109,12 @@ class Progress(Callback):
             return
         stored = checkpoint[KEY]
         by_rank, at = stored["random"], Position(**stored["position"])
-        # Batches are dealt from one deck, so another number of ranks can go on with it.
+        # All ranks share one order of batches, so a different number of ranks can continue it.
         self.position = at = replace(at, batch=at.batch * len(by_rank) // trainer.world_size)
         self._random = dict(enumerate(by_rank)).get(trainer.global_rank)
         self._resuming, self._loaded = True, checkpoint
-        _set_counters(checkpoint["loops"]["fit_loop"], at, checkpoint["global_step"])
-        if data := trainer.datamodule:  # type: ignore[attr-defined]
+        internals.set_loop_counters(checkpoint, **asdict(at))
+        if data := internals.datamodule_of(trainer):
             data.start = at.epoch, None if at.was_last else at.batch
         for logger in trainer.loggers:
             if isinstance(logger, Csv) and stored["history"] is not None:
@@ -130,36 +132,25 @@ class Progress(Callback):
         total: int = self._loaded["global_step"] + to_come
         return total if trainer.max_steps == -1 else min(total, trainer.max_steps)
 
-    def catch_up(self, optimizer: Optimizer, schedule: LRScheduler | None, skipped: int) -> None:
-        """Take only the moments from the checkpoint, whose settings would override the config's."""
+    def catch_up(
+        self,
+        optimizer: Optimizer,
+        schedule: LRScheduler | None,
+        skipped: int,
+        replay_more: Callable[[], None] = lambda: None,
+    ) -> None:
+        """At a resume, take only the optimizer's moments from the checkpoint.
+
+        Its rates and schedule would override the config's, so the new schedule is replayed instead.
+        """
         if self._loaded is None:
             return
         if schedule is not None:
             with warnings.catch_warnings(action="ignore"):  # that the optimizer has not stepped
                 for _ in range(self._loaded["global_step"] - skipped):
                     schedule.step()
+        replay_more()
         self._loaded["lr_schedulers"] = []
         groups = self._loaded["optimizer_states"][0]["param_groups"]
         for stored, fresh in zip(groups, optimizer.state_dict()["param_groups"], strict=True):
             stored.update(fresh)
-
-
-def _set_counters(loop: dict[str, Any], at: Position, step: int) -> None:
-    """Tell Lightning that it stopped at an epoch's start, with `at.batch` batches behind it."""
-
-    def counts(done: int, **ahead: int) -> dict[str, int]:
-        return dict.fromkeys(("ready", "started", "processed", "completed"), done) | ahead
-
-    epochs, begun = counts(at.epoch, ready=at.epoch + 1), int(at.unvalidated)
-    loop["epoch_progress"] = {"total": epochs, "current": epochs}
-    loop["epoch_loop.batch_progress"] = {
-        "total": counts(at.total),
-        "current": counts(at.batch),
-        "is_last_batch": at.was_last,
-    }
-    loop["epoch_loop.val_loop.batch_progress"] = {
-        "total": counts(0, ready=begun, started=begun),
-        "current": counts(0),
-        "is_last_batch": False,
-    }
-    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step - begun

@@ -9,10 +9,16 @@ from torch import Tensor
 
 def gather(trainer: Trainer, value: Any) -> list[Any]:
     """Each rank's `value`, on every rank."""
-    values = [value] * trainer.world_size
-    if trainer.world_size > 1:
-        with torch.inference_mode(False):  # gloo fills its buffers from another thread
-            torch.distributed.all_gather_object(values, value)
+    return from_all_ranks(value) if trainer.world_size > 1 else [value]
+
+
+def from_all_ranks(value: Any) -> list[Any]:
+    """The same, where there is no Trainer to ask."""
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return [value]
+    values = [value] * torch.distributed.get_world_size()
+    with torch.inference_mode(False):  # gloo fills its buffers from another thread
+        torch.distributed.all_gather_object(values, value)
     return values
 
 

@@ -1,6 +1,8 @@
 """Learning-rate schedules. They advance once for each optimizer step that is not skipped."""
 
+import math
 from collections.abc import Callable
+from typing import Literal
 
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
@@ -29,27 +31,76 @@ def polynomial(
 ) -> LambdaLR:
     """Rise to the optimizer's rate lr, then follow (lr - end_lr)(1 - progress)^power + end_lr."""
     require_positive(decay_steps=decay_steps)
-    if decay_steps is None and not 0 <= total_steps < float("inf"):
-        raise InputError("A decay needs an end: set trainer.max_epochs or max_steps.")
+    if decay_steps is None:
+        _require_end(total_steps)
     if power <= 0:
         raise InputError(f"power must be above 0, not {power}.")
-    rates = [group["lr"] for group in optimizer.param_groups]
-    if not 0 <= end_lr <= min(rates):
-        raise InputError(f"end_lr lies between 0 and optimizer.lr={min(rates)}, not at {end_lr}.")
     start = 0 if decay_from_start else warmup_steps
-    length = decay_steps or max(total_steps - start, 1)
+    length = decay_steps or total_steps - start
+    return _decay(optimizer, lambda x: (1 - x) ** power, warmup_steps, start, length, end_lr)
 
-    def falling_to(floor: float) -> Callable[[int], float]:
-        def factor(step: int) -> float:
-            if step < warmup_steps:
-                return _warmup(step, warmup_steps)
-            progress = min((step - start) / length, 1.0)
-            return (1 - floor) * (1 - progress) ** power + floor
 
-        return factor
+def cosine(
+    optimizer: Optimizer, total_steps: float, warmup_steps: int = 0, end_lr: float = 0.0
+) -> LambdaLR:
+    """Rise to the optimizer's rate, then fall along half a cosine (Loshchilov and Hutter, 2017)."""
+    _require_end(total_steps)
+    return _decay(
+        optimizer, _cosine, warmup_steps, warmup_steps, total_steps - warmup_steps, end_lr
+    )
 
-    return LambdaLR(optimizer, [falling_to(end_lr / lr if end_lr else 0.0) for lr in rates])
+
+def wsd(
+    optimizer: Optimizer,
+    total_steps: float,
+    warmup_steps: int = 0,
+    decay_fraction: float = 0.2,
+    shape: Literal["linear", "cosine"] = "linear",
+    end_lr: float = 0.0,
+) -> LambdaLR:
+    """Warm-up, stable, decay (Hu et al., 2024): the rate falls only over the run's last part."""
+    _require_end(total_steps)
+    if not 0 < decay_fraction <= 1:
+        raise InputError(f"decay_fraction lies above 0 and at most at 1, not at {decay_fraction}.")
+    start = max(total_steps - max(round(decay_fraction * total_steps), 1), warmup_steps)
+    curve = _cosine if shape == "cosine" else lambda x: 1 - x
+    return _decay(optimizer, curve, warmup_steps, start, total_steps - start, end_lr)
+
+
+def _decay(
+    optimizer: Optimizer,
+    curve: Callable[[float], float],
+    warmup_steps: int,
+    start: float,
+    length: float,
+    end_lr: float,
+) -> LambdaLR:
+    """`curve` falls from 1 to 0 as its argument, the progress of the decay, goes from 0 to 1.
+
+    `end_lr` is where `optimizer.lr` ends. A group with another rate falls by the same factor.
+    """
+    lr = optimizer.defaults.get("lr", optimizer.param_groups[0]["lr"])
+    if not 0 <= end_lr <= lr:
+        raise InputError(f"end_lr lies between 0 and optimizer.lr={lr}, not at {end_lr}.")
+    floor = end_lr / lr if end_lr else 0.0
+
+    def factor(step: int) -> float:
+        if step < warmup_steps:
+            return _warmup(step, warmup_steps)
+        progress = min(max(step - start, 0) / max(length, 1), 1.0)
+        return (1 - floor) * curve(progress) + floor
+
+    return LambdaLR(optimizer, factor)
+
+
+def _cosine(progress: float) -> float:
+    return (1 + math.cos(math.pi * progress)) / 2
 
 
 def _warmup(step: int, warmup_steps: int) -> float:
     return (step + 1) / warmup_steps if step < warmup_steps else 1.0
+
+
+def _require_end(total_steps: float) -> None:
+    if not 0 <= total_steps < math.inf:
+        raise InputError("A decay needs an end: set trainer.max_epochs or max_steps.")

@@ -14,6 +14,7 @@ from torch.distributed.fsdp import FSDPModule, fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.optim import Optimizer
 
+from seqlab.training import lightning_internals as internals
 from seqlab.training.ranks import whole
 
 
@@ -29,7 +30,7 @@ class Sharded(ModelParallelStrategy):
         super().__init__(tensor_parallel_size=1, save_distributed_checkpoint=False)
 
     def setup_environment(self) -> None:
-        self._data_parallel_size = self.num_nodes * self.num_processes
+        internals.shard_over_all_ranks(self)
         super().setup_environment()
 
     def shard(self, model: Any) -> None:

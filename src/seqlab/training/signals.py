@@ -13,6 +13,7 @@ from lightning import Callback, LightningModule, Trainer
 from torch.multiprocessing import ProcessExitedException
 
 from seqlab.errors import Interrupted
+from seqlab.training import lightning_internals as internals
 from seqlab.training.checkpoints import LastCheckpoint, can_resume_here
 from seqlab.training.ranks import highest
 
@@ -32,7 +33,7 @@ class StopOnSignal(Callback):
 
     def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         # Lightning's handlers exit with 0, and talk to other ranks in the middle of a step.
-        trainer._signal_connector.register_signal_handlers = _nothing  # type: ignore[method-assign]
+        internals.disable_signal_handlers(trainer)
         self.received, self._earlier = 0, _install(self._note)
 
     def _note(self, number: int, frame: Any) -> None:
@@ -81,7 +82,7 @@ class StopOnSignal(Callback):
 def relaying(trainer: Trainer) -> Iterator[None]:
     """Under ddp_spawn this process only waits, so it passes signals on to those that train."""
     launcher: Any = trainer.strategy.launcher
-    if not getattr(launcher, "_start_method", None):
+    if not internals.spawns_its_ranks(trainer):
         yield
         return
     received: list[int] = []
@@ -146,7 +147,3 @@ def _install(handler: Callable[[int, Any], None]) -> dict[int, Any]:
 def _restore(handlers: dict[int, Any]) -> None:
     for number, handler in handlers.items():
         signal.signal(number, signal.SIG_DFL if handler is None else handler)
-
-
-def _nothing() -> None:
-    pass

@@ -8,7 +8,7 @@ from seqlab.training.decay import DecoupledDecay
 
 def check_sparse_gradients(model: nn.Module, optimizer: optim.Optimizer, clipping: bool) -> None:
     tables = [m for m in model.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)]
-    sparse = {id(table.weight) for table in tables if table.sparse}
+    sparse = {id(table.weight) for table in tables if table.sparse and table.weight.requires_grad}
     inner = optimizer.inner if isinstance(optimizer, DecoupledDecay) else optimizer
     all_sparse = all(id(parameter) in sparse for parameter in model.parameters())
 

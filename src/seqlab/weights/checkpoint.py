@@ -8,9 +8,11 @@ from typing import Any
 
 import torch
 
+from seqlab.compat.stored import upgrade_from_1
 from seqlab.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+UPGRADES = {1: upgrade_from_1}  # each to the next version
 KEY = "seqlab"
 
 
@@ -21,8 +23,10 @@ class Blueprint:
     config: dict[str, Any]  # the run's resolved config
     architecture: dict[str, Any]  # its `model` section, with the sizes that came from the data
     tokenizer: str  # as JSON
-    labels: list[str]
+    labels: list[str]  # the classes that it predicts, if any
     run: dict[str, Any] = field(default_factory=dict)  # what only a resume needs
+    learned: dict[str, Any] = field(default_factory=dict)  # by the task's other fields
+    task_inputs: list[str] | None = None  # the fields to predict from, unless a predictor does it
 
     def stamp(self) -> dict[str, Any]:
         """The entry that `read_checkpoint` looks for."""
@@ -35,6 +39,7 @@ class Checkpoint:
     weights: dict[str, torch.Tensor]  # of the model, without the task's "model." prefix
     lacks: str | None = None  # the head that a pretrained model would need in order to answer
     training: dict[str, Any] = field(default_factory=dict)  # how far it had come
+    task_weights: dict[str, torch.Tensor] = field(default_factory=dict)  # outside the model
 
 
 def read_checkpoint(path: str | Path) -> Checkpoint:
@@ -63,13 +68,17 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
         raise InputError(f"{path} does not say how to build its model: use one from seqlab-train.")
     fields = dict(stored[KEY])
     version = fields.pop("format_version")
+    while version in UPGRADES:
+        fields, version = UPGRADES[version](fields), version + 1
     if version != FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}, and this code reads {FORMAT_VERSION}: "
+            f"{path} has format version {version}, and this code reads up to {FORMAT_VERSION}: "
             "upgrade seqlab."
         )
-    weights = {name.removeprefix("model."): x for name, x in stored["state_dict"].items()}
-    return Checkpoint(Blueprint(**fields), weights, training=_training(stored))
+    state = stored["state_dict"]
+    weights = {x.removeprefix("model."): state[x] for x in state if x.startswith("model.")}
+    others = {x: state[x] for x in state if not x.startswith("model.")}
+    return Checkpoint(Blueprint(**fields), weights, training=_training(stored), task_weights=others)
 
 
 def _training(stored: dict[str, Any]) -> dict[str, Any]:

@@ -1,55 +1,76 @@
-"""Carry a trained model over to a new run: its body, under the heads that the run needs."""
+"""`init_from=`: carry a trained model's weights over to the model that a new run names."""
 
+import inspect
 import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 
+from seqlab.compat.aliases import RELEASED_MODELS
+from seqlab.contracts import TRAINING_SETTINGS, HasLabelHead, implements
+from seqlab.data.preprocess import tokenizer_sizes
 from seqlab.errors import InputError
-from seqlab.runs.build import Config, heads
-from seqlab.settings.instantiate import accepted, instantiate, locate
+from seqlab.settings.compare import Config
+from seqlab.settings.instantiate import accepted_kwargs, instantiate, locate, parameters
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
+from seqlab.weights.matching import match_weights, module_names
 
 log = logging.getLogger(__name__)
 
-# These say how a model trains and not what it is, so they are the new run's.
-TRAINING_SETTINGS = "dropout", "attention_dropout", "checkpoint_activations", "config_overrides"
-
 
 def share_a_body(first: Config, second: Config) -> bool:
-    """Whether two models are one class, or extend one class with their heads."""
+    """Whether two models are one class, or have a base class in common besides torch's."""
     one, other = (locate(model, "model") for model in (first, second))
-    bases = [getattr(model, "__base__", nn.Module) for model in (one, other)]
-    return one is other or bases[0] is bases[1] is not nn.Module
+    if not (inspect.isclass(one) and inspect.isclass(other)):
+        return one is other
+    common = set(one.__mro__) & set(other.__mro__)
+    return any(issubclass(x, nn.Module) and not x.__module__.startswith("torch.") for x in common)
 
 
-def transfer(source: Checkpoint, config: Config, labels: list[str]) -> Checkpoint:
-    """`source` under `config`, whose `model` then describes it. `labels` are the data's."""
-    old, wanted = source.blueprint, config["model"]
-    architecture = dict(old.architecture)
+def transfer(
+    source: Checkpoint,
+    config: Config,
+    labels: list[str],
+    learned: Mapping[str, Any] | None = None,
+    overrides: Sequence[str] = (),
+) -> Checkpoint:
+    """`source` under `config`, whose `model` then describes it.
+
+    `labels` and `learned` come from the new run's data, and `overrides` from its command.
+    """
+    old, typed = source.blueprint, [x.partition("=")[0].lstrip("+~") for x in overrides]
+    _refuse_conflicts(old.architecture, config["model"], overrides)
+    # The source's names keep their numbers if they cover the new data's, so that its weights fit.
     relabelled = not set(labels) <= set(old.labels)
     labels = old.labels if labels and not relabelled else labels
+    learned = {
+        name: old.learned[name] if _covers(old.learned.get(name), x) else x
+        for name, x in (learned or {}).items()
+    }
 
-    if share_a_body(architecture, wanted):
-        architecture |= heads(config) | {"num_classes": len(labels)}
-        architecture |= {key: wanted[key] for key in TRAINING_SETTINGS if key in wanted}
-        settings = accepted(locate(wanted, "model"), architecture)
-        architecture = {"_target_": wanted["_target_"], **settings}
-    elif old.config["task"]["_target_"] != config["task"]["_target_"] or source.lacks:
-        raise InputError(
-            f"{config['init_from']} holds a {architecture['_target_']}, which does not suit the "
-            f"task {config['task']['_target_']}: add the matching model= or experiment=."
+    if _takes_the_sources_class(source, config, typed):
+        architecture = dict(old.architecture)
+    else:
+        sizes = locate(config["task"], "task").model_arguments(config["task"], labels, learned)
+        architecture = _architecture(old, config["model"], sizes, typed)
+
+    weights = source.weights
+    differing = {key for key, x in architecture.items() if old.architecture.get(key) != x}
+    if differing - set(TRAINING_SETTINGS) or relabelled or source.lacks:
+        weights = _load_what_fits(instantiate(architecture, "model"), source, relabelled, labels)
+    if source.task_weights:
+        log.info(
+            "The earlier task's own weights are not used: %s.", module_names(source.task_weights)
         )
-
-    keys, weights = ("_target_", *heads(config)), source.weights
-    other_heads = any(architecture.get(key) != old.architecture.get(key) for key in keys)
-    if other_heads or relabelled or source.lacks:
-        model = instantiate(architecture, "model")
-        weights = _with_new_heads(model, weights, _label_head(model, old, labels, relabelled))
 
     inherit_forced_tokens(config, old.config)
     config |= {"model": architecture, "tokenizer": None}
-    blueprint = replace(old, config=config, architecture=architecture, labels=labels)
+    blueprint = replace(
+        old, config=config, architecture=architecture, labels=labels, learned=learned
+    )
     return Checkpoint(blueprint, weights)
 
 
@@ -60,25 +81,99 @@ def inherit_forced_tokens(config: Config, source: Config) -> None:
         search |= {key: x for key, x in forced.items() if search.get(key) is None}
 
 
-def _label_head(
-    model: nn.Module, old: Blueprint, labels: list[str], relabelled: bool
-) -> tuple[str, ...]:
-    """How the names begin of the weights that new labels make useless."""
-    head: tuple[str, ...] = getattr(model, "label_head", ())
-    if relabelled and not head:
+def _refuse_conflicts(old: Config, wanted: Config, overrides: Sequence[str]) -> None:
+    """A built-in model takes its sizes from the source. A class of the user's may differ from it."""
+    both_built_in = {old["_target_"], wanted["_target_"]} <= set(RELEASED_MODELS)
+    for override in overrides:
+        group, *key = override.partition("=")[0].lstrip("+~").split(".")
+        is_free = not key or key[0] in (*TRAINING_SETTINGS, "_target_")
+        fixed = group == "model" and both_built_in and not (is_free and share_a_body(old, wanted))
+        if fixed or group == "tokenizer":
+            raise InputError(
+                f"init_from= brings its own tokenizer and model, a {old['_target_']}: "
+                f"remove {override}. Only how it trains can change, as with dropout, under the "
+                "matching model=."
+            )
+
+
+def _takes_the_sources_class(source: Checkpoint, config: Config, typed: list[str]) -> bool:
+    """If the command names no model, or its experiment names a built-in one of another family."""
+    old, wanted = source.blueprint, config["model"]
+    names = old.architecture["_target_"], wanted["_target_"]
+    if (
+        names[0] == names[1]
+        or names[1] not in RELEASED_MODELS
+        or {"model", "model._target_"} & {*typed}
+    ):
+        return False
+    suits = old.config["task"]["_target_"] == config["task"]["_target_"] and not source.lacks
+    if share_a_body(old.architecture, wanted):
+        if not suits or "experiment" in typed or names[0] in RELEASED_MODELS:
+            return False
+    elif not suits:
         raise InputError(
-            f"init_from= knows the labels {old.labels}, and the data adds "
-            f"{sorted(set(labels) - set(old.labels))}: train without init_from=."
+            f"{config['init_from']} holds a {names[0]}, which does not suit the task "
+            f"{config['task']['_target_']}: add the matching model= or experiment=."
         )
-    return head if relabelled else ()
+    log.warning("Training a %s, as init_from= holds, in place of the config's %s.", *names)
+    return True
 
 
-def _with_new_heads(
-    model: nn.Module, weights: dict[str, Tensor], useless: tuple[str, ...]
+def _architecture(source: Blueprint, wanted: Config, sizes: Config, typed: list[str]) -> Config:
+    """The wanted class with the source's settings, apart from those that the new run decides."""
+    old, model_class = source.architecture, locate(wanted, "model")
+    sizes_of_tokens = tokenizer_sizes(Tokenizer.from_str(source.tokenizer), model_class)
+    typed_keys = {key.split(".")[1] for key in typed if key.startswith("model.")}
+    own = {
+        key: x for key, x in wanted.items() if key in {"_target_", *TRAINING_SETTINGS, *typed_keys}
+    }
+    # A setting that a related source leaves out had its default there, whatever the config says.
+    has_defaults = parameters(locate(old, "model")) if share_a_body(old, wanted) else {}
+    added = {key: x for key, x in wanted.items() if key not in has_defaults}
+    architecture = added | accepted_kwargs(model_class, sizes_of_tokens | old | sizes) | own
+
+    bases = (x for x in getattr(model_class, "__mro__", ()) if _is_built_in(x))
+    built_in = {key for base in bases for key in parameters(base)}
+    for key in sorted(wanted.keys() - built_in - sizes.keys()):
+        if architecture.get(key) != wanted[key]:
+            message = (
+                "model.%s is init_from's %r, not the config's %r. The command line can set it."
+            )
+            log.warning(message, key, architecture.get(key, "default"), wanted[key])
+    return architecture
+
+
+def _is_built_in(model_class: type) -> bool:
+    modules = {name.rpartition(".")[0] for name in RELEASED_MODELS}
+    return model_class.__module__ in modules
+
+
+def _load_what_fits(
+    model: nn.Module, source: Checkpoint, relabelled: bool, labels: list[str]
 ) -> dict[str, Tensor]:
-    own = model.state_dict()
-    kept = {name: x for name, x in weights.items() if name in own and not name.startswith(useless)}
-    fresh = [name.removesuffix(".weight").removesuffix(".bias") for name in own if name not in kept]
-    if fresh:
-        log.info("These start afresh: %s.", ", ".join(dict.fromkeys(fresh)))
-    return own | kept
+    own, name, known = model.state_dict(), type(model).__name__, source.blueprint.labels
+    head = tuple(model.label_head) if implements(model, HasLabelHead) else ()
+    match = match_weights(own, source.weights, reset=head if relabelled else ())
+    if not match.loaded:
+        raise InputError(
+            f"No weight of init_from= fits {name} by name and shape. It has "
+            f"{module_names(source.weights):.150}..., and {name} has {module_names(own):.150}...: "
+            "extend the source's class or, for any hub encoder, HfEncoder."
+        )
+    if relabelled and known and not (head or match.reshaped or match.unused):
+        raise InputError(
+            f"init_from= knows the labels {known}, and the data adds "
+            f"{sorted(set(labels) - set(known))}: train without init_from=, or give {name} a "
+            "label_head."
+        )
+    if match.fresh:
+        log.info("These start afresh: %s.", module_names(match.fresh))
+    if match.reshaped and not relabelled:
+        log.warning("init_from= has these in another shape: %s.", module_names(match.reshaped))
+    if match.unused:
+        log.info("These weights of init_from= are not used: %s.", module_names(match.unused))
+    return own | match.loaded
+
+
+def _covers(old: Any, new: Any) -> bool:
+    return isinstance(old, list) and isinstance(new, list) and all(x in old for x in new)

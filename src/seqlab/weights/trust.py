@@ -1,28 +1,44 @@
 """A checkpoint's config names what to import and call, so one from elsewhere is checked first."""
 
+import ast
 import inspect
 import pkgutil
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from seqlab.errors import InputError
-from seqlab.runs.job import Job
 from seqlab.settings.compare import FOLDER, WRITERS, portable, within
 from seqlab.weights.checkpoint import Blueprint
 
 OWN_CLASS = re.compile(r"seqlab\.(data|models|nn|predictors|search|tasks|training)(\.\w+)+")
+# Metrics, optimizers and schedulers that only compute. Some other metrics download a model.
+LIBRARY_CLASS = re.compile(
+    r"torch\.optim\.(?!swa)[\w.]+"
+    r"|torchmetrics\.(aggregation|classification|clustering|nominal|regression|retrieval"
+    r"|text(?!\.(bert|infolm)))[\w.]+"
+)
 TARGET = re.compile(r"""_target_["']?\s*[:=]\s*["']?([\w.]+)""")
 PLACES = "dirpath", "save_dir", "default_root_dir", "dir", "folder"  # where something writes
 NAMES = "name", "filename", "version", "sub_dir"  # and these are joined to a place
 
 
-def vet(blueprint: Blueprint, sections: Iterable[str], job: Job) -> None:
-    """Refuse what the model, or these sections of the config, could do beyond their job.
+class Command(Protocol):
+    @property
+    def overrides(self) -> list[str]: ...
 
-    Allowed are the project's classes, and whatever the user's configs or overrides name.
+    @property
+    def config_folders(self) -> list[Path]: ...
+
+
+def check_trust(blueprint: Blueprint, sections: Iterable[str], job: Command) -> None:
+    """Refuse a checkpoint whose model, or these sections of whose config, could do harm.
+
+    It may name the project's classes, the user's own, and whatever their configs or overrides name.
     """
     paths = [path for folder in job.config_folders for path in folder.rglob("*.yaml")]
     texts = [*(path.read_text(encoding="utf-8") for path in paths), *job.overrides]
@@ -30,7 +46,13 @@ def vet(blueprint: Blueprint, sections: Iterable[str], job: Job) -> None:
     config = portable({"output_dir": FOLDER} | blueprint.config)
     used = {key: config.get(key) for key in sections} | {"architecture": blueprint.architecture}
     for where, key, value in _leaves(used, "", ""):
-        if danger := _danger(where, key, value, named):
+        if key != "_target_":
+            danger = _danger(where, key, value)
+        elif isinstance(value, str) and (value in named or _is_trusted(where, value, job)):
+            danger = None
+        else:
+            danger = "is neither one of the project's classes nor in its configs"
+        if danger:
             raise InputError(
                 f"The checkpoint sets {where}={value!r:.100}, which {danger}. "
                 "Name your own configs with --config-dir or, if you trust whoever made it, add "
@@ -48,10 +70,7 @@ def _leaves(node: Any, where: str, key: str) -> Iterator[tuple[str, str, Any]]:
             yield from _leaves(item, where, key)
 
 
-def _danger(where: str, key: str, value: Any, named: set[str]) -> str | None:
-    if key == "_target_":
-        allowed = isinstance(value, str) and (value in named or _is_own_class(value))
-        return None if allowed else "is neither one of the project's classes nor in its configs"
+def _danger(where: str, key: str, value: Any) -> str | None:
     if not value:
         return None
     loads_kernel = "implementation" in key and value not in ("eager", "sdpa")
@@ -70,6 +89,46 @@ def _danger(where: str, key: str, value: Any, named: set[str]) -> str | None:
             if path.expanduser().resolve().is_relative_to("/proc"):
                 return "reads a process's environment"
     return None
+
+
+def _is_trusted(where: str, name: str, job: Command) -> bool:
+    folders = [path for folder in job.config_folders[1:] for path in (folder, folder.parent)]
+    functions_too = within(where, "optimizer", "schedule")
+    return (
+        _is_own_class(name)
+        or _is_library_class(name)
+        or _is_defined_in(folders, name, functions_too)
+    )
+
+
+def _is_library_class(name: str) -> bool:
+    """By where the class is defined: torchmetrics.MeanSquaredError is in its regression package."""
+    if not re.fullmatch(r"(torch\.optim|torchmetrics)(\.[A-Za-z]\w*)+", name):
+        return False
+    with suppress(ImportError, AttributeError):
+        found = pkgutil.resolve_name(name)
+        return inspect.isclass(found) and bool(LIBRARY_CLASS.fullmatch(found.__module__))
+    return False
+
+
+def _is_defined_in(folders: list[Path], name: str, functions_too: bool) -> bool:
+    """Whether a file in the user's folders defines the class. The file is read, not imported."""
+    *modules, last = name.split(".")
+    if not modules or not all(x.isidentifier() for x in modules):
+        return False
+    # The same search as an import's, so that a module of the same name elsewhere is not trusted.
+    spec = PathFinder.find_spec(modules[0], sys.path)
+    places = (
+        [Path(x) for x in (spec.submodule_search_locations or [spec.origin or ""])] if spec else []
+    )
+    if not places or places[0].parent.resolve() not in folders:
+        return False
+    stem = places[0].parent.joinpath(*modules)
+    kinds = (ast.ClassDef, ast.FunctionDef) if functions_too else (ast.ClassDef,)
+    for path in filter(Path.is_file, [stem / "__init__.py", stem.with_suffix(".py")]):
+        body = ast.parse(path.read_bytes(), path).body
+        return any(isinstance(node, kinds) and node.name == last for node in body)
+    return False
 
 
 def _is_own_class(name: str) -> bool:

@@ -1,0 +1,6 @@
+defaults:
+  - /data@_global_.data: toy_ratings
+  - _self_
+
+_target_: seqlab.tasks.regression.Regression
+metrics: [mse, pearson, spearman] # also mae, or any torchmetrics metric by _target_

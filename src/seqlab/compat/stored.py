@@ -1,0 +1,36 @@
+"""Read the checkpoints and run folders of earlier releases."""
+
+from collections.abc import Mapping
+from typing import Any
+
+# Settings that the configs have gained. While one has this value, a run is what it was without it.
+ADDED_SETTINGS: dict[str, Any] = {
+    "freeze": None,
+    "task.metrics": None,
+    "optimizer.groups": None,
+    "optimizer.layer_decay": None,
+}
+
+
+def without_added(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Less the added settings that are not in use. `prefix` is for one section, as in "task."."""
+    return {key: x for key, x in settings.items() if ADDED_SETTINGS.get(prefix + key, ...) != x}
+
+
+def upgrade_from_1(entry: dict[str, Any]) -> dict[str, Any]:
+    """For what a checkpoint holds under its `seqlab` key."""
+    config: dict[str, Any] = {
+        key: dict(x) if isinstance(x, dict) else x for key, x in entry["config"].items()
+    }
+    for key, value in ADDED_SETTINGS.items():
+        section, _, name = key.rpartition(".")
+        (config.get(section) or {} if section else config).setdefault(name, value)
+    run = dict(entry.get("run", {}))
+    if guessed_direction(config.get("monitor", "loss"), config.get("monitor_mode")) == "max":
+        run["assumed_mode"] = None if config.get("monitor_mode") else "max"
+    return entry | {"config": config, "run": run}
+
+
+def guessed_direction(monitor: str, mode: str | None) -> str:
+    """How format 1 chose best.ckpt."""
+    return mode or ("min" if monitor.endswith(("loss", "perplexity")) else "max")

@@ -1,0 +1,105 @@
+"""What a task returns to be trained, and every optional hook that a model can have.
+
+A model need not inherit from these protocols: having the attribute or the method is enough.
+"""
+
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeGuard, TypeVar
+
+from torch import Tensor, nn
+
+Direction = Literal["min", "max"]  # whether a figure is better when it is lower or higher
+Units = dict[str, float]  # how many of each thing a batch holds, as in {"example": 8, "token": 93}
+
+
+class Loss(NamedTuple):
+    """One term of the loss. It is trained as a mean over the whole optimizer step.
+
+    `value` is the batch's mean, or a tensor with one loss for each unit. `per` names that unit,
+    from the task's `units`. The term is logged before it is multiplied by `weight`.
+    """
+
+    value: Tensor
+    per: str = "example"
+    weight: float = 1.0
+
+
+class Logged(NamedTuple):
+    """A figure that `losses` returns only to have it logged, such as the batch's accuracy."""
+
+    value: Tensor
+    per: str = "example"
+
+
+Terms = Mapping[str, Loss | Logged]
+
+# Model settings that change how it trains, and not what it computes. `init_from=` takes them from
+# the new run, and a resumed run may change them.
+TRAINING_SETTINGS = "dropout", "attention_dropout", "checkpoint_activations", "config_overrides"
+
+
+class LimitsLength(Protocol):
+    """Texts are cut to this many tokens, and a higher `max_source_length` is refused."""
+
+    max_positions: int | None
+
+
+class HasLabelHead(Protocol):
+    """Parameter-name prefixes, such as ("classifier.",), that `init_from=` resets for new labels."""
+
+    label_head: Sequence[str]
+
+
+class ReadsPairs(Protocol):
+    """Set to the id of the token between two texts, when the data has pairs."""
+
+    separator_id: int | None
+
+
+class Shardable(Protocol):
+    def shard_units(self) -> list[nn.Module]:
+        """For FSDP2: the submodules to gather one at a time, in the order of their use."""
+
+
+class CountsFeatures(Protocol):
+    def count(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
+        """A new classifier reads the training data's (ids, lengths, labels) before it trains."""
+
+
+class ShowsAttention(Protocol):
+    def attention(self, source: Tensor, previous: Tensor) -> Tensor | None:
+        """For attention.png: weights (T, S), for one source (S,) and its decoder inputs (T,)."""
+
+
+class ReadsLongTexts(Protocol):
+    """For a predictor, not a model: it gets whole texts, and reads this many tokens at a time."""
+
+    window: int
+
+
+Hook = TypeVar("Hook")
+
+
+def implements(model: object, protocol: type[Hook]) -> TypeGuard[Hook]:
+    """Stricter than `hasattr`: a layer named `attention` is not the `attention` hook."""
+    attributes = inspect.get_annotations(protocol)
+    methods = {name: x for name, x in vars(protocol).items() if name[0] != "_" and callable(x)}
+    return all(_has_value(model, name) for name in attributes) and all(
+        _has_method(model, name, declared) for name, declared in methods.items()
+    )
+
+
+def _has_value(model: object, name: str) -> bool:
+    return hasattr(model, name) and not callable(getattr(model, name))
+
+
+def _has_method(model: object, name: str, declared: Any) -> bool:
+    method = getattr(model, name, None)
+    if not inspect.isroutine(method):
+        return False
+    try:
+        inspect.signature(method).bind(*list(inspect.signature(declared).parameters)[1:])
+    except TypeError:  # a helper of the same name, such as attention(query, key, value)
+        return False
+    return True

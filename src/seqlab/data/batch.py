@@ -1,0 +1,52 @@
+"""What a task gets from the DataLoader."""
+
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Self
+
+from lightning_utilities.core.apply_func import apply_to_collection
+from torch import Tensor
+
+from seqlab.nn.sequences import to_grid
+
+Row = dict[str, Any]  # one row of an encoded split
+
+
+class Tokens(NamedTuple):
+    """A batch of texts, without padding. A classifier is called as `model(*tokens)`."""
+
+    ids: Tensor  # all texts concatenated, shape (total_tokens,)
+    lengths: Tensor  # (batch,)
+
+    def padded(self) -> tuple[Tensor, Tensor]:
+        """The ids, and a mask that is false on padding. Both are (batch, longest)."""
+        return to_grid(self.ids, self.lengths)
+
+
+class Example(NamedTuple):
+    """A row as people read it. Validation and test batches carry these beside their tensors."""
+
+    row: int
+    text: str  # the input columns, with a tab between them
+    reference: Any
+
+
+class Batch(SimpleNamespace):
+    """Each field under its name, as in `batch.text`, plus `num_examples` and `examples`.
+
+    It is no tuple or dict, or Lightning would round its numbers under `precision=bf16-true`.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"The batch has no {name!r}, only {', '.join(vars(self))}. Fields with "
+            'role="training" are missing when scoring, and prediction has only the inputs.'
+        )
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        return self._map(lambda tensor: tensor.to(*args, **kwargs))
+
+    def pin_memory(self) -> Self:
+        return self._map(Tensor.pin_memory)
+
+    def _map(self, change: Any) -> Self:
+        return type(self)(**apply_to_collection(vars(self), Tensor, change))

@@ -1,0 +1,222 @@
+"""The kinds of column that a task can read. A field takes its column from cell to tensor.
+
+    cell --parse--> value --encode--> numbers, cached --collate--> a tensor in the batch
+
+A field of your own overrides some of `parse`, `learn`, `encode` and `collate`.
+"""
+
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, ClassVar, Literal
+
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from seqlab.data.batch import Row, Tokens
+from seqlab.data.preprocess import Preprocessor
+from seqlab.nn.sequences import concatenate
+
+log = logging.getLogger(__name__)
+
+# Where the column is needed. "input": always, also to predict. "reference", the right answer: to
+# train and to score. "training": in the training split alone, as a weight for each example is.
+Role = Literal["input", "reference", "training"]
+
+
+@dataclass(frozen=True)
+class Field:
+    role: Role = "reference"
+    optional: bool = False  # if so, it is read only when data.NAME_column is set
+
+    categorical: ClassVar[bool] = False  # cells are class names, or numbers that stand for names
+    nested: ClassVar[bool] = False  # a cell may be a list or an object; a file gives it as JSON
+
+    def parse(self, cell: Any) -> Any:
+        """Check a cell, and return a value that JSON can hold. Cells from files are strings.
+
+        A ValueError is reported with the cell's file and line.
+        """
+        return cell
+
+    def learn(self, values: Iterable[Any]) -> Any:
+        """What to remember of the training split, as plain values. The checkpoint keeps it."""
+        return None
+
+    def encode(self, value: Any, learned: Any) -> Any:
+        """A number or a list of numbers. A ValueError is reported with the file and line."""
+        return value
+
+    def collate(self, encoded: list[Any]) -> Any:
+        return torch.tensor(encoded)
+
+    # These three store an encoded value in the cache. JSON serves any field.
+
+    def cache_types(self, name: str) -> dict[str, pa.DataType]:
+        return {f"{name}_json": pa.string()}
+
+    def to_cache(self, name: str, encoded: list[Any]) -> dict[str, list[Any]]:
+        return {f"{name}_json": [json.dumps(x) for x in encoded]}
+
+    def from_cache(self, name: str, row: Row) -> Any:
+        return json.loads(row[f"{name}_json"])
+
+
+@dataclass(frozen=True)
+class Number(Field):
+    """In the batch: float32, shape (batch,)."""
+
+    def parse(self, cell: Any) -> Any:
+        if isinstance(cell, str):
+            cell = _read_number(cell)
+        is_number = isinstance(cell, int | float | Decimal)
+        if not (is_number and abs(float(cell)) <= torch.finfo(torch.float32).max):  # or NaN
+            raise ValueError("a finite number is needed")
+        return float(cell)
+
+
+@dataclass(frozen=True)
+class Numbers(Number):
+    """A list of one length, such as a teacher's logits. In the batch: float32, (batch, length)."""
+
+    nested = True
+
+    def parse(self, cell: Any) -> list[float]:
+        if isinstance(cell, str):
+            with suppress(ValueError):
+                cell = json.loads(cell)
+        if not isinstance(cell, list):
+            raise ValueError("a list of numbers is needed, such as [0.2, 0.8]")
+        return [Number.parse(self, x) for x in cell]
+
+    def learn(self, values: Iterable[list[float]]) -> int:
+        return len(next(iter(values)))
+
+    def encode(self, value: list[float], learned: int) -> list[float]:
+        if len(value) != learned:
+            raise ValueError(f"has {len(value)} numbers, and the first training row has {learned}")
+        return value
+
+
+@dataclass(frozen=True)
+class Label(Field):
+    """One class name. In the batch: its index among the names, shape (batch,)."""
+
+    categorical = True
+
+    def parse(self, cell: Any) -> str:
+        if not isinstance(cell, str | int):
+            raise ValueError("a label is needed")
+        return str(cell)
+
+    def learn(self, values: Iterable[str]) -> list[str]:
+        names = sorted(set(values))
+        for folded, count in Counter(name.casefold() for name in names).items():
+            if count > 1:
+                log.warning("%d labels are %r in different cases, and count apart.", count, folded)
+        return names
+
+    def encode(self, value: str, learned: Sequence[str]) -> int:
+        if value not in learned:
+            raise ValueError(
+                f"has the label {value!r}, but the model knows only {list(learned)!r:.200} "
+                "(data.label_names can list more)"
+            )
+        return learned.index(value)
+
+    def cache_types(self, name: str) -> dict[str, pa.DataType]:
+        return {f"{name}_id": pa.int32()}
+
+    def to_cache(self, name: str, encoded: list[int]) -> dict[str, list[Any]]:
+        return {f"{name}_id": encoded}
+
+    def from_cache(self, name: str, row: Row) -> int:
+        return int(row[f"{name}_id"])
+
+
+@dataclass(frozen=True)
+class Text(Field):
+    """Tokenised after `prefix`, and cut to `max_source_length`. In the batch: `Tokens`.
+
+    Only `Text` and its subclasses reach the vocabulary.
+    """
+
+    role: Role = "input"
+    limit: ClassVar[str] = "max_source_length"
+
+    def parse(self, cell: Any) -> str:
+        if not isinstance(cell, str):
+            raise ValueError("text is needed")
+        return cell
+
+    def tokenise(
+        self, texts: list[Any], preprocessor: Preprocessor
+    ) -> tuple[list[list[int]], list[bool]]:
+        """Each text's ids, and whether it was cut. This takes the place of `encode`, for speed."""
+        return preprocessor.sources(texts)
+
+    def collate(self, encoded: list[Tensor]) -> Tokens:
+        return Tokens(*concatenate(encoded))
+
+    def cache_name(self, name: str) -> str:
+        """A row has the ids of the field "text" in `source_ids`, and any other's in `NAME_ids`."""
+        return "source" if name == "text" else name
+
+    def cache_types(self, name: str) -> dict[str, pa.DataType]:
+        types = {"ids": pa.list_(pa.int32()), "length": pa.int32(), "cut": pa.bool_()}
+        return {f"{self.cache_name(name)}_{part}": kind for part, kind in types.items()}
+
+    def to_cache(self, name: str, encoded: list[tuple[list[int], bool]]) -> dict[str, list[Any]]:
+        ids, cut = map(list, zip(*encoded, strict=True))
+        return dict(zip(self.cache_types(name), [ids, list(map(len, ids)), cut], strict=True))
+
+    def from_cache(self, name: str, row: Row) -> Any:
+        return row[f"{self.cache_name(name)}_ids"]
+
+
+@dataclass(frozen=True)
+class Target(Text):
+    """A text that the model has to write. It gets no prefix, and is cut to `max_target_length`."""
+
+    role: Role = "reference"
+    limit = "max_target_length"
+
+    def tokenise(
+        self, texts: list[Any], preprocessor: Preprocessor
+    ) -> tuple[list[list[int]], list[bool]]:
+        return preprocessor.targets(texts)
+
+
+@dataclass(frozen=True)
+class Pair(Text):
+    """A second text. Its tokens join those of the field `follows`, after a separator."""
+
+    optional: bool = True
+    follows: str = "text"
+
+    def cache_types(self, name: str) -> dict[str, pa.DataType]:
+        return {}
+
+
+# The columns that every data config has a setting for, as a DataModule reads them without a task.
+STANDARD_FIELDS: Mapping[str, Field] = {
+    "text": Text(),
+    "pair": Pair(),
+    "label": Label(),
+    "target": Target(),
+}
+
+
+def _read_number(cell: str) -> float | None:
+    text = cell.strip().replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+        raise ValueError("its comma could mark decimals or thousands, so write it without one")
+    # Spreadsheets in many languages write 4.75 as 4,75.
+    is_number = re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", text)
+    return float(text.replace(",", ".")) if is_number else None

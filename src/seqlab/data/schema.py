@@ -1,0 +1,171 @@
+"""A task's fields taken together: which are read where, and how a chunk of rows is encoded."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from seqlab.data.batch import Example, Row
+from seqlab.data.fields import Field, Pair, Role, Text
+from seqlab.data.preprocess import Preprocessor
+from seqlab.errors import InputError
+from seqlab.readers.base import Column
+
+Fields = Mapping[str, Field]
+Records = dict[str, list[Any]]  # parsed values, by field
+RESERVED = "row", "examples", "num_examples"  # rows and batches have these of their own
+
+
+def with_role(fields: Fields, *roles: Role) -> dict[str, Field]:
+    return {name: field for name, field in fields.items() if field.role in roles}
+
+
+def needed_in(fields: Fields, split: str) -> dict[str, Field]:
+    return dict(fields) if split == "train" else with_role(fields, "input", "reference")
+
+
+def reference_name(fields: Fields) -> str | None:
+    """The field that predictions are compared with."""
+    return next(iter(with_role(fields, "reference")), None)
+
+
+def class_field(fields: Fields) -> str | None:
+    """The field whose classes the model predicts. `data.label_names` applies to it."""
+    references = with_role(fields, "reference")
+    return next((name for name, field in references.items() if field.categorical), None)
+
+
+def split_learned(fields: Fields, learned: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+    """A checkpoint keeps the predicted classes apart, as its `labels`, since hub models have them."""
+    others = dict(learned)
+    return list(others.pop(class_field(fields) or "", [])), others
+
+
+def join_learned(
+    fields: Fields, labels: Sequence[str], others: Mapping[str, Any]
+) -> dict[str, Any]:
+    name = class_field(fields)
+    return {**others, name: list(labels)} if name else dict(others)
+
+
+def choose_columns(
+    fields: Fields, named: Mapping[str, str], unset: Sequence[str]
+) -> dict[str, str]:
+    """Each field's column: the one that data.NAME_column names, or else the field's own name.
+
+    `unset` are the fields whose setting is null, which says that the data has no such column.
+    """
+    columns = {}
+    for name, field in fields.items():
+        if name in RESERVED:
+            raise InputError(f"A field cannot be called {name!r}: rename it in the task's fields.")
+        if name in named or not (field.optional or name in unset):
+            columns[name] = named.get(name, name)
+        elif not field.optional:
+            raise InputError(
+                f"This task reads a {name} column, and the data names none: "
+                f"choose another model= or data=, or set data.{name}_column."
+            )
+    inputs = {columns[name] for name in with_role(fields, "input") if name in columns}
+    for name, field in with_role(fields, "reference").items():
+        if columns.get(name) in inputs and not isinstance(field, Text):  # a text may be copied
+            raise InputError(f"One column has two roles in {columns}: name another.")
+    return columns
+
+
+def file_column(field: Field, names: Sequence[str], setting: str) -> Column:
+    """What a file reader needs to know of a field."""
+    return Column(names, setting, field.categorical, field.nested)
+
+
+def parse_cell(field: Field, cell: Any, column: str, where: Callable[[], str], setting: str) -> Any:
+    try:
+        return field.parse(cell)
+    except ValueError as error:
+        raise bad_cell(where(), cell, column, str(error), setting) from error
+
+
+def bad_cell(where: str, cell: Any, column: str, reason: str, setting: str) -> InputError:
+    found = "nothing" if cell is None else f"{cell!r:.40}"
+    return InputError(
+        f"{where} has {found} in column {column!r}, and {reason}: fix the row, or set {setting}."
+    )
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """From parsed values to the columns of the cache, the same way in training and prediction."""
+
+    fields: Fields
+    preprocessor: Preprocessor
+    learned: Mapping[str, Any]
+    keep_values: bool = False  # also keep each value as it was read, under its field's name
+
+    @property
+    def types(self) -> dict[str, pa.DataType]:
+        types: dict[str, pa.DataType] = {}
+        for name, field in self.fields.items():
+            types |= field.cache_types(name) | ({name: pa.string()} if self.keep_values else {})
+        return types
+
+    def __call__(self, records: Records, where: Callable[[int], str]) -> dict[str, list[Any]]:
+        """`where` names the place of the chunk's nth row."""
+        columns: dict[str, list[Any]] = {}
+        for name, field in self.fields.items():
+            if self.keep_values:
+                columns[name] = [x if _is_string(field) else json.dumps(x) for x in records[name]]
+            if not isinstance(field, Text):
+                columns |= field.to_cache(name, self._encode(name, records[name], where))
+            elif not isinstance(field, Pair):
+                ids, cut = field.tokenise(self._with_pairs(name, records), self.preprocessor)
+                columns |= field.to_cache(name, list(zip(ids, cut, strict=True)))
+        return columns
+
+    def _encode(self, name: str, values: list[Any], where: Callable[[int], str]) -> list[Any]:
+        field, learned, encoded = self.fields[name], self.learned.get(name), list[Any]()
+        for value in values:
+            try:
+                encoded.append(field.encode(value, learned))
+            except ValueError as error:
+                raise InputError(f"{where(len(encoded))} {error}: fix the row.") from error
+        return encoded
+
+    def _with_pairs(self, name: str, records: Records) -> list[Any]:
+        for other, field in self.fields.items():
+            if isinstance(field, Pair) and field.follows == name:
+                return list(zip(records[name], records[other], strict=True))
+        return records[name]
+
+
+def length_columns(fields: Fields) -> dict[str, Text]:
+    """The fields that have tokens of their own, under the prefix of their cache columns."""
+    texts = {name: x for name, x in fields.items() if isinstance(x, Text) and x.cache_types(name)}
+    return {field.cache_name(name): field for name, field in texts.items()}
+
+
+def collate_fields(fields: Fields, rows: list[Row]) -> dict[str, Any]:
+    """Leaves out the fields that these rows lack, as rows to predict lack their references."""
+    return {
+        name: field.collate([field.from_cache(name, row) for row in rows])
+        for name, field in fields.items()
+        if any(column in rows[0] for column in field.cache_types(name))
+    }
+
+
+def examples_of(fields: Fields, rows: list[Row]) -> list[Example]:
+    """Empty for training rows, which do not keep their values."""
+    inputs = [name for name in with_role(fields, "input") if name in rows[0]]
+    if not inputs:
+        return []
+    reference = next((x for x in with_role(fields, "reference") if x in rows[0]), inputs[0])
+    read: Any = str if _is_string(fields[reference]) else json.loads
+    return [
+        Example(int(row["row"]), "\t".join(str(row[x]) for x in inputs), read(row[reference]))
+        for row in rows
+    ]
+
+
+def _is_string(field: Field) -> bool:
+    return isinstance(field, Text) or (field.categorical and not field.nested)

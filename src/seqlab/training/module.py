@@ -1,0 +1,180 @@
+"""The Lightning side of a task: the steps, the optimizer and the callbacks that every run has.
+
+`tasks/base.py` has the side that you override.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+from torchmetrics import Metric
+
+from seqlab.compat.tasks import objective_of
+from seqlab.contracts import Direction, Terms
+from seqlab.errors import InputError
+from seqlab.settings.instantiate import accepted_kwargs
+from seqlab.training.accumulation import AccumulationStep, MicroBatch
+from seqlab.training.callbacks import Pace
+from seqlab.training.guard import StepGuard
+from seqlab.training.metrics import direction_of_metric
+from seqlab.training.monitoring import Monitor, direction_by_convention
+from seqlab.training.progress import Progress
+from seqlab.training.scheduling import PlateauStepper, build_scheduler
+from seqlab.training.signals import StopOnSignal
+from seqlab.training.sparse import check_sparse_gradients
+from seqlab.training.terms import TOTAL, check_gradients_flow, reduced, weighted_sum
+
+log = logging.getLogger(__name__)
+
+
+class TrainingModule(LightningModule):
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizer: Callable[..., Optimizer] | None,
+        schedule: Callable[..., LRScheduler] | None,
+        compile: bool,
+        stamp: dict[str, Any] | None,
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.make_optimizer, self.make_schedule = optimizer, schedule
+        self.compile_model = compile
+        self.stamp = stamp or {}  # added to each checkpoint: how to rebuild the model
+        self.test_prefix = "test"
+        self.monitored = Monitor()
+        self.guard, self.progress = StepGuard(), Progress()
+        self.accumulation, self.plateau_stepper = AccumulationStep(), PlateauStepper()
+        self._directions: dict[str, Direction] = {}  # of the terms and metrics that were computed
+
+    # `Task` documents these.
+
+    def losses(self, batch: Any) -> Terms:
+        raise NotImplementedError
+
+    def evaluate(self, batch: Any, testing: bool) -> list[dict[str, Any]]:
+        raise NotImplementedError
+
+    def scores(self) -> dict[str, float]:
+        raise NotImplementedError
+
+    @classmethod
+    def declared_direction(cls, figure: str) -> Direction | None:
+        return direction_by_convention(figure)
+
+    def direction_of(self, monitor: str) -> Direction | None:
+        """For a name such as val/mse. A Metric that is an attribute of that name counts too."""
+        figure = monitor.partition("/")[2] or monitor
+        metrics = {
+            name.rpartition(".")[2]: x for name, x in self.named_modules() if isinstance(x, Metric)
+        }
+        found = self._directions.get(figure) or direction_of_metric(metrics.get(figure))
+        found = found or self.declared_direction(figure)
+        earlier = self.monitored.earlier_mode if monitor == self.monitored.name else None
+        if earlier and earlier != found and self.trainer.is_global_zero:
+            outcome = "That is kept, since no metric says otherwise."
+            if found:
+                outcome = "Lower is better, so the best of its earlier weights may be lost."
+            log.warning("This run has so far taken a higher %s for better. %s", monitor, outcome)
+        return found or earlier
+
+    def setup(self, stage: str) -> None:
+        for module in self.modules():
+            if isinstance(module, Metric):
+                module.reset()  # spawned ranks start out sharing the memory of its sums
+        if self.compile_model and stage == "fit":
+            self.model.compile()  # in place, so the names in a checkpoint stay the same
+
+    def configure_model(self) -> None:
+        if shard := getattr(self.trainer.strategy, "shard", None):
+            shard(self.model)
+
+    def configure_callbacks(self) -> list[Callback]:
+        return [
+            self.guard,
+            self.progress,
+            self.plateau_stepper,
+            Pace(self.accumulation),
+            StopOnSignal(),
+        ]
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        if (make := self.make_optimizer) is None:
+            raise InputError("This task was built without an optimizer, so it cannot be trained.")
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        optimizer = make(trained, **accepted_kwargs(make, {"task": self}))
+        check_sparse_gradients(self.model, optimizer, bool(self.trainer.gradient_clip_val))
+        schedule = None
+        if self.make_schedule is not None:
+            steps = self.progress.total_steps(self.trainer)
+            schedule = build_scheduler(
+                self.make_schedule, optimizer, steps, self.plateau_stepper, self.monitored
+            )
+        self.progress.catch_up(optimizer, schedule, self.guard.skipped, self.plateau_stepper.replay)
+        if schedule is None:
+            return optimizer
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if not self.guard.skipped_last:
+            super().lr_scheduler_step(scheduler, metric)
+
+    def configure_gradient_clipping(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
+        if not self.guard.skipped_last:
+            super().configure_gradient_clipping(optimizer, *args, **kwargs)
+
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        """The units are counted here, on the CPU, so that a GPU need not wait for them."""
+        if not isinstance(batch, MicroBatch):
+            return batch
+        self.accumulation.enter(batch, objective_of(self).units, self.trainer)
+        return batch.batch
+
+    def training_terms(self, batch: Any) -> Terms:
+        terms = reduced(self.losses(batch), self.accumulation.units)
+        check_gradients_flow(terms)
+        return terms
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        terms = objective_of(self).training_terms(batch)
+        figures = {name: term.value for name, term in terms.items()}
+        if TOTAL not in figures:
+            figures[TOTAL] = weighted_sum(terms)
+        for name, value in figures.items():
+            self.log(f"train/{name}", value, prog_bar=name == TOTAL)
+        return weighted_sum(terms, self.accumulation.weights)
+
+    def validation_step(self, batch: Any, batch_idx: int) -> Any:
+        return self._records(batch, testing=False)
+
+    def test_step(self, batch: Any, batch_idx: int) -> Any:
+        return self._records(batch, testing=True)
+
+    def _records(self, batch: Any, testing: bool) -> list[dict[str, Any]]:
+        """There is no batch once this rank's part of the split has run out."""
+        answers = [] if batch is None else self.evaluate(batch, testing)
+        if not answers or not hasattr(batch, "examples"):
+            return answers
+        return [x._asdict() | answer for x, answer in zip(batch.examples, answers, strict=True)]
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores(self.test_prefix)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(self.stamp)
+
+    def _log_scores(self, prefix: str) -> None:
+        with torch.inference_mode(False):  # or the reset metrics could not serve a later fit
+            scores = {f"{prefix}/{name}": score for name, score in self.scores().items()}
+        # The best checkpoint's validation is no point on the learning curve.
+        in_history = bool(self.loggers) and self.trainer.state.fn != "validate"
+        self.log_dict(scores, logger=in_history, sync_dist=True)  # all ranks have the same already
