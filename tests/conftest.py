@@ -1,14 +1,18 @@
+import gc
 import os
 import sys
+import zlib
 from pathlib import Path
 
 import datasets
 import pytest
 import torch
+from filelock import FileLock
 from huggingface_hub import hf_hub_download
 from hypothesis import HealthCheck, settings
 
 from seqlab.cli import main
+from seqlab.training import predictions
 from tests.helpers import records
 
 settings.register_profile(
@@ -23,6 +27,17 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL = ["seed=0", "data.train_size=64", "data.eval_size=10", "trainer.max_epochs=1"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"hub_model", "real_data"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection would walk all the objects of the libraries
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -43,6 +58,23 @@ def private_folders(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def quick_pictures(request, monkeypatch):
+    """Pictures are built, and a failure is an error. Rendering takes a third of a short run."""
+
+    def fail(message):
+        raise AssertionError(message)
+
+    monkeypatch.setattr(predictions.log, "exception", fail)
+    if "pictures" not in request.fixturenames:
+        monkeypatch.setattr(predictions, "save_picture", lambda figure, path: None)
+
+
+@pytest.fixture
+def pictures():
+    """Has the runs of a test write their pictures."""
 
 
 @pytest.fixture(scope="session")
@@ -88,7 +120,8 @@ class Commands:
     def in_new_folder(self, command, *arguments):
         self.runs += 1
         run = self.folder / f"run{self.runs}"
-        self(command, f"hydra.run.dir={run}", *arguments)
+        flags = 2 * (arguments[:1] == ("--config-dir",))  # argparse wants the overrides together
+        self(command, *arguments[:flags], f"hydra.run.dir={run}", *arguments[flags:])
         return run
 
     def train(self, *arguments):
@@ -102,7 +135,7 @@ class Commands:
 
     def predict(self, texts, *arguments):
         (self.folder / "in.txt").write_text("".join(f"{x}\n" for x in texts), encoding="utf-8")
-        self("predict", "input=in.txt", "output=out.jsonl", *arguments)
+        self("predict", *arguments, "input=in.txt", "output=out.jsonl")
         return records(self.folder / "out.jsonl")
 
     def error(self, command, *arguments):
@@ -115,20 +148,38 @@ class Commands:
 
 
 @pytest.fixture
-def cli(tmp_path):
+def cli(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])  # which --config-dir adds to
     return Commands(tmp_path)
 
 
 @pytest.fixture(scope="session")
-def bow_run(tmp_path_factory):
-    return Commands(tmp_path_factory.mktemp("bow")).train("experiment=toy_bow", "seed=0")
+def trained(tmp_path_factory):
+    """The run of these overrides. The first worker to ask trains it, and no test may change it."""
+    top = tmp_path_factory.getbasetemp()
+    top = top.parent if "PYTEST_XDIST_WORKER" in os.environ else top
+
+    def run_of(*overrides):
+        folder = top / f"trained-{zlib.crc32(repr(overrides).encode())}"
+        with FileLock(f"{folder}.lock"):
+            if not (folder / "run1" / "metrics.json").exists():
+                folder.mkdir(exist_ok=True)
+                Commands(folder).train(*overrides)
+        return folder / "run1"
+
+    return run_of
 
 
 @pytest.fixture(scope="session")
-def lstm_run(tmp_path_factory):
-    return Commands(tmp_path_factory.mktemp("lstm")).train("experiment=toy_seq2seq", "seed=0")
+def bow_run(trained):
+    return trained("experiment=toy_bow", "seed=0")
 
 
 @pytest.fixture(scope="session")
-def bert_run(tmp_path_factory):
-    return Commands(tmp_path_factory.mktemp("bert")).train("experiment=toy_bert", "seed=0")
+def lstm_run(trained):
+    return trained("experiment=toy_seq2seq", "seed=0")
+
+
+@pytest.fixture(scope="session")
+def bert_run(trained):
+    return trained("experiment=toy_bert", "seed=0")

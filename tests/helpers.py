@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 from lightning import Callback
+from torch.testing import assert_close
 
 from seqlab.nn.sequences import pad
 from seqlab.runs import build
@@ -84,3 +85,41 @@ class Probe(Callback):
 
 
 PROBE = f"+callbacks.probe._target_={__name__}.Probe"
+
+
+def assert_same_run(one, other):
+    """Bit for bit."""
+    for name in "last", "best":
+        ours, theirs = stored(one, name), stored(other, name)
+        assert ours["global_step"] == theirs["global_step"]
+        assert_close(ours["state_dict"], theirs["state_dict"], rtol=0, atol=0)
+    assert metrics(one) == metrics(other)
+    assert history(one) == history(other)
+
+
+def logged(run, name):
+    return [float(row[name]) for row in history(run) if name in row]
+
+
+# After one step with momentum, the optimizer's buffer is that step's gradient.
+ONE_STEP = [
+    "seed=0",
+    "optimizer=sgd",
+    "optimizer.lr=0.01",
+    "optimizer.momentum=0.9",
+    "trainer.max_steps=1",
+    "trainer.gradient_clip_val=null",
+    "trainer.enable_progress_bar=false",
+    "data.by_length=false",
+]
+DDP = "trainer.devices=2", "trainer.strategy=ddp"
+
+
+def gradients(run):
+    """Of a run with `ONE_STEP`."""
+    state = stored(run, "last")["optimizer_states"][0]["state"]
+    return {number: x["momentum_buffer"] for number, x in state.items()}
+
+
+def assert_same_gradients(one, other):
+    assert_close(gradients(one), gradients(other), rtol=1e-4, atol=2e-6)

@@ -1,5 +1,6 @@
 """Run a command in real processes, which can be killed, without importing all each time."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -14,6 +15,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from seqlab.cli import main
 from seqlab.tasks.base import Task
+from seqlab.training import predictions
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload([__name__, "seqlab.runs.train", "torch._dynamo", "tests.helpers"])
@@ -48,6 +50,8 @@ class Killer(Callback):
 
 def _run(folder, arguments, environment, killer, command):
     os.setsid()
+    gc.freeze()  # a collection would copy all the pages shared with the server
+    predictions.save_picture = lambda figure, path: None
     multiprocessing.set_start_method("fork", force=True)  # for the loader's workers
     os.chdir(folder)
     os.environ.update(environment)
@@ -66,8 +70,8 @@ def launch(folder, *arguments, ranks=1, killer=None, killed_rank=0, command="tra
         port = str(free.getsockname()[1])
     processes = []
     for rank in range(ranks):
-        seat = {"LOCAL_RANK": str(rank), "MASTER_PORT": port} if ranks > 1 else {}
-        environment = dict(os.environ) | seat | {"HYDRA_FULL_ERROR": "0"}
+        place = {"LOCAL_RANK": str(rank), "MASTER_PORT": port} if ranks > 1 else {}
+        environment = dict(os.environ) | place | {"HYDRA_FULL_ERROR": "0"}
         own = killer if rank == killed_rank else None
         processes.append(
             SERVER.Process(target=_run, args=(folder, arguments, environment, own, command))

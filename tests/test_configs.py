@@ -47,7 +47,7 @@ def test_composes_and_names_real_targets(option):
 
 
 @pytest.mark.parametrize("option", options("model", "experiment"))
-def test_trains_scores_and_predicts(cli, hub_model, option):
+def test_trains_scores_and_predicts(cli, hub_model, pictures, option):
     config = composed(option)
     if config["init_from"]:
         hub_model(config["init_from"])
@@ -62,7 +62,7 @@ def test_trains_scores_and_predicts(cli, hub_model, option):
     if "masks" in answer:  # scoring also reads segments, and predicts tokens that are not hidden
         assert len(answer["masks"]) == tested["text"].count("[MASK]")
     else:
-        assert answer["prediction"] == tested["prediction"]
+        assert answer["prediction"] == pytest.approx(tested["prediction"], abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -71,8 +71,9 @@ def test_trains_scores_and_predicts(cli, hub_model, option):
 def test_trains(cli, hub_model, option):
     if name := composed(option)["tokenizer"].get("name"):
         hub_model(name)
-    run = cli.train("model=bow", option, "data.train_size=128", "data.eval_size=10", "seed=0")
-    assert 0 < metrics(run)["val/loss"] < 10
+    flags = "data.train_size=128", "data.eval_size=10", "seed=0", "test=true", "test_before=true"
+    run = cli.train("model=bow", option, *flags)
+    assert 0 < metrics(run)["test/loss"] < metrics(run)["before/loss"]  # equal if it never steps
     assert yaml.safe_load((run / "config.yaml").read_text())["seed"] == 0
     assert not [path for path in run.rglob("*") if "=" in path.name]
 

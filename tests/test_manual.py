@@ -14,9 +14,8 @@ from tests.conftest import ROOT
 from tests.helpers import last, metrics, records, stored
 
 
-def follow(cli, monkeypatch, page, heading):
+def follow(cli, page, heading):
     """Write the section's files, each named in its first line, and run its commands."""
-    monkeypatch.setattr(sys, "path", sys.path[:])
     section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     for kind, block in re.findall(r"^```(\w+)\n(.*?)^```", section, re.MULTILINE | re.DOTALL):
         if kind != "bash":
@@ -32,8 +31,8 @@ def follow(cli, monkeypatch, page, heading):
                 subprocess.run(line, shell=True, cwd=cli.folder, check=True)
 
 
-def test_the_encoder_decoder_learns_resumes_and_searches(cli, monkeypatch):
-    follow(cli, monkeypatch, "your-model.md", "An encoder-decoder")
+def test_the_encoder_decoder_learns_resumes_and_searches(cli):
+    follow(cli, "your-model.md", "An encoder-decoder")
     run = cli.folder / "logs/mine"
     assert metrics(run)["test/exact_match"] > 0.8 and metrics(run)["test/bleu"] > 80
     assert (run / "provenance.2.json").exists() and stored(run, "last")["global_step"] == 5 * 125
@@ -51,8 +50,8 @@ def test_the_encoder_decoder_learns_resumes_and_searches(cli, monkeypatch):
     assert "--config-dir" in cli.error("eval", f"ckpt_path={last(run)}")
 
 
-def test_the_data_set(cli, monkeypatch):
-    follow(cli, monkeypatch, "your-model.md", "A data set")
+def test_the_data_set(cli):
+    follow(cli, "your-model.md", "A data set")
     assert metrics(cli.folder / "logs/numbers")["val/loss"] > 0
 
 

@@ -10,6 +10,11 @@ import pytest
 from tests.conftest import ROOT
 from tests.helpers import metrics
 
+RECIPES = {
+    "experiment=toy_bow": ("test/acc", 0.9),
+    "trainer.max_steps=2 trainer.limit_val_batches=1 test=false": ("val/loss", 0),
+}
+
 
 def run(*command, **options):
     return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
@@ -42,21 +47,14 @@ def as_git_url(project):
 
 
 @pytest.mark.parametrize("package", [as_wheel, as_git_url])
-@pytest.mark.parametrize(
-    ("recipe", "metric", "least"),
-    [
-        ("experiment=toy_bow", "test/acc", 0.9),
-        ("trainer.max_steps=2 trainer.limit_val_batches=1 test=false", "val/loss", 0),
-    ],
-)
-def test_an_installed_copy_trains(project, tmp_path, package, recipe, metric, least):
+def test_an_installed_copy_trains(project, tmp_path, package):
     site = tmp_path / "site"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, package(project))
     shutil.rmtree(project)
 
-    command = site / "bin/seqlab-train", *recipe.split(), "hydra.run.dir=run"
-    run(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
-
-    assert metrics(tmp_path / "run")[metric] > least
+    for recipe, (metric, least) in RECIPES.items():
+        command = site / "bin/seqlab-train", *recipe.split(), "hydra.run.dir=run"
+        run(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
+        assert metrics(tmp_path / "run")[metric] > least
     assert str(site / "seqlab/configs") in (tmp_path / "run/.hydra/hydra.yaml").read_text()
     assert not list(site.glob("seqlab/configs/local/*.yaml"))

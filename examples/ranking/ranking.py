@@ -18,12 +18,10 @@ class Ranking(Task):
     def score(self, texts):
         return self.model(texts.ids, texts.lengths)[:, 0].float()  # (batch,)
 
-    def losses(self, batch):
-        margin = self.score(batch.better) - self.score(batch.worse)
-        return {"ranking": Loss(-logsigmoid(margin)), "acc": Logged(margin > 0)}
-
     def predict(self, batch):
-        """1 if the first text wins, and 2 if the second does."""
-        first, second = self.score(batch.better).tolist(), self.score(batch.worse).tolist()
-        pairs = zip(first, second, strict=True)
-        return [{"prediction": 1 if a > b else 2, "scores": [a, b]} for a, b in pairs]
+        """The margin, which is above 0 where the first text wins."""
+        return self.score(batch.better) - self.score(batch.worse)
+
+    def losses(self, batch):
+        margin = self.predict(batch)
+        return {"ranking": Loss(-logsigmoid(margin)), "acc": Logged(margin > 0)}

@@ -46,7 +46,7 @@ class LimitsLength(Protocol):
 
 
 class HasLabelHead(Protocol):
-    """Parameter-name prefixes, such as ("classifier.",), that `init_from=` resets for new labels."""
+    """Parameter-name prefixes, as ("classifier.",), that `init_from=` resets for new labels."""
 
     label_head: Sequence[str]
 

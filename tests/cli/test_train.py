@@ -98,3 +98,15 @@ def test_sparse_gradients_train_like_dense_ones(cli, optimizer):
     recipe = "model=bow", f"optimizer={optimizer}", "optimizer.weight_decay=0.1"
     dense, sparse = (cli.train_briefly(*recipe, f"model.sparse={x}") for x in ("false", "true"))
     assert metrics(sparse)["test/loss"] == pytest.approx(metrics(dense)["test/loss"], rel=1e-3)
+
+
+def test_compile_trains_the_same_weights_under_the_same_names(cli):
+    torch.compiler.reset()
+    torch._dynamo.utils.counters.clear()
+    eager = cli.train_briefly("model=bow", "optimizer=sgd")
+    assert not torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    compiled = cli.train_briefly("model=bow", "optimizer=sgd", "compile=true")
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    torch.testing.assert_close(stored(compiled)["state_dict"], stored(eager)["state_dict"])
+    scored = metrics(cli.evaluate(f"ckpt_path={best(compiled)}"))
+    assert scored["test/loss"] == pytest.approx(metrics(eager)["test/loss"])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from seqlab.errors import InputError
 from seqlab.readers import base
 from seqlab.readers.base import Column, Settings
-from seqlab.readers.records import read_records
+from seqlab.readers.records import read_columns
 from tests.helpers import write_splits
 
 TRICKY = st.sampled_from(["", "NA", "007", "a\u2028b", "\x0c\x85", '"', 'a "b", c;', " a\tb "])
@@ -23,8 +23,10 @@ BOTH = "text", "label"
 def read(folder, name, content=None, fields=("text",), answers=None, **settings):
     if content is not None:
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    columns = {field: Column([field], f"{field}_column") for field in fields}
-    found = read_records(folder / name, columns, Settings(**settings), answers)
+    columns = {
+        field: Column([field], f"{field}_column", categorical=field == "label") for field in fields
+    }
+    found = read_columns(folder / name, columns, Settings(**settings), answers)
     rows = [tuple(record.fields.values()) for record in found]
     return [row[0] for row in rows] if len(fields) == 1 else rows
 

@@ -6,11 +6,9 @@ import signal
 
 import pytest
 import torch
-from torch.testing import assert_close
 
 from seqlab.weights.checkpoint import read_checkpoint
-from tests.conftest import Commands
-from tests.helpers import best, history, last, metrics, status, stored
+from tests.helpers import DDP, assert_same_run, best, last, logged, status, stored
 from tests.processes import Killer, launch
 
 COMMON = [
@@ -36,37 +34,15 @@ POINTS = {
     "validation": ("on_validation_batch_end", 2),
     "save": ("save", 5),
 }
-DDP = ["trainer.devices=2", "trainer.strategy=ddp"]
-
-
-@pytest.fixture(scope="module")
-def undisturbed(tmp_path_factory):
-    cli, runs = Commands(tmp_path_factory.mktemp("undisturbed")), {}
-
-    def run(*recipe):
-        if recipe not in runs:
-            runs[recipe] = cli.train(*recipe)
-        return runs[recipe]
-
-    return run
-
-
-def assert_same_run(one, other):
-    for name in "last", "best":
-        ours, theirs = stored(one, name), stored(other, name)
-        assert ours["global_step"] == theirs["global_step"]
-        assert_close(ours["state_dict"], theirs["state_dict"], rtol=0, atol=0)
-    assert metrics(one) == metrics(other)
-    assert history(one) == history(other)
 
 
 @pytest.mark.parametrize("point", POINTS)
 @pytest.mark.parametrize("name", RECIPES)
-def test_sigkill(cli, undisturbed, name, point):
+def test_sigkill(cli, trained, name, point):
     recipe = *RECIPES[name], *COMMON, "data.num_workers=2"
     codes = launch(cli.folder, *recipe, "hydra.run.dir=cut", killer=Killer(*POINTS[point]))
     assert codes == [-signal.SIGKILL]
-    cut, whole = cli.folder / "cut", undisturbed(*recipe)
+    cut, whole = cli.folder / "cut", trained(*recipe)
     assert 0 < stored(cut, "last")["global_step"] < stored(whole, "last")["global_step"]
     assert_same_run(cli.train(f"ckpt_path={last(cut)}"), whole)
 
@@ -104,10 +80,10 @@ def test_sigkill_of_two_processes_again_and_again(cli, name):
         ("trainer.limit_train_batches=7 trainer.max_steps=8", "on_train_batch_end"),
     ],
 )
-def test_other_ways_to_train(cli, undisturbed, flags, point):
+def test_other_ways_to_train(cli, trained, flags, point):
     recipe = *RECIPES["ngram"], *COMMON, *flags.split()
     assert launch(cli.folder, *recipe, "hydra.run.dir=cut", killer=Killer(point, 14)) == [-9]
-    assert_same_run(cli.train(f"ckpt_path={last(cli.folder / 'cut')}"), undisturbed(*recipe))
+    assert_same_run(cli.train(f"ckpt_path={last(cli.folder / 'cut')}"), trained(*recipe))
 
 
 @pytest.mark.parametrize(
@@ -119,13 +95,13 @@ def test_other_ways_to_train(cli, undisturbed, flags, point):
         (signal.SIGTERM, "on_test_batch_end", 1, 15),
     ],
 )
-def test_a_signal_saves_at_the_next_step(cli, undisturbed, number, hook, nth, step):
+def test_a_signal_saves_at_the_next_step(cli, trained, number, hook, nth, step):
     recipe = *RECIPES["ngram"], *COMMON, "data.num_workers=2"
     flags = "save_every_n_steps=null", "hydra.run.dir=cut"
     assert launch(cli.folder, *recipe, *flags, killer=Killer(hook, nth, number)) == [128 + number]
     cut = cli.folder / "cut"
     assert (stored(cut, "last")["global_step"], status(cut)["state"]) == (step, "interrupted")
-    assert_same_run(cli.train(f"ckpt_path={last(cut)}"), undisturbed(*recipe))
+    assert_same_run(cli.train(f"ckpt_path={last(cut)}"), trained(*recipe))
 
 
 def test_a_signal_to_one_rank_stops_both_and_one_process_can_go_on(cli):
@@ -162,3 +138,23 @@ def test_a_failed_save_says_why_and_spares_the_earlier_checkpoint(cli, monkeypat
     assert ("too large" if obstacle == "full" else "Permission denied") in message
     assert last(run).read_bytes() == before and read_checkpoint(best(run)).weights
     assert len(list(last(run).parent.iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "model=bert_classifier optimizer=muon schedule=cosine optimizer.layer_decay=0.8 "
+        "freeze=[segments]",
+        "model=bow optimizer=muon schedule=plateau schedule.patience=0 schedule.warmup_steps=2 "
+        "monitor_mode=max trainer.val_check_interval=3",
+        "model=bow task=regression schedule._target_=torch.optim.lr_scheduler.OneCycleLR "
+        "+schedule.max_lr=0.01",
+        "model=bow +callbacks.mean._target_=lightning.pytorch.callbacks.EMAWeightAveraging",
+    ],
+)
+def test_other_optimizers_and_schedules(cli, flags):
+    recipe, killer = (*flags.split(), *COMMON), Killer("on_train_batch_end", 33)
+    assert launch(cli.folder, *recipe, "hydra.run.dir=cut", killer=killer) == [-signal.SIGKILL]
+    resumed = cli.train(f"ckpt_path={last(cli.folder / 'cut')}", "trust_checkpoint=true")
+    assert_same_run(resumed, cli.train(*recipe))
+    assert len(set(logged(resumed, "train/lr"))) > 3

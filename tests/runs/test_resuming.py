@@ -7,15 +7,15 @@ import torch
 import yaml
 from torch.testing import assert_close
 
-from tests.conftest import SMALL, Commands
+from tests.conftest import SMALL
 from tests.helpers import best, history, last, metrics, status, stored, write_splits
 
 RECIPE = *SMALL, "model=bow", "data.batch_size=16", "trainer.log_every_n_steps=1"
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    return Commands(tmp_path_factory.mktemp("finished")).train(*RECIPE, "tags=['\\${a}','007']")
+def finished(trained):
+    return trained(*RECIPE, "tags=['\\${a}','007']")
 
 
 def rates(run):

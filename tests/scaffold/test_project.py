@@ -1,7 +1,6 @@
 import ast
 import os
 import re
-import subprocess
 import sys
 import tomllib
 from itertools import combinations
@@ -44,7 +43,7 @@ def test_only_the_chosen_families_are_left_and_all_imports_resolve(tmp_path, kep
     for name in (x for x in files if x.startswith("configs/") and x.endswith(".yaml")):
         renamed = (ROOT / name).read_text().replace("seqlab", "mylab")
         ours, theirs = (yaml.safe_load(x) or {} for x in (files[name], renamed))
-        assert set(flatten(theirs)) - set(flatten(ours)) <= {"task.metrics"}, name
+        assert set(flatten(theirs)) == set(flatten(ours)), name
 
     needs = str(tomllib.loads(files["pyproject.toml"])["project"])
     assert ("sacrebleu" in needs) == bool({"lstm", "t5"} & {*kept})
@@ -57,7 +56,7 @@ def test_only_the_chosen_families_are_left_and_all_imports_resolve(tmp_path, kep
     run(sys.executable, "-m", "ruff", "check", "--no-cache", "--select", "F", cwd=tmp_path)
 
 
-def test_a_project_from_a_wheel_trains_and_passes_its_tests(project, tmp_path):  # noqa: F811
+def test_a_project_from_a_wheel_trains_and_can_load_its_tests(project, tmp_path):  # noqa: F811
     site, folder = tmp_path / "site", tmp_path / "my lab"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, as_wheel(project))
     command = site / "bin/seqlab-new", folder, "--name", "mylab", "--keep", "lstm"
@@ -77,7 +76,11 @@ def test_a_project_from_a_wheel_trains_and_passes_its_tests(project, tmp_path): 
     (folder / ".venv/.installed").touch()
     run("make", "train", cwd=folder, env=environment)
     assert metrics(next(folder.glob("logs/train/runs/*")))["test/exact_match"] > 0.9
-    subprocess.run(["make", "test"], cwd=folder, env=environment, check=True)  # shows what failed
+    # Every test is imported and its fixtures are found, but none runs: they have just run here.
+    planned = run(
+        folder / ".venv/bin/python", "-m", "pytest", "--setup-plan", cwd=folder, env=environment
+    )
+    assert "tests/models/test_lstm.py" in planned and "tests/runs/test_exact_resume.py" in planned
 
 
 @pytest.mark.parametrize(

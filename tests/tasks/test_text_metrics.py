@@ -4,7 +4,7 @@ import sacrebleu
 from rouge_score.rouge_scorer import RougeScorer
 
 from seqlab.data.sentences import split_sentences
-from seqlab.tasks.text_metrics import Bleu, ExactMatch, Rouge
+from seqlab.tasks.text_metrics import Bleu, Chrf, ExactMatch, Rouge
 
 PREDICTIONS = ["Two dogs are running in the park.", "a café's naïve owner\nHe smiles.", "", "Go"]
 REFERENCES = ["Two dogs run in the park.", "He smiled.\nThe café's owner is naïve", "Empty", "Go"]
@@ -61,3 +61,11 @@ def test_lead_three_scores_what_is_known_for_the_cnn_subset(real_data):
     scores = in_two_batches(Rouge(), leads, rows["highlights"])
     figures = [scores[kind] for kind in ("rouge1", "rouge2", "rougeLsum")]
     assert figures == pytest.approx([30.2, 11.9, 26.8], abs=0.3)  # sentence splitters differ
+
+
+@pytest.mark.parametrize("word_order", [0, 2])
+def test_chrf_is_sacrebleus(word_order):
+    expected = sacrebleu.corpus_chrf(PREDICTIONS, [REFERENCES], word_order=word_order).score
+    assert in_two_batches(Chrf(word_order), PREDICTIONS, REFERENCES) == {
+        "chrf": pytest.approx(expected)
+    }

@@ -7,42 +7,31 @@ from pathlib import Path
 import pytest
 from torch.testing import assert_close
 
-from tests.helpers import best, history, last, metrics, records, stored
+from tests.helpers import (
+    DDP,
+    ONE_STEP,
+    assert_same_gradients,
+    best,
+    history,
+    last,
+    metrics,
+    records,
+    stored,
+)
 from tests.processes import launch
 
 RECIPES = {
     "bow": ["model=bow"],
+    "bow regression": ["model=bow", "task=regression"],
     "t5": ["model=t5", "model.dropout=0", "model.width=32", "search.max_length=5"],
     "lstm": ["model=lstm", "task.loss_per=sequence", "search.max_length=5"],
     "bert": ["model=bert", "model.dropout=0", "model.attention_dropout=0", "max_source_length=64"],
 }
-# After one step with momentum, the optimizer's buffer is that step's gradient.
-ONE_STEP = [
-    "seed=0",
-    "optimizer=sgd",
-    "optimizer.lr=0.01",
-    "optimizer.momentum=0.9",
-    "trainer.max_steps=1",
-    "trainer.gradient_clip_val=null",
-    "trainer.enable_progress_bar=false",
-    "data.by_length=false",
-    "data.eval_size=5",
-]
-DDP = "trainer.devices=2", "trainer.strategy=ddp"
 FSDP = "trainer=fsdp", "trainer.devices=2", "trainer.accelerator=cpu"
 
 
 def recipe(name):
-    return *RECIPES[name], *ONE_STEP, "data.train_size=26"
-
-
-def gradients(run):
-    state = stored(run, "last")["optimizer_states"][0]["state"]
-    return {number: x["momentum_buffer"] for number, x in state.items()}
-
-
-def assert_same_gradients(one, other):
-    assert_close(gradients(one), gradients(other), rtol=1e-4, atol=2e-6)
+    return *RECIPES[name], *ONE_STEP, "data.train_size=26", "data.eval_size=5"
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -59,6 +48,7 @@ def test_four_batches_equal_one_four_times_as_large(cli, name):
     ("name", "strategy"),
     [
         ("bow", DDP),
+        ("bow regression", DDP),
         ("t5", DDP),
         ("bert", DDP),
         ("t5", FSDP),
@@ -86,7 +76,7 @@ def test_two_processes_equal_one(cli, name, strategy):
         [x["prediction"] for x in records(run / "predictions.jsonl")]
         for run in (alone, cli.folder / "odd")
     )
-    assert next(answers) == next(answers)
+    assert next(answers) == pytest.approx(next(answers), abs=1e-6)
 
 
 @pytest.mark.parametrize("model", [["model=t5", "search.max_length=4"], ["experiment=toy_bert"]])

@@ -1,7 +1,6 @@
 """Overflows are forced in real runs, and the whole state of training is compared around them."""
 
 import copy
-import csv
 
 import pytest
 import torch
@@ -9,7 +8,7 @@ from lightning import Callback
 from torch.testing import assert_close
 
 from tests.conftest import SMALL
-from tests.helpers import PROBE, Probe, metrics, stored
+from tests.helpers import PROBE, Probe, logged, metrics, stored
 
 FP16 = "trainer.precision=16-mixed"
 RECIPE = "model=bow", "data.batch_size=8", "schedule=polynomial", "trainer.log_every_n_steps=1"
@@ -24,17 +23,18 @@ class Saboteur(Callback):
         self.how, self.at = how, at
 
     def on_fit_start(self, trainer, task):
-        Saboteur.states, loss = [], task.loss
+        Saboteur.states, losses = [], task.losses
 
         def spoilt(batch):
-            value = loss(batch)
+            ((name, term),) = losses(batch).items()
             if trainer.fit_loop.total_batch_idx not in self.at:
-                return value
+                return {name: term}
             if self.how == "gradient":
-                value.register_hook(lambda gradient: gradient * 1e38 * 1e38)
-            return {"nan": value * torch.nan, "inf": value + torch.inf}.get(self.how, value)
+                term.value.register_hook(lambda gradient: gradient * 1e38 * 1e38)
+            bad = {"nan": term.value * torch.nan, "inf": term.value + torch.inf}
+            return {name: term._replace(value=bad.get(self.how, term.value))}
 
-        task.loss = spoilt
+        task.losses = spoilt
 
     def on_train_batch_end(self, trainer, task, *_):
         (optimizer,), schedule = trainer.optimizers, trainer.lr_scheduler_configs[0].scheduler
@@ -48,11 +48,6 @@ class Saboteur(Callback):
 
 def sabotage(how, *at):
     return f"+callbacks.bad={{_target_:{__name__}.Saboteur,how:'{how}',at:{list(at)}}}"
-
-
-def logged(run, name):
-    with next(run.rglob("metrics.csv")).open() as file:
-        return [float(row[name]) for row in csv.DictReader(file) if row[name]]
 
 
 def assert_only_skipped(batch, since):

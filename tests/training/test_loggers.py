@@ -28,7 +28,7 @@ WANDB = "logger=wandb", "trainer.log_every_n_steps=1"
         (["model=lstm", "search.max_length=4", "test=false"], "attention"),
     ],
 )
-def test_what_wandb_gets(cli, recipe, picture):
+def test_what_wandb_gets(cli, pictures, recipe, picture):
     folder = cli.train_briefly(*recipe, *WANDB)
     (run,) = read_runs(folder)
     assert (run["id"], run["exit_code"]) == (status(folder)["id"], 0)

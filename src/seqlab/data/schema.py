@@ -38,7 +38,7 @@ def class_field(fields: Fields) -> str | None:
 
 
 def split_learned(fields: Fields, learned: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
-    """A checkpoint keeps the predicted classes apart, as its `labels`, since hub models have them."""
+    """The predicted classes, which a checkpoint keeps as its `labels`, and all the rest."""
     others = dict(learned)
     return list(others.pop(class_field(fields) or "", [])), others
 

@@ -1,4 +1,4 @@
-"""Any classifier, encoder or encoder-decoder of transformers, behind the interfaces that our tasks call.
+"""Any classifier, encoder or encoder-decoder of transformers, with the methods that tasks call.
 
 A model is built from its config alone, so that a checkpoint needs no network; `init_from=` brings
 weights. B is the number of texts, K of beams, S the source length and H the width.
@@ -40,7 +40,7 @@ class HfClassifier(nn.Module):
 
 
 class HfEncoder(nn.Module):
-    """An encoder without a head. A subclass adds its own layers, and a `forward` around `encode`."""
+    """An encoder without a head. A subclass adds layers, and a `forward` that calls `encode`."""
 
     auto = transformers.AutoModel
     separator_id: int | None = None  # set when it reads pairs
@@ -71,7 +71,7 @@ class HfEncoder(nn.Module):
         return tuple(name for name in self.state_dict() if not name.startswith("inner."))
 
     def encode(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """The last layer's states (B, S, H), and a mask (B, S) that is 1 on tokens, 0 on padding."""
+        """The last layer's states (B, S, H), and a mask (B, S) that is 0 on padding."""
         inputs = _encoder_inputs(self.inner, ids, lengths, self.separator_id)
         return self.inner(**inputs).last_hidden_state, inputs["attention_mask"]
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 Changes = dict[str, tuple[Any, Any]]
 
-# A resumed run cannot change these, since the weights, the moments or the best score depend on them.
+# A resumed run cannot change these: the weights, the moments or the best score depend on them.
 FIXED = [
     "seed",
     "init_from",

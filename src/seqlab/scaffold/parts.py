@@ -20,7 +20,8 @@ def with_any(*families: str) -> Callable[[set[str]], bool]:
 PARTS = [
     Part(
         with_any("bow"),
-        r"(?<![a-z])bow(?![a-z])|bag.?of|(?<!repeat_)(?<![a-z])ngram(?![a-z_])|model\.sparse",
+        r"(?<![a-z])bow(?![a-z])|bag.?of|(?<!repeat_)(?<![a-z])ngram(?![a-z_])|model\.sparse"
+        r"|toy_regression|examples/(weights|metric|ranking)",
     ),
     Part(
         with_any("lstm"),
@@ -29,7 +30,7 @@ PARTS = [
     ),
     Part(
         with_any("bert"),
-        r"bert|pretraining|wordpiece|toy_stories|tokenizer=hub|mask_filler",
+        r"bert|pretraining|wordpiece|toy_stories|tokenizer=hub|mask_filler|examples/(rdrop|rates)",
         "nn/dropout.py nn/packing.py nn/cross_entropy.py tasks/masking.py data/pairs.py "
         "data/spans.py tokenizer/hub.yaml",
     ),
@@ -41,17 +42,22 @@ PARTS = [
     Part(
         with_any("lstm", "t5"),
         r"(?<!toy_)seq2seq|encoder-decoder|beam|bleu|rouge|nltk|toy_digits|cnn_?d|cnn/"
-        r"|(?<![\w`])search[:.](?= ?[a-z`])|the search's|## the search|task\.metrics",
+        r"|(?<![\w`])search[:.](?= ?[a-z`])|the search's|## the search|chrf",
         "tasks/text_metrics.py predictors/generator.py search/bans.py search/decoder.py "
         "configs/search/* tests/search/*",
     ),
-    Part(with_any("bow", "bert"), r"classifi|toy_topics|imdb"),
+    Part(with_any("bow", "bert"), r"classifi|regression|toy_topics|toy_ratings|imdb|sts-b"),
     Part(with_any("lstm", "t5", "bert"), r'"regex>', "data/sentences.py"),
     Part(with_any("t5", "bert"), r"transformers(?!\.md)|\[hf\]|seqlab-export ckpt"),
     Part(
         lambda kept: {"t5", "bert"} <= kept,  # the adapter serves both of their tasks
-        r"hf_(classifier|seq2seq)|models[./]hf|adapter|transformers\.md|\bbart\b",
+        r"hf_(classifier|seq2seq)|models[./]hf|adapter|transformers\.md|\bbart\b"
+        r"|hfencoder|examples/pooling",
         "models/hf.py interop/hf.py",
     ),
-    Part(lambda kept: False, r"seqlab-new|scaffold|seqlab/template|new-project", "cli/new.py"),
+    Part(
+        lambda kept: False,
+        r"seqlab-new|scaffold|seqlab/template|new-project|upgrading|tests/compat",
+        "cli/new.py",
+    ),
 ]

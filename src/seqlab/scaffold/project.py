@@ -21,8 +21,8 @@ PACKAGE = Path(__file__).resolve().parents[1]
 # pyproject.toml puts these into the wheel too.
 AROUND = [".ci", ".github", ".gitignore", ".pre-commit-config.yaml", "LICENSE", "Makefile"]
 AROUND += ["README.md", "constraints.txt", "pyproject.toml"]
-AROUND += ["benchmarks", "docs", "notebooks", "tests"]
-BY_LINE = "pyproject.toml", "constraints.txt", "configs/*.yaml"
+AROUND += ["benchmarks", "docs", "examples", "notebooks", "tests"]
+BY_LINE = "pyproject.toml", "constraints.txt", "configs/*.yaml", "compat/aliases.py"
 
 Files = dict[PurePosixPath, str | bytes]
 
@@ -70,7 +70,7 @@ def _template() -> Files:
     places |= {"configs": (PACKAGE if installed else top) / "configs", f"src/{NAME}": PACKAGE}
     left_out = re.compile(
         r"__pycache__|\.ipynb_checkpoints|\.DS_Store|/logs/"
-        rf"|^configs/local/.*\.yaml|^src/{NAME}/(template|configs)/"
+        rf"|^tests/compat/|^configs/local/.*\.yaml|^src/{NAME}/(template|configs)/"
     )
     files: Files = {}
     for name, place in places.items():
@@ -97,7 +97,8 @@ def _chosen(files: Files, families: set[str]) -> Files:
         content = files[path]
         if _module(path) in gone:
             continue
-        if isinstance(content, bytes) or path.parts[0] == "src":
+        is_source = path.parts[0] in ("src", "examples") and not any(map(path.match, BY_LINE))
+        if isinstance(content, bytes) or is_source:
             chosen[path] = content
         elif path.parts[0] == "tests":
             pruned = prune_tests(content, words, is_gone)

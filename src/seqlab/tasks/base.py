@@ -115,7 +115,7 @@ class Task(TrainingModule):
     # Training
 
     def losses(self, batch: Any) -> Terms:
-        """By name. Each `Loss` is trained once, and logged as train/NAME; their sum is train/loss."""
+        """Each `Loss` is trained once, and logged as train/NAME. Their sum is train/loss."""
         raise NotImplementedError(f"{type(self).__name__} has to implement losses(batch).")
 
     def units(self, batch: Any) -> Units:
@@ -144,7 +144,7 @@ class Task(TrainingModule):
 
     @classmethod
     def can_predict_alone(cls) -> bool:
-        """Whether `task.predictor` gives this task's answers, so that prediction can skip the task."""
+        """Whether `task.predictor` gives the same answers, so that prediction needs no task."""
         return cls.predict is Task.predict
 
     def evaluate(self, batch: Any, testing: bool) -> list[Answer]:

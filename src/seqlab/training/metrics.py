@@ -104,7 +104,7 @@ def _flat(name: str, result: Any) -> dict[str, float]:
     """Several values are reported under their keys or, if they have none, as name/0, name/1, ..."""
     if isinstance(result, Mapping):
         parts = [(key if len(result) > 1 else name, x) for key, x in result.items()]
-    elif isinstance(result, Tensor) and result.numel() == 1 or isinstance(result, int | float):
+    elif (isinstance(result, Tensor) and result.numel() == 1) or isinstance(result, int | float):
         return {name: float(result)}
     else:
         parts = [(f"{name}/{number}", x) for number, x in enumerate(result)]

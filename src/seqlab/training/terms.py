@@ -77,7 +77,7 @@ class TermMeans:
                 self.weights[name] = term.weight
 
     def compute(self) -> dict[str, float]:
-        """With the weighted sum under `TOTAL`. All ranks must call this; it starts the sums anew."""
+        """With the weighted sum under `TOTAL`. All ranks must call this. It resets the sums."""
         own = {name: (float(x), self.counts[name]) for name, x in self.sums.items()}
         self.sums, self.counts = {}, {}
         parts = defaultdict(list)

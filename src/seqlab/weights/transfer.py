@@ -82,7 +82,7 @@ def inherit_forced_tokens(config: Config, source: Config) -> None:
 
 
 def _refuse_conflicts(old: Config, wanted: Config, overrides: Sequence[str]) -> None:
-    """A built-in model takes its sizes from the source. A class of the user's may differ from it."""
+    """A built-in model takes its sizes from the source. The user's own may differ from it."""
     both_built_in = {old["_target_"], wanted["_target_"]} <= set(RELEASED_MODELS)
     for override in overrides:
         group, *key = override.partition("=")[0].lstrip("+~").split(".")

@@ -20,7 +20,7 @@ OWN_CLASS = re.compile(r"seqlab\.(data|models|nn|predictors|search|tasks|trainin
 LIBRARY_CLASS = re.compile(
     r"torch\.optim\.(?!swa)[\w.]+"
     r"|torchmetrics\.(aggregation|classification|clustering|nominal|regression|retrieval"
-    r"|text(?!\.(bert|infolm)))[\w.]+"
+    r"|text\.(bleu|cer|chrf|edit|eed|mer|rouge|sacre_bleu|squad|ter|wer|wil|wip))[\w.]*"
 )
 TARGET = re.compile(r"""_target_["']?\s*[:=]\s*["']?([\w.]+)""")
 PLACES = "dirpath", "save_dir", "default_root_dir", "dir", "folder"  # where something writes

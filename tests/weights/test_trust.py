@@ -4,9 +4,10 @@ import pytest
 import torch
 import yaml
 
+from tests.conftest import SMALL
 from tests.helpers import last, metrics, stored
 
-TOUCH = {"_target_": "tests.test_trust.touch", "path": "touched"}
+TOUCH = {"_target_": f"{__name__}.touch", "path": "touched"}
 
 
 def touch(path):
@@ -45,6 +46,8 @@ COMMANDS = {
         {"architecture/_target_": "seqlab.models.bow.torch.load"},
         {"architecture/_target_": "seqlab.data.cache.FileLock"},
         {"architecture/_target_": "seqlab.outputs.files.write_text"},
+        {"config/task/metrics": [{"_target_": "torchmetrics.text.BERTScore"}]},
+        {"config/search": {"_target_": "torch.optim.optimizer.torch.load"}},
         {"architecture/config/_attn_implementation": "someone/kernel"},
         {
             "architecture/x": {
@@ -117,3 +120,20 @@ def test_a_link_cannot_turn_the_files_name_into_a_class(cli, bow_run):
     path = tampered(cli, bow_run, {"config/ckpt_path": name, "run/links": {key: "ckpt_path"}})
     config = yaml.safe_load((cli.train(path) / "config.yaml").read_text())
     assert config["callbacks"]["validation_log"]["_target_"] == name
+
+
+def test_a_bow_class_named_on_the_command_line_loads_with_the_same_config_dir(cli):
+    (cli.folder / "my").mkdir()
+    model = "from seqlab.models.bow import BagOfWords\n\nclass Mine(BagOfWords): ...\n"
+    (cli.folder / "my" / "typed_model.py").write_text(model)
+    (cli.folder / "my" / "script.py").write_text("open('touched', 'w')\ndef run(): ...\n")
+    own = "--config-dir", "my"
+    run = cli.train(*own, *SMALL, "model=bow", "model._target_=typed_model.Mine")
+    assert cli.predict(["rain"], *own, f"ckpt_path={last(run)}")
+    assert metrics(cli.train(*own, f"ckpt_path={last(run)}")) == metrics(run)
+    assert "--config-dir" in cli.error("eval", f"ckpt_path={last(run)}")
+
+    for name in "script.run", "script.Missing", "typed_model.BagOfWords":
+        path = tampered(cli, run, {"architecture/_target_": name})
+        assert "trust_checkpoint=true" in cli.error("eval", *own, path)
+    assert not (cli.folder / "touched").exists()
