@@ -1,4 +1,5 @@
 import gc
+import logging.config
 import os
 import sys
 import zlib
@@ -58,6 +59,12 @@ def private_folders(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def closed_log_handlers():
+    """Hydra closes all handlers. Under capsys, absl's would then close pytest's own stderr."""
+    logging.config.dictConfig({"version": 1, "disable_existing_loggers": False})
 
 
 @pytest.fixture(autouse=True)

@@ -30,7 +30,7 @@ def close_to(expected):
         return [close_to(x) for x in expected]
     if isinstance(expected, dict):
         return {key: close_to(x) for key, x in expected.items()}
-    return pytest.approx(expected, rel=1e-3, abs=1e-5)
+    return expected if isinstance(expected, str) else pytest.approx(expected, rel=1e-3, abs=1e-5)
 
 
 def test_every_released_name_exists_and_takes_the_same_arguments():

@@ -17,7 +17,14 @@ def columns(run):
 @pytest.mark.parametrize("model", ["bow", "bert_classifier", "hf_classifier"])
 def test_it_learns_and_its_figures_are_scipys(cli, model):
     flags = "seed=0", "data.train_size=640", "data.eval_size=40", "trainer.max_epochs=4"
-    run = cli.train(f"model={model}", "task=regression", *flags, "optimizer.lr=0.002")
+    run = cli.train(
+        f"model={model}",
+        "task=regression",
+        *flags,
+        "optimizer.lr=0.001",
+        "data.batch_size=16",
+        "data.by_length=false",
+    )
     guesses, truth = columns(run)
     expected = {
         "test/mse": sum((a - b) ** 2 for a, b in zip(guesses, truth, strict=True)) / 40,

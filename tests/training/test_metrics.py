@@ -58,7 +58,7 @@ def test_bow_metrics_get_the_number_of_classes_and_the_input_that_they_take(cli)
         "{top2:{_target_:torchmetrics.Accuracy,task:multiclass,top_k:2}}",
         "{_target_:torchmetrics.MeanAbsoluteError}",
     ]
-    flags = f"task.metrics=[{','.join(entries)}]", "data.eval_size=60", "optimizer.lr=0.001"
+    flags = f"task.metrics=[{','.join(entries)}]", "data.eval_size=60", "data.batch_size=8"
     run = cli.train_briefly("model=bow", *flags)
     tested, labels = records(run / "predictions.jsonl"), stored(run)["seqlab"]["labels"]
     truth = torch.tensor([labels.index(x["reference"]) for x in tested])

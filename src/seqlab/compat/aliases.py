@@ -56,6 +56,7 @@ ALIASES = {
     "seqlab.training.windows:Turn": "MicroBatch",
     "seqlab.training.windows:Window": "AccumulationStep",
     "seqlab.build:build_trainer": "seqlab.runs.trainer:build_trainer",
+    "seqlab.data.splits:log": "seqlab.data.fields:log",
 }
 
 # `init_from=` may replace one of these with the source's class, as it did when they were released.

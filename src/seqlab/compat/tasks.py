@@ -41,7 +41,7 @@ def prepare_subclass(cls: Any) -> None:
         cls.fields = fields_for(cls.learns_from)
         cls.shared_settings = ("next_sentence",)
         cls.fixed_settings = "next_sentence", "frequency_bias"
-    elif "fields" in own:
+    elif "fields" in own or not hasattr(cls, "learns_from"):
         cls.learns_from = reference_name(cls.fields)
 
     overrides_a_hook = any(_is_users(cls, hook) for hook in HOOKS)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 from torchmetrics import Metric, MetricCollection
 
@@ -15,10 +16,23 @@ from seqlab.settings.instantiate import accepted_kwargs
 from seqlab.training.ranks import from_all_ranks
 from seqlab.training.terms import TOTAL
 
+HALF_PRECISION = torch.float16, torch.bfloat16
+
 # A list of built-in names, Metrics and {name: Metric}, or one such mapping.
 MetricsSetting = Sequence[Any] | Mapping[str, Any] | None
 # By name, a metric's class. None stands for a figure that the task reports anyway.
 NamedMetrics = Mapping[str, Callable[..., Metric] | None]
+
+
+class FullPrecisionMetrics(Callback):
+    """`precision=bf16-true` converts the metrics too, whose sums would then keep three digits."""
+
+    def on_validation_start(self, trainer: Trainer, task: LightningModule) -> None:
+        for module in task.modules():
+            if isinstance(module, Metric) and module.dtype in HALF_PRECISION:
+                module.to(torch.float32)
+
+    on_test_start = on_validation_start
 
 
 def metric_entries(setting: MetricsSetting) -> Iterator[tuple[str | None, Any]]:
@@ -118,5 +132,5 @@ def _wants_lists_of_references(metric: Metric) -> bool:
 
 
 def _in_float32(values: Any) -> Any:
-    is_narrow = isinstance(values, Tensor) and values.dtype in (torch.float16, torch.bfloat16)
+    is_narrow = isinstance(values, Tensor) and values.dtype in HALF_PRECISION
     return values.float() if is_narrow else values

@@ -22,7 +22,7 @@ from seqlab.settings.instantiate import accepted_kwargs
 from seqlab.training.accumulation import AccumulationStep, MicroBatch
 from seqlab.training.callbacks import Pace
 from seqlab.training.guard import StepGuard
-from seqlab.training.metrics import direction_of_metric
+from seqlab.training.metrics import FullPrecisionMetrics, direction_of_metric
 from seqlab.training.monitoring import Monitor, direction_by_convention
 from seqlab.training.progress import Progress
 from seqlab.training.scheduling import PlateauStepper, build_scheduler
@@ -101,6 +101,7 @@ class TrainingModule(LightningModule):
             self.progress,
             self.plateau_stepper,
             Pace(self.accumulation),
+            FullPrecisionMetrics(),
             StopOnSignal(),
         ]
 

@@ -15,7 +15,9 @@ TOTAL = "loss"  # the name under which the weighted sum is logged
 def reduced(terms: Terms, units: Units | None = None) -> dict[str, Loss | Logged]:
     """Each term with its mean as its value. `units` are the batch's, if they are known."""
     if not any(isinstance(term, Loss) for term in terms.values()):
-        raise InputError('losses() has no Loss to train: return one, as in {"mse": Loss(errors)}.')
+        raise InputError(
+            'losses() has no Loss to train: return one, as in {"error": Loss(errors)}.'
+        )
     if TOTAL in terms and len(terms) > 1:
         raise InputError(f"{TOTAL!r} is the name of the sum of all terms: rename that term.")
     return {name: _reduced(name, term, units) for name, term in terms.items()}
