@@ -1,4 +1,3 @@
-import gc
 import logging.config
 import os
 import sys
@@ -14,7 +13,7 @@ from hypothesis import HealthCheck, settings
 
 from seqlab.cli import main
 from seqlab.training import predictions
-from tests.helpers import records
+from tests.helpers import records, speed_up
 
 settings.register_profile(
     "seeded",
@@ -38,7 +37,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    gc.freeze()  # or each collection would walk all the objects of the libraries
+    speed_up()
 
 
 @pytest.fixture(scope="session", autouse=True)

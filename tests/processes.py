@@ -1,6 +1,5 @@
 """Run a command in real processes, which can be killed, without importing all each time."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -16,6 +15,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from seqlab.cli import main
 from seqlab.tasks.base import Task
 from seqlab.training import predictions
+from tests.helpers import speed_up
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload([__name__, "seqlab.runs.train", "torch._dynamo", "tests.helpers"])
@@ -50,7 +50,7 @@ class Killer(Callback):
 
 def _run(folder, arguments, environment, killer, command):
     os.setsid()
-    gc.freeze()  # a collection would copy all the pages shared with the server
+    speed_up()
     predictions.save_picture = lambda figure, path: None
     multiprocessing.set_start_method("fork", force=True)  # for the loader's workers
     os.chdir(folder)

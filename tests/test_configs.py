@@ -40,6 +40,7 @@ def small_data(folder, data):
     return [f"data.path={write_splits(folder / 'data', train=rows, test=rows)}"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", options("data", "trainer", "loss_scale", "hparams_search"))
 def test_composes_and_names_real_targets(option):
     found = list(targets(composed(option)))
@@ -72,6 +73,7 @@ def test_trains(cli, hub_model, option):
     if name := composed(option)["tokenizer"].get("name"):
         hub_model(name)
     flags = "data.train_size=128", "data.eval_size=10", "seed=0", "test=true", "test_before=true"
+    flags += ("trainer.max_epochs=2",)
     run = cli.train("model=bow", option, *flags)
     assert 0 < metrics(run)["test/loss"] < metrics(run)["before/loss"]  # equal if it never steps
     assert yaml.safe_load((run / "config.yaml").read_text())["seed"] == 0

@@ -67,6 +67,7 @@ def test_the_pages_commands_run(cli, hub_model, folder):
     assert list(cli.folder.glob("logs/**/metrics.json"))
 
 
+@pytest.mark.slow
 def test_rdrop_at_zero_is_the_plain_bert_and_its_weight_scales_the_kl_term(cli):
     common = *ONE_STEP, "data.train_size=26", "data.eval_size=4", "trainer.log_every_n_steps=1"
     still = "model.dropout=0", "model.attention_dropout=0", "task.label_smoothing=0.1"
@@ -82,6 +83,7 @@ def test_rdrop_at_zero_is_the_plain_bert_and_its_weight_scales_the_kl_term(cli):
     assert kl > 0 and loss == pytest.approx(ce + 50 * kl)
 
 
+@pytest.mark.slow
 def test_a_bow_weight_of_two_is_a_repeated_row_and_only_training_needs_it(cli):
     rows = [("good", "pos"), ("bad film", "neg"), ("a good film", "pos"), ("dull", "neg")]
     weighted = [(*row, weight) for row, weight in zip(rows, ["2", "0", "1,0", "1e0"], strict=True)]
@@ -120,6 +122,7 @@ def test_a_torchmetrics_metric_picks_the_best_bow(cli):
     assert errors[-1] != metrics(run)["val/ece"] == pytest.approx(min(errors))
 
 
+@pytest.mark.slow
 def test_a_bert_encoder_has_a_lower_rate_and_frozen_embeddings(cli, bert_run):
     flags = f"init_from={best(bert_run)}", "trainer.max_steps=1", "trainer.log_every_n_steps=1"
     run = cli.train(*example("rates", "experiment=two_rates", *SMALL, *flags))
@@ -133,6 +136,7 @@ def test_a_bert_encoder_has_a_lower_rate_and_frozen_embeddings(cli, bert_run):
     assert rates == pytest.approx([1e-3, 3e-5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "t5"])
 def test_mean_pooling_through_the_adapter_loads_without_the_hub(cli, capsys, kind):
     transformers = pytest.importorskip("transformers")
@@ -182,6 +186,7 @@ def test_ranking_learns_and_predicts(cli):
         model.predict(["one text"])
 
 
+@pytest.mark.slow
 def test_ranking_resumes_exactly_on_two_processes_whose_gradient_is_that_of_one(cli):
     recipe = *BOW_RANKING, *DDP, "data.batch_size=4", "save_every_n_steps=1"
     assert launch(cli.folder, *recipe, "hydra.run.dir=whole", ranks=2) == [0, 0]

@@ -31,6 +31,7 @@ def follow(cli, page, heading):
                 subprocess.run(line, shell=True, cwd=cli.folder, check=True)
 
 
+@pytest.mark.slow
 def test_the_encoder_decoder_learns_resumes_and_searches(cli):
     follow(cli, "your-model.md", "An encoder-decoder")
     run = cli.folder / "logs/mine"
@@ -68,6 +69,7 @@ def training_commands():
     return [x for x in lines if not re.search("ckpt_path|--config-dir|launcher", x)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", training_commands())
 def test_the_commands_compose(cli, monkeypatch, command):
     jobs = []
@@ -76,6 +78,7 @@ def test_the_commands_compose(cli, monkeypatch, command):
     assert jobs
 
 
+@pytest.mark.slow
 def test_help_lists_the_experiments():
     command = [Path(sys.executable).with_name("seqlab-train"), "--help"]
     shown = subprocess.check_output(command, text=True)
@@ -83,6 +86,7 @@ def test_help_lists_the_experiments():
     assert line.split(", ") == sorted(path.stem for path in CONFIGS.glob("experiment/*.yaml"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(" " in sys.executable, reason="Hydra's script splits a path at its spaces")
 @pytest.mark.parametrize(
     ("typed", "offered"),

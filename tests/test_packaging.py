@@ -10,6 +10,8 @@ import pytest
 from tests.conftest import ROOT
 from tests.helpers import metrics
 
+pytestmark = pytest.mark.slow
+
 RECIPES = {
     "experiment=toy_bow": ("test/acc", 0.9),
     "trainer.max_steps=2 trainer.limit_val_batches=1 test=false": ("val/loss", 0),

@@ -19,6 +19,7 @@ def in_a_process(folder, *arguments, **environment):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
@@ -55,6 +56,7 @@ def test_bad_settings(cli, overrides, cause):
     assert cause in cli.error("train", *overrides.split(), "data.train_size=64")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("splits", "cause"),
     [
@@ -84,6 +86,7 @@ def test_a_cut_data_file(cli):
     assert "Could not read" in cli.error("train", "experiment=imdb_bow", "data.path=data")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["train", "eval", "predict"])
 def test_bad_checkpoints(cli, bow_run, command):
     whole, path = best(bow_run).read_bytes(), cli.folder / "bad.ckpt"
@@ -107,6 +110,7 @@ def test_bad_checkpoints(cli, bow_run, command):
     assert "upgrade" in error()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
@@ -126,6 +130,7 @@ def test_bad_predict_settings(cli, lstm_run, overrides, cause):
     assert (cli.folder / "in.txt").read_text() == "one\n"
 
 
+@pytest.mark.slow
 def test_a_hub_name_without_a_network_gives_one_line(tmp_path):
     result = in_a_process(tmp_path, "experiment=imdb_bow", HF_HUB_OFFLINE="1")
     (line,) = result.stderr.splitlines()
@@ -133,6 +138,7 @@ def test_a_hub_name_without_a_network_gives_one_line(tmp_path):
     assert "stanfordnlp/imdb" in line and "data.path=" in line
 
 
+@pytest.mark.slow
 def test_one_setting_brings_the_traceback_back(tmp_path):
     assert "Traceback" not in in_a_process(tmp_path, "sede=1").stderr
     assert "Traceback" in in_a_process(tmp_path, "sede=1", HYDRA_FULL_ERROR="1").stderr

@@ -16,6 +16,7 @@ def test_a_checkpoint_alone_repeats_the_runs_test(cli, request, name):
     assert before == {path: path.stat().st_mtime_ns for path in trained.rglob("*")}
 
 
+@pytest.mark.slow
 def test_another_split_batch_size_and_metric(cli, lstm_run):
     settings = "split=validation", "data.batch_size=7", "task.metrics=[bleu]", "search.num_beams=1"
     scores = metrics(cli.evaluate(f"ckpt_path={best(lstm_run)}", *settings))

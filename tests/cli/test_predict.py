@@ -43,6 +43,7 @@ def test_settings_override_the_checkpoints(cli, lstm_run, capsys):
     assert "1 of 1 texts were cut" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["007", "a, b: [c] ", "${oc.env:HOME}", "it's", "a\\"])
 def test_a_prefix_stays_text(cli, bow_run, monkeypatch, prefix):
     seen = []
@@ -81,6 +82,7 @@ def test_a_failure_leaves_the_earlier_output(cli, bow_run, monkeypatch):
     assert not list(cli.folder.glob("*.partial"))
 
 
+@pytest.mark.slow
 def test_predict_starts_without_the_slow_imports():
     program = "import sys, seqlab.runs.predict; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()

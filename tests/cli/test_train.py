@@ -29,6 +29,7 @@ def test_a_bare_command_trains_an_lstm_and_shows_examples_and_scores(cli, capsys
     assert all(word in shown for word in ["prediction", "perplexity", "bleu", "rouge1", str(run)])
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_a_run_and_is_recorded_when_drawn(cli):
     def weights(seed):
         run = cli.train_briefly(
@@ -44,6 +45,7 @@ def test_a_seed_repeats_a_run_and_is_recorded_when_drawn(cli):
     assert not torch.equal(weights(0)[0], drawn)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["model=bow", "model=lstm", "model.variant=fused"])
 @pytest.mark.parametrize(
     ("precision", "dtype"),
@@ -57,6 +59,7 @@ def test_precision_and_clipping_come_from_trainer_flags(cli, model, precision, d
     assert 0 < metrics(run)["test/loss"] < 10
 
 
+@pytest.mark.slow
 def test_batches_change_with_the_epoch_unless_overfitting(cli):
     cli.train_briefly("model=bow", "trainer.max_epochs=2", PROBE)
     assert Probe.notes["batches"][:2] != Probe.notes["batches"][2:]
@@ -70,6 +73,7 @@ def test_best_is_scored_and_last_is_last(cli):
     assert metrics(cli.evaluate(f"ckpt_path={best(run)}"))["test/loss"] == metrics(run)["test/loss"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stop", "steps"),
     [
@@ -93,6 +97,7 @@ def test_data_without_a_test_split(cli, capsys):
     assert "no test split" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["sgd", "adagrad"])
 def test_sparse_gradients_train_like_dense_ones(cli, optimizer):
     recipe = "model=bow", f"optimizer={optimizer}", "optimizer.weight_decay=0.1"
@@ -100,6 +105,7 @@ def test_sparse_gradients_train_like_dense_ones(cli, optimizer):
     assert metrics(sparse)["test/loss"] == pytest.approx(metrics(dense)["test/loss"], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_compile_trains_the_same_weights_under_the_same_names(cli):
     torch.compiler.reset()
     torch._dynamo.utils.counters.clear()

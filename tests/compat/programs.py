@@ -48,6 +48,15 @@ class TrainedTwice(Classification):
         return super().counts(batch) | {"kl": len(batch.labels)}
 
 
+class WithTemperature(Classification):
+    def __init__(self, predictor, **options):
+        super().__init__(predictor, **options)
+        self.temperature = torch.nn.Parameter(torch.tensor(2.0))
+
+    def loss(self, batch):
+        return cross_entropy(self.model(batch.ids, batch.lengths) / self.temperature, batch.labels)
+
+
 class Scored(Classification):
     def __init__(self, predictor, label_smoothing, optimizer=None, schedule=None, compile=False):
         super().__init__(predictor, label_smoothing, optimizer=optimizer, schedule=schedule)

@@ -24,7 +24,15 @@ RUNS["guessed"] = f"{BOW} task._target_={own('Scored')} monitor=val/confidence"
 SWEEP = f"-m {SMALL} {BOW} seed=1,2 trainer.max_epochs=2 hydra.sweep.dir=sweep"
 PROGRAMS = {
     name: f"{BOW} task._target_={own(name)}"
-    for name in ("Focal", "Penalised", "Untrained", "TrainedTwice", "Scored", "FromScratch")
+    for name in (
+        "Focal",
+        "Penalised",
+        "Untrained",
+        "TrainedTwice",
+        "Scored",
+        "FromScratch",
+        "WithTemperature",
+    )
 }
 PROGRAMS |= {
     "Sharpened": f"{LSTM} task._target_={own('Sharpened')} task.loss_per=sequence",

@@ -14,12 +14,13 @@ from seqlab.errors import InputError
 from seqlab.runs.summary import learning_curves, read_groups
 from tests.compat.programs import Focal
 from tests.compat.recipes import BOW, PROGRAMS, RUNS, SMALL, SWEEP, TEXTS, V1, own
-from tests.helpers import best, last, metrics, status, stored
+from tests.helpers import best, last, metrics, slow_but_the_first, status, stored
 
 EXPECTED = json.loads((V1 / "expected.json").read_text())
 WARNINGS = {
     "Untrained": "'size' is logged but not trained",
     "TrainedTwice": "'kl' is trained twice",
+    "WithTemperature": "its parameter temperature is not trained",
     "IgnoredLoss": "its loss() is not trained",
 }
 
@@ -50,7 +51,7 @@ def test_a_moved_module_is_the_same_object_under_both_names():
         assert import_module(old) is import_module(ALIASES[old])
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", slow_but_the_first(PROGRAMS))
 def test_a_program_trains_as_before_and_is_told_of_its_faults(cli, capsys, name):
     run = cli.train(*SMALL.split(), *PROGRAMS[name].split())
     assert metrics(run) == close_to(EXPECTED["programs"][name])
@@ -63,13 +64,14 @@ def test_losses_that_a_released_base_class_would_bypass_are_refused():
         type("Mixed", (Focal,), {"losses": lambda self, batch: {}})
 
 
+@pytest.mark.slow
 def test_a_released_tasks_metric_gives_the_direction_and_another_figure_needs_one(cli):
     recipe = *SMALL.split(), *BOW.split(), f"task._target_={own('Scored')}", "trainer.max_epochs=3"
     assert stored(cli.train(*recipe, "monitor=val/mse"))["global_step"] == 9
     assert "monitor_mode=" in cli.error("train", *recipe, "monitor=val/confidence")
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", slow_but_the_first(RUNS))
 def test_a_run_predicts_scores_and_resumes_as_before(cli, name):
     run, trusted = shutil.copytree(V1 / name, cli.folder / name), "trust_checkpoint=true"
     answers = seqlab.load(run, trust_checkpoint=name == "guessed").predict(TEXTS)
@@ -83,6 +85,7 @@ def test_a_run_predicts_scores_and_resumes_as_before(cli, name):
     assert not (run / "replaced").exists()
 
 
+@pytest.mark.slow
 def test_a_sweep_skips_its_finished_job_resumes_the_other_and_gains_a_seed(cli, capsys):
     sweep = shutil.copytree(V1 / "sweep", cli.folder / "sweep")
     assert [x.counts["unfinished"] for x in read_groups(sweep)] == [1]
@@ -96,6 +99,7 @@ def test_a_sweep_skips_its_finished_job_resumes_the_other_and_gains_a_seed(cli, 
     assert group.score("test/loss").n == len(learning_curves([group])["val/loss"]["all runs"]) == 3
 
 
+@pytest.mark.slow
 def test_a_released_checkpoint_is_a_start_and_takes_the_new_settings(cli):
     run = cli.train(*SMALL.split(), "model=bow", f"init_from={best(V1 / 'bow')}", "optimizer.lr=0")
     assert metrics(run) == close_to(metrics(V1 / "bow"))

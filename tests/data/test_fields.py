@@ -44,6 +44,7 @@ def test_what_is_no_number_or_could_be_two_is_refused(cell):
         Number().parse(cell)
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(numbers, min_size=2, max_size=2), min_size=1, max_size=3))
 def test_lists_read_the_same_in_every_format(tmp_path, rows):
     lines = [json.dumps({"text": "a", "x": row}) for row in rows]

@@ -41,6 +41,7 @@ def test_an_edit_of_equal_size_and_time_is_seen(tmp_path):
         assert texts(path, tmp_path) == [text]
 
 
+@pytest.mark.slow
 def test_pretraining_on_a_folder_and_scoring_it_from_elsewhere(cli):
     (folder := cli.folder / "Bücher, alt").mkdir()
     for i in range(5):
@@ -53,6 +54,7 @@ def test_pretraining_on_a_folder_and_scoring_it_from_elsewhere(cli):
     assert again["val/loss"] == pytest.approx(metrics(run)["val/loss"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
@@ -92,6 +94,7 @@ def in_every_format(folder, column):
     return [*single, ["data.train=a.de", "data.train_target=a.en"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "column"),
     [
@@ -124,6 +127,7 @@ def test_a_label_that_falls_to_validation_alone_is_known(cli):
     assert len(stored(cli.train("model=bow", *FILES, "data.train=a.csv"))["seqlab"]["labels"]) == 5
 
 
+@pytest.mark.slow
 def test_predict_and_eval_read_the_columns_that_were_trained_on(cli):
     (cli.folder / "a.csv").write_text("Review,Stars\n" + "good,1\nbad,0\n" * 50)
     columns = "data.text_column=review", "data.label_column=stars", "data.label_names=[neg,pos]"
@@ -140,6 +144,7 @@ def test_predict_and_eval_read_the_columns_that_were_trained_on(cli):
     assert (answer["source"], answer["prediction"]) == ("texts/one.txt", "neg")
 
 
+@pytest.mark.slow
 def test_bert_learns_from_pairs(cli):
     """The words of both classes are the same: only the side that they are on tells them apart."""
     (cli.folder / "a.csv").write_text("a,b,label\n" + "x x,x,left\nx,x x,right\n" * 60)

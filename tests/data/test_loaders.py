@@ -15,6 +15,7 @@ def signalled_while_starting(worker_id):
     shield_worker(worker_id)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "sigwaitinfo"), reason="needs to know a signal's sender")
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_a_worker_outlives_a_signal_that_comes_while_it_starts(start_method):

@@ -30,6 +30,7 @@ def test_a_special_token_in_a_text_is_text(recipe):
     assert not {0, preprocessor.end_id} & set(text)
 
 
+@pytest.mark.slow
 @given(st.text(st.characters(codec="utf-8", max_codepoint=0x52F)) | st.just("日本語 🙂\nneu"))
 def test_byte_pairs_give_the_text_back(text):
     tokenizer = fitted(BytePairs(280))

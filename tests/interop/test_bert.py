@@ -36,6 +36,7 @@ def exported(cli, run, auto):
     return theirs, transformers.AutoTokenizer.from_pretrained(cli.folder / "out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("next_sentence", [True, False])
 def test_an_export_and_its_reload_give_equal_logits(cli, bert_run, next_sentence):
     run = bert_run if next_sentence else cli.train_briefly("model=bert", "task.next_sentence=false")
@@ -65,6 +66,7 @@ def test_an_export_fills_masks_in_transformers_as_it_does_here(cli, bert_run):
     }
 
 
+@pytest.mark.slow
 def test_an_exported_classifier_keeps_its_labels_and_probabilities(cli):
     run = cli.train_briefly("model=bert_classifier")
     theirs, their_tokenizer = exported(cli, run, transformers.AutoModelForSequenceClassification)
@@ -79,12 +81,14 @@ def test_an_exported_classifier_keeps_its_labels_and_probabilities(cli):
         assert named == pytest.approx(again["probabilities"], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_export_refuses_relative_positions_with_the_reason(cli):
     run = cli.train_briefly("experiment=toy_bert", "model.positions=relative")
     assert "keys and values" in cli.error("export", f"ckpt_path={best(run)}", "output=out")
     assert not (cli.folder / "out").exists()
 
 
+@pytest.mark.slow
 def test_fine_tuning_keeps_the_encoder_and_names_the_new_head(cli, bert_run, capsys):
     run = cli.train_briefly(*TUNE, f"init_from={best(bert_run)}", "model.attention_dropout=0.3")
     assert "These start afresh: classifier." in capsys.readouterr().out
@@ -102,6 +106,7 @@ def test_fine_tuning_keeps_the_encoder_and_names_the_new_head(cli, bert_run, cap
     assert metrics(resumed)["val/loss"] == pytest.approx(metrics(run)["val/loss"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "settings", "fresh"),
     [
@@ -190,6 +195,7 @@ def test_the_first_berts_names_for_norms_are_read(cli):
     assert_close(read_pretrained(str(path.parent)).weights, expected)
 
 
+@pytest.mark.slow
 def test_a_tokenizer_can_come_from_a_folder(cli):
     run = cli.train_briefly("experiment=toy_bert", "tokenizer=hub", f"tokenizer.name={saved(cli)}")
     assert json.loads(stored(run)["seqlab"]["tokenizer"]) == json.loads(tokenizer().to_str())

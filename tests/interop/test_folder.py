@@ -33,6 +33,7 @@ def test_a_saved_folder_loads_with_equal_logits(tmp_path, kind, shard):
     torch.testing.assert_close(ours(*inputs), their_logits(theirs, *inputs), atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -63,6 +64,7 @@ def test_an_export_gives_transformers_the_same_logits_tokens_and_answers(cli, se
     assert [answer.strip() for answer in answers] == [record["prediction"] for record in tested]
 
 
+@pytest.mark.slow
 def test_export_refuses_other_families_and_a_folder_in_use(cli, folder, lstm_run):
     assert "architecture is lstm" in cli.error("export", f"ckpt_path={best(lstm_run)}", "output=x")
     assert not (cli.folder / "x").exists()
@@ -86,6 +88,7 @@ def test_predict_takes_the_folders_search_options_under_the_commands(cli, folder
     assert "1 of 3 texts were cut" in told and "top_k" in told
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_where_eval_of_the_folder_stands(cli, folder):
     search, data = "search.max_length=6", ("data.train_size=64", "data.eval_size=10")
     scored = metrics(cli.evaluate(f"pretrained={folder}", "data=toy_digits", *data, search))
@@ -102,6 +105,7 @@ def test_fine_tuning_starts_where_eval_of_the_folder_stands(cli, folder):
     assert again["test/loss"] == pytest.approx(metrics(run)["test/loss"])
 
 
+@pytest.mark.slow
 def test_scoring_first_leaves_dropout_on_for_training(cli, folder):
     def weights(*settings):
         run = cli.train_briefly("model=t5", f"init_from={folder}", "search.max_length=3", *settings)
@@ -117,6 +121,7 @@ def test_init_from_takes_a_checkpoint_too(cli, lstm_run):
     torch.testing.assert_close(stored(run)["state_dict"], stored(lstm_run)["state_dict"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "overrides", "cause"),
     [

@@ -105,6 +105,7 @@ def test_checkpointed_activations_give_the_same_gradients_from_less_saved(positi
     assert fewer < kept / 2
 
 
+@pytest.mark.slow
 def test_a_traced_model_gives_the_same_loss_as_the_number_of_tokens_changes():
     task = task_of(small(positions="relative").eval())
     batches = random_batch(), random_batch([12, 7, 5], [1, 2, 3])

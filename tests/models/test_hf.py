@@ -55,6 +55,7 @@ def until_end(tokens):
     return tokens[: tokens.index(END)] if END in tokens else tokens
 
 
+@pytest.mark.slow
 @given(
     search_options(),
     seeds,
@@ -110,6 +111,7 @@ def test_a_classifier_ignores_padding_up_to_its_last_position(config, positions)
     assert_close(model(ids[0, :0], torch.tensor([0]))[0], logits[2], atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_bart_folder_is_tuned_stands_alone_and_is_exported(cli):
     folder = saved(cli.folder / "bart", tiny_bart().inner)
     edit_json(folder / "generation_config.json", forced_bos_token_id=5, forced_eos_token_id=END)
@@ -138,6 +140,7 @@ def test_a_bart_folder_is_tuned_stands_alone_and_is_exported(cli):
         assert [answer["prediction"] for answer in cli.predict(texts, source)] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "fresh"), [("roberta", "inner.classifier.dense"), ("bert", "inner.classifier")]
 )
@@ -179,6 +182,7 @@ def test_missing_weights_are_refused(tmp_path):
         read_pretrained(str(tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [

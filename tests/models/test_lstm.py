@@ -42,6 +42,7 @@ def parity_losses(model, batches):
     return torch.stack(losses).detach()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("c++"), reason="torch.compile needs a C++ compiler")
 @pytest.mark.parametrize("variant", ["plain", "attention"])
 def test_parity_preset_compiled_saved_and_loaded(variant, tmp_path):

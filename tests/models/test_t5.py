@@ -49,6 +49,7 @@ def test_logits_and_gradients_equal_transformers(kind):
         torch.testing.assert_close(ours.get_parameter(name).grad, gradient, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(kinds, seeds, source_lengths, search_options(), st.sampled_from([16, 24, 300]))
 def test_the_search_equals_generate(kind, seed, lengths, options, vocab_size):
@@ -58,6 +59,7 @@ def test_the_search_equals_generate(kind, seed, lengths, options, vocab_size):
     assert flat(found) == generated(theirs, *texts, **asdict(options))
 
 
+@pytest.mark.slow
 @given(seeds, search_options(max_beams=3), st.integers(3, 5))
 def test_the_search_ends_like_generate_when_every_token_is_banned(seed, options, vocab_size):
     options = replace(options, no_repeat_ngram_size=1, min_length=8, max_length=10)

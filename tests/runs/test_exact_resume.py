@@ -8,7 +8,16 @@ import pytest
 import torch
 
 from seqlab.weights.checkpoint import read_checkpoint
-from tests.helpers import DDP, assert_same_run, best, last, logged, status, stored
+from tests.helpers import (
+    DDP,
+    assert_same_run,
+    best,
+    last,
+    logged,
+    slow_but_the_first,
+    status,
+    stored,
+)
 from tests.processes import Killer, launch
 
 COMMON = [
@@ -23,8 +32,8 @@ COMMON = [
     "save_every_n_steps=2",
 ]
 RECIPES = {
-    "lstm": ["experiment=toy_seq2seq", "model.dropout=0.2", "search.max_length=4"],
     "bow": ["experiment=toy_bow"],
+    "lstm": ["experiment=toy_seq2seq", "model.dropout=0.2", "search.max_length=4"],
     "ngram": ["model=ngram", "model.buckets=512", "model.dropout=0.3"],
     "bert": ["experiment=toy_bert"],
 }
@@ -36,17 +45,19 @@ POINTS = {
 }
 
 
-@pytest.mark.parametrize("point", POINTS)
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("point", slow_but_the_first(POINTS))
+@pytest.mark.parametrize("name", slow_but_the_first(RECIPES))
 def test_sigkill(cli, trained, name, point):
-    recipe = *RECIPES[name], *COMMON, "data.num_workers=2"
-    codes = launch(cli.folder, *recipe, "hydra.run.dir=cut", killer=Killer(*POINTS[point]))
+    recipe = *RECIPES[name], *COMMON
+    workers = f"data.num_workers={2 * (point == 'mid-epoch')}"  # which have read ahead by then
+    codes = launch(cli.folder, *recipe, workers, "hydra.run.dir=cut", killer=Killer(*POINTS[point]))
     assert codes == [-signal.SIGKILL]
     cut, whole = cli.folder / "cut", trained(*recipe)
     assert 0 < stored(cut, "last")["global_step"] < stored(whole, "last")["global_step"]
     assert_same_run(cli.train(f"ckpt_path={last(cut)}"), whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lstm", "bow", "bert"])
 def test_sigkill_of_two_processes_again_and_again(cli, name):
     recipe = *RECIPES[name], *COMMON, *DDP, "data.train_size=200", "data.num_workers=1"
@@ -65,6 +76,7 @@ def test_sigkill_of_two_processes_again_and_again(cli, name):
     assert not torch.equal(first, second)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "point"),
     [
@@ -86,6 +98,7 @@ def test_other_ways_to_train(cli, trained, flags, point):
     assert_same_run(cli.train(f"ckpt_path={last(cli.folder / 'cut')}"), trained(*recipe))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "hook", "nth", "step"),
     [
@@ -104,6 +117,7 @@ def test_a_signal_saves_at_the_next_step(cli, trained, number, hook, nth, step):
     assert_same_run(cli.train(f"ckpt_path={last(cut)}"), trained(*recipe))
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_rank_stops_both_and_one_process_can_go_on(cli):
     recipe = *RECIPES["ngram"], *COMMON, *DDP, "hydra.run.dir=cut"
     killer = Killer("on_train_batch_end", 2, signal.SIGTERM)
@@ -118,6 +132,7 @@ def refuse(*args):
     raise PermissionError(13, "Permission denied")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("obstacle", ["full", "unwritable"])
 def test_a_failed_save_says_why_and_spares_the_earlier_checkpoint(cli, monkeypatch, obstacle):
     run = cli.train_briefly("model=bow")
@@ -140,6 +155,7 @@ def test_a_failed_save_says_why_and_spares_the_earlier_checkpoint(cli, monkeypat
     assert len(list(last(run).parent.iterdir())) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [

@@ -41,6 +41,7 @@ def test_the_diff_holds_new_code_and_no_secret(tmp_path, monkeypatch):
     assert record["git"] == {"commit": git("rev-parse", "HEAD").strip(), "dirty": True}
 
 
+@pytest.mark.slow
 def test_no_file_of_a_sweep_holds_a_secret(cli, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", f"{SECRET}-env")
     secrets = f"+notify.api_key={SECRET}", "+note=${oc.env:MY_TOKEN}", f"+db=x://me:{SECRET}@host"

@@ -38,6 +38,7 @@ def made_up(folder, score=1.0, state="finished", data="a", seed=0, **settings):
     write_text(folder / "csv/version_0/metrics.csv", "step,val/loss,x\n1,2.0,\n3,1.0,\n5,0.")
 
 
+@pytest.mark.slow
 def test_a_real_sweep(cli, run_report):
     grid = "model=bow,ngram", "optimizer.lr=0.01,-1", "seed=1,2,3", "hydra.sweep.dir=sweep"
     cli.error("train", "-m", *SMALL[1:], *grid)

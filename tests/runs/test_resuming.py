@@ -38,6 +38,7 @@ def test_more_epochs_stretch_a_finished_decay(cli, finished):
     assert rates(run) == pytest.approx([0.003 * x / 8 for x in (8, 6, 4, 2, 4, 3, 2, 1)])
 
 
+@pytest.mark.slow
 def test_new_settings_take_effect(cli, finished):
     flags = "trainer.max_epochs=2", "optimizer.lr=0.1", "optimizer.betas=[0.5,0.9]"
     flags += "schedule=constant", "save_every_n_steps=7", "data.batch_size=32"
@@ -56,6 +57,7 @@ def test_larger_steps_still_end_the_decay_at_zero(cli, finished):
     assert rates(run)[4:] == pytest.approx([0.003 * 2 / 6, 0.003 / 6])
 
 
+@pytest.mark.slow
 def test_the_first_command_may_be_repeated_and_a_group_keeps_other_settings(cli):
     recipe = *RECIPE, "schedule=constant", "+trainer.min_epochs=1"
     whole, half = cli.train(*recipe, "trainer.max_epochs=2"), cli.train(*recipe)
@@ -66,6 +68,7 @@ def test_the_first_command_may_be_repeated_and_a_group_keeps_other_settings(cli)
     assert config_of(run)["trainer"]["log_every_n_steps"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
@@ -87,12 +90,14 @@ def test_refused(cli, finished, overrides, cause):
     assert cause in cli.error("train", *overrides.split(), f"ckpt_path={last(finished)}")
 
 
+@pytest.mark.slow
 def test_batches_cannot_change_within_an_epoch(cli):
     run = cli.train(*RECIPE, "trainer.max_steps=2")
     flags = f"ckpt_path={last(run)}", "trainer.max_steps=9", "data.batch_size=8"
     assert "middle of an epoch" in cli.error("train", *flags)
 
 
+@pytest.mark.slow
 def test_an_edited_data_file_is_named(cli):
     rows = {"text": ["good", "bad"] * 10, "label": [1, 0] * 10}
     folder = write_splits(cli.folder / "data", train=rows, validation=rows)
@@ -110,6 +115,7 @@ def test_weights_of_another_shape_are_named(cli, finished):
     assert f"size mismatch for {name.removeprefix('model.')}" in message
 
 
+@pytest.mark.slow
 def test_the_best_score_carries_on_and_an_early_stop_holds(cli):
     worsening = "monitor_mode=max", "callbacks=early_stopping", "trainer.max_epochs=9"
     stopped = cli.train(*RECIPE, *worsening, "callbacks.early_stopping.patience=2")
@@ -120,6 +126,7 @@ def test_the_best_score_carries_on_and_an_early_stop_holds(cli):
     assert (stored(patient)["global_step"], stored(patient, "last")["global_step"]) == (4, 20)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_without_its_best(cli, capsys):
     run = cli.train(*RECIPE, "monitor_mode=max", "trainer.max_epochs=2")
     shutil.copy(last(run), cli.folder / "März [1].ckpt")
@@ -129,6 +136,7 @@ def test_a_checkpoint_without_its_best(cli, capsys):
     assert "further on" in cli.error("train", *rewinding)
 
 
+@pytest.mark.slow
 def test_a_used_folder_loses_nothing(cli):
     run = cli.train(*RECIPE)
     (run / "notes.txt").write_text("mine")

@@ -45,6 +45,7 @@ def test_a_grid_goes_on_past_failures_and_lists_them(cli, capsys):
     assert "optimizer.lr=1e+30" in listed[2] and "diverged" in listed[2]
 
 
+@pytest.mark.slow
 def test_run_again_it_skips_the_finished_and_resumes_the_cut(cli):
     grid = *BASE, "seed=1,null,3", "trainer.max_epochs=3"
     assert launch(cli.folder, *grid, killer=Killer("on_train_batch_end", 9)) == [-9]
@@ -56,6 +57,7 @@ def test_run_again_it_skips_the_finished_and_resumes_the_cut(cli):
     assert_close(*(stored(x, "last")["state_dict"] for x in (jobs(cli)[1], whole)), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_changed_job_is_not_taken_for_finished_and_a_moved_one_is_found(cli):
     cli("train", *BASE, "seed=1,2")
     first = [(status(job)["id"], metrics(job)) for job in jobs(cli)]
@@ -66,6 +68,7 @@ def test_a_changed_job_is_not_taken_for_finished_and_a_moved_one_is_found(cli):
     assert [launches(job) for job in jobs(cli)] == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_nor_is_a_job_whose_data_changed(cli):
     grid = "-m", "model=bow", "data=imdb", "data.path=data", "seed=1", "hydra.sweep.dir=sweep"
     ids = []
@@ -76,6 +79,7 @@ def test_nor_is_a_job_whose_data_changed(cli):
     assert ids[0] == ids[1] != ids[2]
 
 
+@pytest.mark.slow
 def test_a_folder_in_use_is_left_alone(cli, monkeypatch):
     monkeypatch.setattr(run_folder, "PATIENCE", 0.1)
     cli("train", *BASE, "seed=1")
@@ -86,6 +90,7 @@ def test_a_folder_in_use_is_left_alone(cli, monkeypatch):
     assert [len(group.runs) for group in read_groups(cli.folder / "sweep")] == [1]
 
 
+@pytest.mark.slow
 def test_a_damaged_status_is_named_and_kept(cli):
     cli("train", *BASE, "seed=1")
     (jobs(cli)[0] / "status.json").write_text("{")
@@ -93,6 +98,7 @@ def test_a_damaged_status_is_named_and_kept(cli):
     assert (jobs(cli)[0] / "status.json").read_text() == "{"
 
 
+@pytest.mark.slow
 def test_a_sweep_from_a_checkpoint_makes_new_runs(cli):
     start = cli.train_briefly("model=bow", "schedule=constant")
     more = "trainer.max_epochs=2", "optimizer.lr=0.001,0.01", "hydra.sweep.dir=sweep"
@@ -101,6 +107,7 @@ def test_a_sweep_from_a_checkpoint_makes_new_runs(cli):
     assert len({metrics(job)["val/loss"] for job in jobs(cli)}) == 2
 
 
+@pytest.mark.slow
 def test_twenty_jobs_tokenise_once_and_are_twenty_wandb_runs(cli, monkeypatch):
     texts, sources = [], Preprocessor.sources
     monkeypatch.setattr(Preprocessor, "sources", lambda _, x: texts.extend(x) or sources(_, x))
@@ -114,6 +121,7 @@ def test_twenty_jobs_tokenise_once_and_are_twenty_wandb_runs(cli, monkeypatch):
         assert (run["group"], run["summary"]["val/loss"]) == ("sweep", metrics(job)["val/loss"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("monitor", ["val/loss", "val/acc"])
 def test_optuna_survives_failed_trials_and_picks_the_best_checkpoint(cli, monitor):
     space = "optimizer.lr=choice(-1,1e30,1e-4,0.3)", "hydra.sweeper.n_trials=8"
@@ -134,6 +142,7 @@ def test_a_search_in_which_all_fail_says_why(cli):
     assert "2 of 2 jobs failed" in cli.error("train", *BASE, *flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("search", ["seed=1,2", "hparams_search=optuna hydra.sweeper.n_trials=2"])
 @pytest.mark.parametrize(
     "ranks",
@@ -165,6 +174,7 @@ class Preemption(Callback):
             os.kill(os.getpid(), signal.SIGUSR2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ranks",
     [
@@ -182,6 +192,7 @@ def test_all_ranks_of_a_trial_train_its_settings(cli, ranks):
     assert (job / "train.log").read_text().count("epoch 0  step") == 1  # the first rank's alone
 
 
+@pytest.mark.slow
 def test_submitit_requeues_a_job_which_then_resumes(cli):
     flags = "seed=0", "trainer.max_epochs=2", "data.batch_size=16"
     cut = "hydra/launcher=submitit_local", f"+callbacks.p._target_={__name__}.Preemption"

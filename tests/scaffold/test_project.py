@@ -30,6 +30,7 @@ def texts(folder):
     return {x: (folder / x).read_text(encoding="utf-8") for x in names if not x.endswith(".png")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", CHOICES, ids=",".join)
 def test_only_the_chosen_families_are_left_and_all_imports_resolve(tmp_path, kept):
     write_project(tmp_path, "mylab", kept)
@@ -56,6 +57,7 @@ def test_only_the_chosen_families_are_left_and_all_imports_resolve(tmp_path, kep
     run(sys.executable, "-m", "ruff", "check", "--no-cache", "--select", "F", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_project_from_a_wheel_trains_and_can_load_its_tests(project, tmp_path):  # noqa: F811
     site, folder = tmp_path / "site", tmp_path / "my lab"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, as_wheel(project))

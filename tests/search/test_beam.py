@@ -40,6 +40,7 @@ def score(model, source, tokens, options):
     return total / len(tokens) ** options.length_penalty
 
 
+@pytest.mark.slow
 @given(variants, seeds, st.integers(0, 4), st.sampled_from([0, 2, 3]), st.sampled_from([0, 1, 2.5]))
 def test_a_wide_beam_equals_exhaustive_search(variant, seed, min_length, ngram, penalty):
     model, (source, mask) = tiny(variant, seed, vocab_size=4), random_texts([3], 4)

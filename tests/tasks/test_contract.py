@@ -106,6 +106,7 @@ def test_each_bow_term_is_a_mean_over_the_whole_step(cli):
     assert_same_gradients(cli.train(*recipe, *pieces), cli.train(*recipe))
 
 
+@pytest.mark.slow
 def test_each_bow_term_is_a_mean_over_all_ranks(cli):
     recipe = (
         *bow_with_columns(cli),

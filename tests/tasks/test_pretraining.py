@@ -89,6 +89,7 @@ def test_every_validation_predicts_the_same_tokens(bert_run):
     assert len(entropies) > 1 and len(set(entropies)) == 1
 
 
+@pytest.mark.slow
 def test_each_precision_learns_about_as_much(cli):
     def fall(precision):
         short = "seed=0", "trainer.max_steps=40", "data.batch_size=16", "data.eval_size=40"
@@ -102,6 +103,7 @@ def test_each_precision_learns_about_as_much(cli):
     assert [fall("bf16-mixed"), fall("16-mixed")] == pytest.approx([full] * 2, abs=0.1)
 
 
+@pytest.mark.slow
 def test_masks_change_with_the_epoch_and_not_with_the_workers(cli):
     def batches(*settings):
         cli.train_briefly(TOY, "trainer.max_epochs=2", "data.batch_size=500", PROBE, *settings)
@@ -112,6 +114,7 @@ def test_masks_change_with_the_epoch_and_not_with_the_workers(cli):
     assert batches("data.num_workers=2") == [first, second]
 
 
+@pytest.mark.slow
 def test_without_next_sentence_there_is_one_segment_and_no_idle_head(cli):
     settings = *SMALL, TOY, "task.next_sentence=false", "task.mask_rate=0.5", "trainer=ddp_sim"
     command = [Path(sys.executable).with_name("seqlab-train"), *settings, "hydra.run.dir=ddp"]
@@ -140,6 +143,7 @@ def test_empty_documents_are_counted_and_a_long_sentence_is_kept(cli, capsys):
     assert long in " ".join(record["reference"] for record in records(run / "predictions.jsonl"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("splits", "cause"),
     [
@@ -155,6 +159,7 @@ def test_too_little_text(cli, splits, cause):
     assert cause in cli.error("train", TOY, "data=hub", f"data.path={folder}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
@@ -174,6 +179,7 @@ def test_bad_settings(cli, overrides, cause):
     assert cause in cli.error("train", TOY, *SMALL, *overrides.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scaling", [False, True])
 def test_the_parity_preset_takes_a_real_step_on_base(scaling):
     model = BertPretrainer(vocab_size=21_128, preset="base", positions="relative")

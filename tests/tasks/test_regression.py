@@ -14,7 +14,14 @@ def columns(run):
     return ([x[key] for x in tested] for key in ("prediction", "reference"))
 
 
-@pytest.mark.parametrize("model", ["bow", "bert_classifier", "hf_classifier"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        "bow",
+        pytest.param("bert_classifier", marks=pytest.mark.slow),
+        pytest.param("hf_classifier", marks=pytest.mark.slow),
+    ],
+)
 def test_it_learns_and_its_figures_are_scipys(cli, model):
     flags = "seed=0", "data.train_size=640", "data.eval_size=40", "trainer.max_epochs=4"
     run = cli.train(
@@ -39,6 +46,7 @@ def test_it_learns_and_its_figures_are_scipys(cli, model):
     assert [x["prediction"] for x in answers] == pytest.approx(guesses, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "pick"), [("mse", min), ("pearson", max)])
 def test_the_metric_says_which_bow_is_best(cli, name, pick):
     flags = "trainer.max_epochs=4", f"monitor=val/{name}", "callbacks=early_stopping"
@@ -65,6 +73,7 @@ def test_class_names_are_no_numbers_for_a_bow(cli):
     assert "in column 'label', and a finite number is needed" in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["bert_classifier", "hf_classifier"])
 def test_an_export_gives_transformers_the_same_numbers(cli, model):
     transformers = pytest.importorskip("transformers")

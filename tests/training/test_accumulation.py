@@ -34,6 +34,7 @@ def recipe(name):
     return *RECIPES[name], *ONE_STEP, "data.train_size=26", "data.eval_size=5"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RECIPES)
 def test_four_batches_equal_one_four_times_as_large(cli, name):
     """The data is less than a whole step, so the batches differ in size and tokens."""
@@ -48,11 +49,11 @@ def test_four_batches_equal_one_four_times_as_large(cli, name):
     ("name", "strategy"),
     [
         ("bow", DDP),
-        ("bow regression", DDP),
-        ("t5", DDP),
-        ("bert", DDP),
-        ("t5", FSDP),
-        ("bert", FSDP),
+        pytest.param("bow regression", DDP, marks=pytest.mark.slow),
+        pytest.param("t5", DDP, marks=pytest.mark.slow),
+        pytest.param("bert", DDP, marks=pytest.mark.slow),
+        pytest.param("t5", FSDP, marks=pytest.mark.slow),
+        pytest.param("bert", FSDP, marks=pytest.mark.slow),
     ],
 )
 def test_two_processes_equal_one(cli, name, strategy):
@@ -79,6 +80,7 @@ def test_two_processes_equal_one(cli, name, strategy):
     assert next(answers) == pytest.approx(next(answers), abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [["model=t5", "search.max_length=4"], ["experiment=toy_bert"]])
 def test_a_sharded_run_resumes_exactly_and_on_one_device(cli, model):
     flags = *model, "seed=0", "data.train_size=48", "data.eval_size=5", "data.batch_size=8", *FSDP
@@ -93,6 +95,7 @@ def test_a_sharded_run_resumes_exactly_and_on_one_device(cli, model):
     assert_close(*(stored(x, "last")["state_dict"] for x in (cut, whole)), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("override", "remedy"),
     [("trainer.precision=16-mixed", "bf16-mixed"), ("model=bow", "trainer=ddp")],
@@ -101,6 +104,7 @@ def test_what_cannot_be_sharded_is_refused(cli, override, remedy):
     assert remedy in cli.error("train", "model=t5", *FSDP, override, "data.train_size=8")
 
 
+@pytest.mark.slow
 def test_ranks_that_lightning_starts_share_the_folder_and_the_cache(cli):
     flags = "model=bow", "data.train_size=64", "data.eval_size=5", "trainer.max_epochs=1", *DDP
     command = [Path(sys.executable).with_name("seqlab-train"), *flags, "data.cache_dir=cache"]

@@ -57,6 +57,7 @@ def assert_only_skipped(batch, since):
     assert all(x.isfinite().all() for x in states[-1]["weights"].values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["gradient", "nan", "inf"])
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed", "bf16-true"])
 def test_an_overflow_leaves_weights_moments_and_schedule_bit_for_bit(cli, how, precision):
@@ -66,6 +67,7 @@ def test_an_overflow_leaves_weights_moments_and_schedule_bit_for_bit(cli, how, p
     assert logged(run, "train/skipped_steps") == [0, 0, 1, 1, 1, 1, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -79,6 +81,7 @@ def test_one_bad_batch_skips_its_whole_accumulation_window(cli, settings):
     assert_only_skipped(3, since=1)
 
 
+@pytest.mark.slow
 def test_a_dynamic_scale_halves_and_doubles_and_a_fixed_one_stays(cli):
     common = *RECIPE, FP16, "loss_scale.value=64", sabotage("gradient", 2)
     dynamic = cli.train_briefly(*common, "loss_scale.window=3")
@@ -88,12 +91,14 @@ def test_a_dynamic_scale_halves_and_doubles_and_a_fixed_one_stays(cli):
     assert_only_skipped(2, since=1)
 
 
+@pytest.mark.slow
 def test_a_real_float16_overflow_brings_the_scale_down(cli):
     run = cli.train_briefly(*RECIPE, FP16, f"loss_scale.value={2**22}")
     skipped = logged(run, "train/skipped_steps")[-1]
     assert 0 < skipped < 8 and logged(run, "train/loss_scale")[-1] == 2 ** (22 - skipped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "value", "resumed_at"), [("dynamic", 64, 32), ("dynamic", 8, 8), ("fixed", 8, 8)]
 )
@@ -106,6 +111,7 @@ def test_the_scale_and_the_count_carry_on_after_a_resume(cli, kind, value, resum
     assert logged(second, "train/skipped_steps")[8:] == [1] * 8
 
 
+@pytest.mark.slow
 def test_accumulated_gradients_are_unscaled_before_they_are_clipped(cli):
     def norms(*flags):
         cli.train_briefly(
@@ -118,6 +124,7 @@ def test_accumulated_gradients_are_unscaled_before_they_are_clipped(cli):
     assert norms(*scaled, "trainer.gradient_clip_val=0.01") == pytest.approx([0.01] * 4, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_run_that_only_overflows_stops_with_the_remedy(cli):
     hopeless = FP16, "loss_scale=fixed", "loss_scale.value=1e30", "trainer.max_epochs=9"
     message = cli.error("train", *SMALL, *RECIPE, *hopeless)
@@ -130,6 +137,7 @@ class Ruin(Callback):
             next(task.parameters()).data.fill_(torch.nan)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", ["val/loss is nan", "weight is not finite"])
 def test_weights_that_have_diverged_are_never_saved(cli, sign):
     rarely = [] if "val/" in sign else ["trainer.check_val_every_n_epoch=3"]
@@ -140,6 +148,7 @@ def test_weights_that_have_diverged_are_never_saved(cli, sign):
     assert metrics(cli.evaluate(f"ckpt_path={last}"))["test/loss"] < 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [("value=0", "above 0"), ("value=1e39", "float32"), ("window=0", "window")],

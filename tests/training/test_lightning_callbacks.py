@@ -7,6 +7,8 @@ from seqlab.training.lightning_callbacks import NEVER, NOT_WITH_OUR_CHECKPOINTS
 from tests.conftest import SMALL
 from tests.helpers import best, last, metrics
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {
     "EarlyStopping": "monitor:val/loss",
     "GradientAccumulationScheduler": "scheduling:{1:2}",

@@ -21,6 +21,7 @@ from tests.wandb_files import read_runs
 WANDB = "logger=wandb", "trainer.log_every_n_steps=1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "picture"),
     [
@@ -45,6 +46,7 @@ def test_what_wandb_gets(cli, pictures, recipe, picture):
     assert (logged == imread(folder / f"{picture}.png")).all()
 
 
+@pytest.mark.slow
 def test_a_resume_keeps_the_run_id_and_goes_on_counting(cli):
     first = cli.train_briefly("model=bow", *WANDB)
     second = cli.train(f"ckpt_path={last(first)}", "trainer.max_epochs=2")
@@ -53,6 +55,7 @@ def test_a_resume_keeps_the_run_id_and_goes_on_counting(cli):
     assert [x["trainer/global_step"] for x in other["history"] if "train/loss" in x] == [2, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("override", "cause"),
     [("logger.wandb.offline=false", "wandb login"), (f"tags=[{'x' * 65}]", "64 characters")],
@@ -61,6 +64,7 @@ def test_refused_before_training(cli, override, cause):
     assert cause in cli.error("train", *SMALL, "model=bow", *WANDB, override)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("online", [False, True])
 def test_checkpoints_become_artifacts_when_online(cli, monkeypatch, online):
     """The run stays offline underneath; only the logger believes in a login."""
@@ -73,6 +77,7 @@ def test_checkpoints_become_artifacts_when_online(cli, monkeypatch, online):
     assert [x for x in uploaded if isinstance(x, str)] == expected * online
 
 
+@pytest.mark.slow
 def test_the_command_of_the_wandb_sweep_runs(cli):
     """As an agent runs it, but offline."""
     sweep = yaml.safe_load((CONFIGS / "wandb_sweep.yaml").read_text())

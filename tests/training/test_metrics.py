@@ -51,6 +51,7 @@ def test_bad_entries(setting):
         build_metrics(setting, {}, {})
 
 
+@pytest.mark.slow
 def test_bow_metrics_get_the_number_of_classes_and_the_input_that_they_take(cli):
     entries = [
         "acc",
@@ -77,6 +78,7 @@ def test_bow_metrics_get_the_number_of_classes_and_the_input_that_they_take(cli)
     assert metrics(cli.evaluate(f"ckpt_path={best(run)}"))["test/top2"] == metrics(run)["test/top2"]
 
 
+@pytest.mark.slow
 def test_the_lstm_with_the_lowest_word_error_rate_is_kept(cli):
     flags = (
         f"task.metrics=[chrf,{WER}]",
@@ -98,6 +100,7 @@ def test_pretraining_metrics_get_the_masked_tokens(cli, bert_run):
     assert found["test/wrong"] == pytest.approx(1 - found["test/mlm_acc"])
 
 
+@pytest.mark.slow
 def test_an_unknown_direction_is_asked_for_before_the_bow_trains(cli):
     flags = *SMALL, "model=bow", "monitor=val/support/sport", "hydra.run.dir=run"
     assert "add monitor_mode=min or" in cli.error("train", *flags)

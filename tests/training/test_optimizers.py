@@ -121,6 +121,7 @@ def test_bad_groups(task, settings, cause):
         built(task, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("override", "cause"),
     [
@@ -169,6 +170,7 @@ def test_a_group_can_choose_between_muon_and_adamw(task):
     ]
 
 
+@pytest.mark.slow
 def test_a_bow_groups_rate_can_change_at_a_resume_and_its_pattern_cannot(cli):
     flags = "model=bow", "schedule=constant", "trainer.log_every_n_steps=1"
     run = cli.train_briefly(*flags, "optimizer.groups={table:{match:embedding,lr:0.1}}")

@@ -111,6 +111,7 @@ def test_a_group_with_a_rate_below_end_lr_falls_by_the_same_factor():
     assert found == pytest.approx([0.1, 0.05])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "factors"),
     [

@@ -46,6 +46,7 @@ def architecture(run):
     return stored(run)["seqlab"]["architecture"]
 
 
+@pytest.mark.slow
 def test_a_subclass_stays_the_model_and_the_log_lists_what_is_new_and_unused(cli, bert_run, capsys):
     start = "model=bert_classifier", own("ScaledBert"), f"init_from={best(bert_run)}"
     run = cli.train_briefly(*start, "+model.scale=3", *STILL)
@@ -97,6 +98,7 @@ def test_a_model_that_no_bow_weight_fits_is_refused(cli, bow_run):
     assert "No weight of init_from= fits Unrelated" in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["task=regression", "data=files data.train=a.csv"])
 def test_a_bow_head_starts_afresh_for_other_outputs(cli, bow_run, capsys, flags):
     (cli.folder / "a.csv").write_text("text,label\n" + "rain,a\ngoal,b\noven,c\n" * 5)

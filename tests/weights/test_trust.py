@@ -36,6 +36,7 @@ COMMANDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize(
     "change",
@@ -62,6 +63,7 @@ def test_code_outside_the_list_is_refused(cli, bow_run, command, change):
     assert "trust_checkpoint=true" in message and not (cli.folder / "touched").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -83,6 +85,7 @@ def test_init_from_is_checked_too(cli, bow_run):
     assert "trust_checkpoint=true" in cli.error("train", "model=bow", "init_from=theirs.ckpt")
 
 
+@pytest.mark.slow
 def test_trust_lets_it_run_and_scoring_needs_none_for_what_it_does_not_build(cli, bow_run):
     path = tampered(cli, bow_run, {"config/loss_scale/unused": 1, "config/trainer/profiler": TOUCH})
     assert metrics(cli.evaluate(path)) and not (cli.folder / "touched").exists()
@@ -91,6 +94,7 @@ def test_trust_lets_it_run_and_scoring_needs_none_for_what_it_does_not_build(cli
     assert "trust_checkpoint=true" in cli.error("train", f"ckpt_path={last(run)}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["train", "eval"])
 @pytest.mark.parametrize(
     "text", ["${oc.env:PRIVATE}", "\\${oc.env:PRIVATE}", "\\\\${oc.env:PRIVATE}"]
@@ -114,6 +118,7 @@ def test_the_environment_is_not_read(cli, bow_run, monkeypatch, command, text):
     ]
 
 
+@pytest.mark.slow
 def test_a_link_cannot_turn_the_files_name_into_a_class(cli, bow_run):
     key = "callbacks.validation_log._target_"
     name = "seqlab.training.callbacks.ValidationLog"
@@ -122,6 +127,7 @@ def test_a_link_cannot_turn_the_files_name_into_a_class(cli, bow_run):
     assert config["callbacks"]["validation_log"]["_target_"] == name
 
 
+@pytest.mark.slow
 def test_a_bow_class_named_on_the_command_line_loads_with_the_same_config_dir(cli):
     (cli.folder / "my").mkdir()
     model = "from seqlab.models.bow import BagOfWords\n\nclass Mine(BagOfWords): ...\n"

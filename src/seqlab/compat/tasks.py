@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from seqlab.compat.data import fields_for
 from seqlab.contracts import Logged, Loss, Terms, Units
@@ -26,6 +26,8 @@ class Objective(Protocol):
     def training_terms(self, batch: Any) -> Terms: ...
 
     def units(self, batch: Any) -> Units: ...
+
+    def trained_parameters(self) -> list[nn.Parameter]: ...
 
 
 def objective_of(task: Any) -> Objective:
@@ -70,6 +72,10 @@ class _ReleasedObjective:
     def __init__(self, task: Any) -> None:
         self.task = task
 
+    def trained_parameters(self) -> list[nn.Parameter]:
+        """Not the task's own, which may be a teacher that was never detached."""
+        return [parameter for parameter in self.task.model.parameters() if parameter.requires_grad]
+
     def units(self, batch: Any) -> Units:
         counts: Units = self.task.counts(batch)
         return counts | {"token": counts.get("tokens", 0)}
@@ -104,6 +110,10 @@ def _faults(task: Any, measures: dict[str, Tensor], counted: Units) -> Iterator[
                 f"{name!r} is logged but not trained: counts() does not name it, and no trained "
                 f"term is computed from it. {remedy} If it is only for the log, detach() it."
             )
+    reached = {getattr(node, "variable", None) for nodes in inputs.values() for node in nodes}
+    reached -= set(task.model.parameters())
+    if outside := [name for name, parameter in task.named_parameters() if parameter in reached]:
+        yield f"its parameter {outside[0]} is not trained, since it is outside the model. {remedy}"
     if type(task).measures is measures_by_term and _is_users(type(task), "loss"):
         yield f"its loss() is not trained, since measures() does not call it. {remedy}"
 

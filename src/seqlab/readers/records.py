@@ -70,7 +70,7 @@ def _read_file(path: Path, columns: Columns, settings: Settings, unit: Unit) -> 
         aligned = f", or name an aligned file, as with {settings.section}train_target="
         raise InputError(
             f"{path} is plain text, which has no {missing[0]} column: for a table, set "
-            f"{settings.section}format=tsv or csv{aligned if settings.section else ''}."
+            f"{settings.section}format=tsv or csv{aligned if len(missing) == 1 else ''}."
         )
     return _renamed(read_plain(path, settings, unit), columns)
 

@@ -36,7 +36,7 @@ def is_bad_setting(error: Exception, target: Any, settings: Mapping[str, Any]) -
         return unknown[1] in settings and passed_on
     # A library refuses a setting by name and value: "dropout has to be between 0 and 1, but got 2".
     words = set(re.findall(r"[\w.+-]*\w", message))
-    named = any({name, str(value)} <= words for name, value in settings.items())
+    named = any(str(x) in words and words & {key, *key.split("_")} for key, x in settings.items())
     return isinstance(error, ValueError) and named and _is_library(frames[-1].filename)
 
 

@@ -29,7 +29,8 @@ class FullPrecisionMetrics(Callback):
 
     def on_validation_start(self, trainer: Trainer, task: LightningModule) -> None:
         for module in task.modules():
-            if isinstance(module, Metric) and module.dtype in HALF_PRECISION:
+            states = module.metric_state.values() if isinstance(module, Metric) else []
+            if any(isinstance(x, Tensor) and x.dtype in HALF_PRECISION for x in states):
                 module.to(torch.float32)
 
     on_test_start = on_validation_start

@@ -52,6 +52,7 @@ class TrainingModule(LightningModule):
         self.guard, self.progress = StepGuard(), Progress()
         self.accumulation, self.plateau_stepper = AccumulationStep(), PlateauStepper()
         self._directions: dict[str, Direction] = {}  # of the terms and metrics that were computed
+        self._told_of_direction = False
 
     # `Task` documents these.
 
@@ -77,7 +78,8 @@ class TrainingModule(LightningModule):
         found = self._directions.get(figure) or direction_of_metric(metrics.get(figure))
         found = found or self.declared_direction(figure)
         earlier = self.monitored.earlier_mode if monitor == self.monitored.name else None
-        if earlier and earlier != found and self.trainer.is_global_zero:
+        if earlier and earlier != found and not self._told_of_direction:
+            self._told_of_direction = True
             outcome = "That is kept, since no metric says otherwise."
             if found:
                 outcome = "Lower is better, so the best of its earlier weights may be lost."
@@ -93,6 +95,11 @@ class TrainingModule(LightningModule):
 
     def configure_model(self) -> None:
         if shard := getattr(self.trainer.strategy, "shard", None):
+            if set(objective_of(self).trained_parameters()) - set(self.model.parameters()):
+                raise InputError(
+                    "Only the model is sharded, so the ranks would not share the task's own "
+                    "parameters: move them into the model, or use trainer=ddp."
+                )
             shard(self.model)
 
     def configure_callbacks(self) -> list[Callback]:
@@ -105,10 +112,13 @@ class TrainingModule(LightningModule):
             StopOnSignal(),
         ]
 
+    def trained_parameters(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
+
     def configure_optimizers(self) -> OptimizerLRScheduler:
         if (make := self.make_optimizer) is None:
             raise InputError("This task was built without an optimizer, so it cannot be trained.")
-        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        trained = objective_of(self).trained_parameters()
         optimizer = make(trained, **accepted_kwargs(make, {"task": self}))
         check_sparse_gradients(self.model, optimizer, bool(self.trainer.gradient_clip_val))
         schedule = None

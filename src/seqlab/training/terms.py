@@ -55,7 +55,8 @@ def weighted_sum(terms: Terms, by_unit: Units | None = None) -> Tensor:
 
 def check_gradients_flow(terms: Terms) -> None:
     for name, term in terms.items():
-        if isinstance(term, Loss) and term.weight and not term.value.requires_grad:
+        is_constant = isinstance(term, Loss) and term.weight and not term.value.requires_grad
+        if is_constant and term.value != 0:  # a batch may have nothing for a term to act on
             raise InputError(
                 f"The term {name!r} has no gradient, so it would not be trained: compute it from "
                 "parameters that are not frozen, without detach(), or return it as Logged(...)."
