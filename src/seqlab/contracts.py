@@ -39,6 +39,11 @@ Terms = Mapping[str, Loss | Logged]
 TRAINING_SETTINGS = "dropout", "attention_dropout", "checkpoint_activations", "config_overrides"
 
 
+class TextClassifier(Protocol):
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """Logits (batch, classes). `ids` is all texts concatenated, and `lengths` is (batch,)."""
+
+
 class LimitsLength(Protocol):
     """Texts are cut to this many tokens, and a higher `max_source_length` is refused."""
 

@@ -29,7 +29,18 @@ def test_a_number_reads_back_however_it_is_written(number, style):
 
 
 @pytest.mark.parametrize(
-    ("cell", "number"), [("4,75", 4.75), ("0,125", 0.125), ("\N{MINUS SIGN}2", -2), (".5", 0.5)]
+    ("cell", "number"),
+    [
+        ("4,75", 4.75),
+        ("0,125", 0.125),
+        ("\N{MINUS SIGN}2", -2),
+        (".5", 0.5),
+        ("1,200.5", 1200.5),
+        ("1.200,5", 1200.5),
+        ("1\N{NBSP}200,5", 1200.5),
+        ("1.200", 1.2),
+        ("1,200,000", 1.2e6),
+    ],
 )
 def test_a_spreadsheets_number(cell, number):
     assert Number().parse(cell) == number
@@ -37,7 +48,7 @@ def test_a_spreadsheets_number(cell, number):
 
 @pytest.mark.parametrize(
     "cell",
-    ["", "nan", "inf", "1e39", "1_0", "5%", "1,234", "1,234.5", "1.2.3", None, [1], float("nan")],
+    ["", "nan", "inf", "1e39", "1_0", "5%", "1,234", "1,234,5", "1.2.3", None, [1], float("nan")],
 )
 def test_what_is_no_number_or_could_be_two_is_refused(cell):
     with pytest.raises(ValueError, match=r"number|decimals or thousands"):

@@ -102,3 +102,7 @@ def test_spearman_of_a_large_split_with_two_scores():
     x, metric = y + torch.randn(len(y)), Spearman()
     metric.update(x, y)
     assert metric.compute().item() == pytest.approx(stats.spearmanr(x, y)[0])
+
+
+def test_an_lstm_is_refused(cli):
+    assert "that is a classifier" in cli.error("train", "model=lstm", "task=regression", *SMALL)

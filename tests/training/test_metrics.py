@@ -58,6 +58,7 @@ def test_bow_metrics_get_the_number_of_classes_and_the_input_that_they_take(cli)
         "mcc",
         "{top2:{_target_:torchmetrics.Accuracy,task:multiclass,top_k:2}}",
         "{_target_:torchmetrics.MeanAbsoluteError}",
+        "{_target_:torchmetrics.PearsonCorrCoef}",
     ]
     flags = f"task.metrics=[{','.join(entries)}]", "data.eval_size=60", "data.batch_size=8"
     run = cli.train_briefly("model=bow", *flags)
@@ -70,6 +71,7 @@ def test_bow_metrics_get_the_number_of_classes_and_the_input_that_they_take(cli)
     a, b = (torch.eye(3)[x] - torch.eye(3)[x].mean(0) for x in (order[:, 0], truth))
     expected = {
         "test/mcc": ((a * b).sum() / (a.norm() * b.norm())).item(),
+        "test/pearson_corr_coef": torch.stack([order[:, 0], truth]).corrcoef()[0, 1].item(),
         "test/top2": (order[:, 2] != truth).float().mean().item(),
         "test/mean_absolute_error": (order[:, 0] - truth).abs().float().mean().item(),
     }

@@ -27,6 +27,8 @@ def explain(error: Exception) -> str | None:
         )
     if isinstance(error, HydraException) and first_line.startswith("Ambiguous value"):
         return f"{first_line}: add -m to sweep over the values, or write a list as [a,b]."
+    if ours := re.match(r"InputError raised while resolving interpolation: (.*)", str(error)):
+        return ours[1]
     if isinstance(error, HydraException | OmegaConfBaseException):
         return _unknown_key(error) or f"{first_line}. --help lists the settings."
     if isinstance(error, YAMLError):

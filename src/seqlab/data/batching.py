@@ -1,4 +1,4 @@
-"""Deal rows into batches, and batches to ranks."""
+"""Group rows into batches, and split the batches among the ranks."""
 
 from collections.abc import Iterator
 from typing import Any, Self
@@ -96,8 +96,8 @@ class LengthBatches(Batches):
     its rows times the sum of each side's longest, which is its size once padded. A row that is over
     the budget by itself gets a batch of its own.
 
-    Without a `seed`, the longest rows come first. With one, each epoch deals rows of equal length
-    afresh and shuffles the batches.
+    Without a `seed`, the longest rows come first. With one, each epoch regroups rows of equal
+    length, and shuffles the batches.
     """
 
     def __init__(

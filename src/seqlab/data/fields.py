@@ -8,6 +8,7 @@ A field of your own overrides some of `parse`, `learn`, `encode` and `collate`.
 import json
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -214,9 +215,12 @@ STANDARD_FIELDS: Mapping[str, Field] = {
 
 
 def _read_number(cell: str) -> float | None:
-    text = cell.strip().replace("\N{MINUS SIGN}", "-")
+    """Spreadsheets write 1200.5 as 1,200.5 or 1.200,5 or 1 200,5, by their language."""
+    text = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-")
     if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
         raise ValueError("its comma could mark decimals or thousands, so write it without one")
-    # Spreadsheets in many languages write 4.75 as 4,75.
+    grouped = re.fullmatch(r"[+-]?[1-9]\d{0,2}([ ,.'])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text)
+    if grouped and not re.fullmatch(r"[+-]?\d+\.\d+", text):  # in 1.200, the point is decimal
+        text = text.replace(grouped[1], "")
     is_number = re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", text)
     return float(text.replace(",", ".")) if is_number else None

@@ -32,10 +32,10 @@ class SentencePairs:
         if is_random := rng.random() < 0.5:
             first_row = row - span["place"]
             others = range(first_row, first_row + span["count"])
-            second = self._stranger(rng, others, len(second), self.room - cut, whole)
+            second = self._from_another_document(rng, others, len(second), self.room - cut, whole)
         return {"segments": [first, second], "is_random": is_random, "rng": rng}
 
-    def _stranger(
+    def _from_another_document(
         self, rng: np.random.Generator, own: range, length: int, room: int, whole: bool
     ) -> list[int]:
         """Text from outside the rows `own`, of about `length` tokens so as to give no hint."""

@@ -16,7 +16,7 @@ from seqlab.settings.instantiate import instantiate
 
 ADAPTERS = {f"{x.__module__}.{x.__name__}": x for x in (HfClassifier, HfSeq2Seq, HfEncoder)}
 CLASSIFIER, GENERATOR, ENCODER = ADAPTERS
-# The data decides the labels; and no key of a stranger's file may name code for us to call.
+# The data decides the labels. `_target_` is dropped so that a downloaded file cannot name code.
 LEFT_OUT = {"id2label", "label2id", "num_labels", "problem_type", "architectures", "_target_"}
 
 

@@ -1,6 +1,6 @@
 """T5 (Raffel et al., 2020), with the gated feed-forward of T5 1.1 and Flan-T5 (Shazeer, 2020).
 
-Texts are never padded: the N tokens of a batch lie end to end, and attention goes text by text.
+Texts are never padded: the N tokens of a batch are concatenated, and attention goes text by text.
 B is the number of texts, K of beams, S a source's length, H the width, A the heads, D their size.
 """
 

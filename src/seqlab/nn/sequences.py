@@ -9,7 +9,7 @@ Ids = Sequence[int] | Tensor
 
 
 def concatenate(sequences: Sequence[Ids]) -> tuple[Tensor, Tensor]:
-    """All ids end to end (N,), and each sequence's length (B,)."""
+    """All ids concatenated (N,), and each sequence's length (B,)."""
     ids = torch.cat([torch.as_tensor(sequence, dtype=torch.long) for sequence in sequences])
     return ids, torch.tensor([len(sequence) for sequence in sequences])
 

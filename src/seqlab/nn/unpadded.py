@@ -1,4 +1,4 @@
-"""Attention for texts that lie end to end, so that no work is spent on padding.
+"""Attention for concatenated texts, so that no work is spent on padding.
 
 N is the number of rows in all texts together, B of texts and K of beams; S is a source's length,
 A the number of heads and D their size. Scores are not scaled: that is left to the queries.

@@ -118,7 +118,7 @@ def _rows(path: Path, layout: Layout, settings: Settings) -> Iterator[tuple[int,
             continue
         if len(cells) < named or any(map(str.strip, cells[named:])):
             raise InputError(
-                f"{path}, line {number} has {len(cells)} cells for {named} named columns: mend the "
+                f"{path}, line {number} has {len(cells)} cells for {named} named columns: fix the "
                 f"row, and quote a text that holds {layout.delimiter!r} or a line break."
             )
         pairs = zip(cells, header, strict=False)

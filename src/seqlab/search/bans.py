@@ -15,7 +15,7 @@ def ban_tokens(scores: Tensor, tokens: Tensor, end_id: int, options: SearchOptio
     if (forced := options.forced_token(length)) is not None:
         if not 0 <= forced < scores.size(-1):
             raise InputError(
-                f"The forced token {forced} is not among the model's {scores.size(-1)}: mend "
+                f"The forced token {forced} is not among the model's {scores.size(-1)}: fix "
                 "search.forced_bos_token_id or search.forced_eos_token_id."
             )
         scores.fill_(float("-inf"))[..., forced] = 0.0

@@ -86,7 +86,9 @@ class Classification(Task):
         self.mean_loss.update(cross_entropy(logits, batch.labels, reduction="none"))
         self.tally.update(logits.argmax(dim=-1), batch.labels)
         for metric in self.metric_collection.values():
-            update_metric(metric, _input_for(metric, logits.float().softmax(dim=-1)), batch.labels)
+            update_metric(
+                metric, *_inputs_for(metric, logits.float().softmax(dim=-1), batch.labels)
+            )
         return self.classifier.answers(logits)
 
     def pictures(self, records: Iterable[Answer], batch: Batch) -> dict[str, Figure]:
@@ -118,8 +120,8 @@ class Classification(Task):
         return {name: float(score) for name, score in scores.items()} | super().scores()
 
 
-def _input_for(metric: Metric, probabilities: Tensor) -> Tensor:
-    """The probabilities (B, classes), unless the metric is of a kind that takes something else."""
+def _inputs_for(metric: Metric, probabilities: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Probabilities (B, classes) and labels, unless the metric's kind takes something else."""
     ancestors = [x for x in type(metric).__mro__ if x.__module__.startswith("torchmetrics.")]
     if any(x.__name__.startswith("Binary") for x in ancestors):
         if probabilities.size(1) != 2:
@@ -127,7 +129,8 @@ def _input_for(metric: Metric, probabilities: Tensor) -> Tensor:
                 f"{type(metric).__name__} is for two labels, and the data has "
                 f"{probabilities.size(1)}: use its Multiclass version."
             )
-        return probabilities[:, 1]
-    if ancestors[0].__module__.split(".")[1] in ("regression", "clustering", "nominal"):
-        return probabilities.argmax(dim=-1)
-    return probabilities
+        return probabilities[:, 1], labels
+    kind, guesses = ancestors[0].__module__.split(".")[1], probabilities.argmax(dim=-1)
+    if kind == "regression":
+        return guesses.float(), labels.float()
+    return guesses if kind in ("clustering", "nominal") else probabilities, labels

@@ -6,9 +6,10 @@ from typing import Any
 from torch import Tensor
 from torchmetrics import MeanAbsoluteError, MeanSquaredError
 
-from seqlab.contracts import Loss, Terms
+from seqlab.contracts import Loss, Terms, TextClassifier, implements
 from seqlab.data.batch import Batch
 from seqlab.data.fields import Number, Pair, Text
+from seqlab.errors import InputError
 from seqlab.tasks.base import Task
 from seqlab.tasks.regression_metrics import Pearson, Spearman
 
@@ -23,6 +24,14 @@ class Regression(Task):
         "pearson": Pearson,
         "spearman": Spearman,
     }
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        if not implements(self.model, TextClassifier):
+            raise InputError(
+                f"{type(self.model).__name__} has no forward(ids, lengths): add a model= that is "
+                "a classifier."
+            )
 
     @classmethod
     def model_sizes(cls, learned: Mapping[str, Any]) -> dict[str, Any]:

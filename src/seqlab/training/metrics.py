@@ -18,7 +18,7 @@ from seqlab.training.terms import TOTAL
 
 HALF_PRECISION = torch.float16, torch.bfloat16
 
-# A list of built-in names, Metrics and {name: Metric}, or one such mapping.
+# A list of built-in names, Metrics and {name: Metric}, or one such entry.
 MetricsSetting = Sequence[Any] | Mapping[str, Any] | None
 # By name, a metric's class. None stands for a figure that the task reports anyway.
 NamedMetrics = Mapping[str, Callable[..., Metric] | None]
@@ -33,12 +33,12 @@ class FullPrecisionMetrics(Callback):
             if any(isinstance(x, Tensor) and x.dtype in HALF_PRECISION for x in states):
                 module.to(torch.float32)
 
-    on_test_start = on_validation_start
+    on_test_start: Any = on_validation_start
 
 
 def metric_entries(setting: MetricsSetting) -> Iterator[tuple[str | None, Any]]:
     """Each entry, with the name that the config gives it."""
-    for item in [setting] if isinstance(setting, Mapping) else setting or []:
+    for item in [setting] if isinstance(setting, Mapping | str) else setting or []:
         is_named = isinstance(item, Mapping) and "_target_" not in item
         yield from item.items() if is_named else [(None, item)]
 

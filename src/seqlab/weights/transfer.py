@@ -168,8 +168,8 @@ def _load_what_fits(
         )
     if match.fresh:
         log.info("These start afresh: %s.", module_names(match.fresh))
-    if match.reshaped and not relabelled:
-        log.warning("init_from= has these in another shape: %s.", module_names(match.reshaped))
+    if reshaped := [x for x in match.reshaped if not x.startswith(head)]:
+        log.warning("init_from= has these in another shape: %s.", module_names(reshaped))
     if match.unused:
         log.info("These weights of init_from= are not used: %s.", module_names(match.unused))
     return own | match.loaded
