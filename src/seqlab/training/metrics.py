@@ -39,8 +39,10 @@ class FullPrecisionMetrics(Callback):
 def metric_entries(setting: MetricsSetting) -> Iterator[tuple[str | None, Any]]:
     """Each entry, with the name that the config gives it."""
     for item in [setting] if isinstance(setting, Mapping | str) else setting or []:
-        is_named = isinstance(item, Mapping) and "_target_" not in item
-        yield from item.items() if is_named else [(None, item)]
+        if isinstance(item, Mapping) and "_target_" not in item:
+            yield from item.items()
+        else:
+            yield None, item
 
 
 def default_name(metric_class: type) -> str:
