@@ -13,7 +13,6 @@ from statistics import median
 from typing import Any
 
 import torch
-from lightning.fabric.utilities import move_data_to_device
 from lightning.pytorch.callbacks import LambdaCallback
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
@@ -42,9 +41,7 @@ def ours(config: build.Config) -> list[float]:
 def bare(config: build.Config) -> list[float]:
     task, data = prepare(config)
     steps, starts = config["trainer"]["max_steps"], []
-    device = torch.device("cpu" if config["trainer"]["accelerator"] == "cpu" else "cuda")
-    batches = [move_data_to_device(x, device) for x in islice(data.train_dataloader(), steps)]
-    task.to(device)
+    batches = list(islice(data.train_dataloader(), steps))
     settings = {key: config["optimizer"][key] for key in ("lr", "betas", "weight_decay", "fused")}
     optimizer = torch.optim.AdamW(task.model.parameters(), **settings)
     schedule = task.make_schedule(optimizer, steps)

@@ -78,6 +78,8 @@ def test_a_project_from_a_wheel_trains_and_can_load_its_tests(project, tmp_path)
     (folder / ".venv/.installed").touch()
     run("make", "train", cwd=folder, env=environment)
     assert metrics(next(folder.glob("logs/train/runs/*")))["test/exact_match"] > 0.9
+    layers = "from importlinter.cli import lint_imports; raise SystemExit(lint_imports())"
+    run(folder / ".venv/bin/python", "-c", layers, cwd=folder, env=environment)
     # Every test is imported and its fixtures are found, but none runs: they have just run here.
     planned = run(
         folder / ".venv/bin/python", "-m", "pytest", "--setup-plan", cwd=folder, env=environment
