@@ -142,3 +142,17 @@ def test_a_hub_name_without_a_network_gives_one_line(tmp_path):
 def test_one_setting_brings_the_traceback_back(tmp_path):
     assert "Traceback" not in in_a_process(tmp_path, "sede=1").stderr
     assert "Traceback" in in_a_process(tmp_path, "sede=1", HYDRA_FULL_ERROR="1").stderr
+
+
+def test_predictions_never_replace_a_file_that_is_read(cli, bow_run, tmp_path):
+    shard, row = tmp_path / "shards" / "a.jsonl", '{"text": "good"}\n'
+    shard.parent.mkdir()
+    shard.write_text(row)
+    flags = f"ckpt_path={best(bow_run)}", "input=shards", "output=shards/a.jsonl"
+    assert "would overwrite input=" in cli.error("predict", *flags)
+    assert shard.read_text() == row
+
+    # Beside text files it is not read, so it is taken for an earlier output.
+    (shard.parent / "b.txt").write_text("bad")
+    cli("predict", *flags)
+    assert "prediction" in shard.read_text()

@@ -75,8 +75,8 @@ def _read_file(path: Path, columns: Columns, settings: Settings, unit: Unit) -> 
     return _renamed(read_plain(path, settings, unit), columns)
 
 
-def _read_folder(folder: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
-    """A text file's class is the name of the subfolder that it is in."""
+def list_folder(folder: Path, settings: Settings) -> tuple[list[Path], list[Path]]:
+    """The files that are read, and those left out. Text files are preferred to tables."""
     visible = [
         path
         for path in sorted(folder.rglob("*"))
@@ -85,14 +85,21 @@ def _read_folder(folder: Path, columns: Columns, settings: Settings) -> Iterator
     kinds = {path: settings.format or FORMATS.get(path.suffix.lower()) for path in visible}
     has_texts = "txt" in kinds.values()
     files = [path for path, kind in kinds.items() if kind == "txt" or (kind and not has_texts)]
+    return files, sorted({*visible} - {*files})
+
+
+def _read_folder(folder: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
+    """A text file's class is the name of the subfolder that it is in."""
+    files, left = list_folder(folder, settings)
     if not files:
         raise InputError(
             f"There is no .txt file in {folder}, and no table: name another folder, or set "
             f"{settings.section}format= to read files of any name."
         )
-    if left := sorted({*visible} - {*files}):
+    if left:
         settings.tell(f"{len(left)} files in {folder} are not read, such as {left[0].name}.")
     _, *others = columns
+    has_texts = _format(files[0], settings) == "txt"
     by_subfolder = has_texts and len(others) == 1 and columns[others[0]].categorical
     for path in files:
         if not by_subfolder:

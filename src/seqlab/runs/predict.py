@@ -13,7 +13,7 @@ from seqlab.errors import InputError
 from seqlab.outputs.files import write_jsonl
 from seqlab.predictors.pipeline import input_columns
 from seqlab.readers.base import Column, Columns, Record, Settings
-from seqlab.readers.records import read_columns
+from seqlab.readers.records import list_folder, read_columns
 from seqlab.runs import build
 from seqlab.runs.job import Job
 from seqlab.runs.sources import ready_pipeline, trained_model
@@ -30,15 +30,15 @@ def run(given: build.Config, job: Job) -> None:
         if not given[key]:
             raise InputError(f"{key}= is missing: write input=texts.txt output=out.jsonl.")
     source, output = Path(given["input"]).expanduser(), Path(given["output"]).expanduser()
-    for key in "ckpt_path", "pretrained", "input":
-        if given[key] and _is_part_of(output, Path(given[key]).expanduser()):
-            raise InputError(f"output= would overwrite {key}=: name another file.")
     options = {key: given[key] for key in READING}
     check_types(options, get_type_hints(Settings))
+    settings = Settings(**options)
+    for key in "ckpt_path", "pretrained", "input":
+        if given[key] and _is_part_of(output, Path(given[key]).expanduser(), settings):
+            raise InputError(f"output= would overwrite {key}=: name another file.")
     # A checkpoint opens at once, and knows its columns. A download can wait for the input's check.
     checkpoint = None if given["pretrained"] else trained_model(given, job)
     columns = _columns(given, checkpoint)
-    settings = Settings(**options)
 
     def inputs() -> Iterator[Any]:
         for _, cells in read_columns(source, columns, settings):
@@ -94,7 +94,10 @@ def _count_valid(records: Iterator[Record], columns: Columns, checkpoint: Checkp
     return total
 
 
-def _is_part_of(output: Path, read: Path) -> bool:
-    """A folder may hold earlier predictions, but nothing else in it can be spared."""
-    parts = [x for x in read.rglob("*") if x.suffix != ".jsonl"] if read.is_dir() else [read]
+def _is_part_of(output: Path, read: Path, settings: Settings) -> bool:
+    """In a folder, only earlier predictions may be replaced: a .jsonl file that is not read."""
+    parts = [read]
+    if read.is_dir():
+        inputs, _ = list_folder(read, settings)
+        parts = inputs + [x for x in read.rglob("*") if x.suffix != ".jsonl"]
     return output.resolve() in [path.resolve() for path in parts]
