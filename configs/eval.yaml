@@ -11,7 +11,7 @@ defaults:
 ckpt_path: null
 pretrained: null # or a hub name or a folder, in place of ckpt_path
 trust_checkpoint: false # true lets a checkpoint name any code to run
-split: test # or validation, or train
+split: test # with the named test sets; or test_NAME, validation or train
 tags: []
 
 prefix: ???

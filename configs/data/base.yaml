@@ -4,9 +4,14 @@ pair_column: null # a second text, for a task with a Pair field
 label_column: null
 target_column: null
 label_names: null # what the label numbers stand for, where the data does not say
+check_labels: true # false accepts classes that look like scores, lists or ids
 
 seed: 0 # of splits and synthetic data; the run's own seed never moves them
 validation_fraction: 0.1 # of train, where there is no validation split
+train_rows: null # train on this many rows, drawn under data.seed
+num_folds: null # cross-validation: validation is the part of train that `fold` names, from 0
+fold: null
+tests: null # further test sets by name, as in +data.tests.news=FILE; for the hub, a split's name
 
 batch_size: 32
 max_tokens: null # a budget for each batch, padding included; with batch_size, both hold

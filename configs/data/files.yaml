@@ -9,7 +9,8 @@ validation: null # by default, validation_fraction of train
 test: null
 train_target: null # a file whose lines are the targets, or the labels, of train's lines
 validation_target: null
-test_target: null
+test_target: null # for several references, a folder with one file for each
+test_targets: null # the same for data.tests, as in +data.test_targets.news=FILE
 
 label_column: label # each task reads only the columns that it needs
 target_column: target

@@ -5,6 +5,8 @@ sweep:
   dir: logs/${hydra.job.name}/multiruns/${now:%Y-%m-%d_%H-%M-%S_%f}
   subdir: ${hydra.job.num}
 
+output_subdir: null # the commands write .hydra themselves, once the folder is theirs
+
 callbacks:
   sweep:
     _target_: seqlab.cli.sweeps.Sweep
@@ -26,12 +28,14 @@ help:
 job_logging:
   formatters:
     brief:
+      class: seqlab.outputs.terminal.PrintableFormatter
       format: "%(message)s"
   handlers:
     console:
       formatter: brief
     file:
       encoding: utf-8
+      delay: true
   # Libraries speak up only to warn.
   root:
     level: WARNING

@@ -5,12 +5,9 @@ defaults:
 
 run:
   dir: .
-output_subdir: null
 job_logging:
   handlers:
     console:
       stream: ext://sys.stderr
-    file:
-      delay: true
   root:
     handlers: [console]

@@ -1,4 +1,4 @@
 _target_: seqlab.data.tokenizers.Words
 vocab_size: 30000
 min_frequency: 1
-lowercase: true
+lowercase: null # by default true, unless the model has to write text

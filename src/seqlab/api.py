@@ -14,6 +14,7 @@ from seqlab.cli import resume
 from seqlab.cli.config_folders import config_folders, make_importable
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
+from seqlab.cli.unread import warn_of_unread_keys
 from seqlab.errors import InputError
 from seqlab.nn.precision import Precision
 from seqlab.predictors.pipeline import Pipeline
@@ -99,6 +100,7 @@ def train(config: DictConfig, folder: str | Path | None = None) -> Result:
         origin: Any = OmegaConf.to_container(config.pop("origin"))
         config.output_dir = os.fspath(path)
     raw: Any = OmegaConf.to_container(config)
+    warn_of_unread_keys("train", raw)
     job = Job(["seqlab.train"], origin["overrides"], origin["choices"], resume.links_in(raw))
     job = replace(job, config_folders=config_folders(origin["config_dir"]))
     make_importable(job.config_folders)

@@ -50,6 +50,12 @@ class LimitsLength(Protocol):
     max_positions: int | None
 
 
+class WritesTokens(Protocol):
+    """A decoder. Its memory grows with the product of two lengths, so huge rows are refused."""
+
+    end_id: int
+
+
 class HasLabelHead(Protocol):
     """Parameter-name prefixes, as ("classifier.",), that `init_from=` resets for new labels."""
 

@@ -62,6 +62,9 @@ def test_answers_come_before_the_input_ends():
         def sources(self, texts):
             return texts, []
 
+        def check_lengths(self, *arguments):
+            pass
+
     texts = iter(["abc", "a"] * 5 * pipeline.WINDOW)
     assert next(pipeline.Pipeline(Lengths(), Lengths()).stream(texts)) == {"prediction": 3}
     assert len(list(texts)) == 9 * pipeline.WINDOW

@@ -15,7 +15,7 @@ def test_the_same_texts_give_the_same_vocabulary():
 def test_a_pair_is_laid_out_as_bert_reads_it():
     tokenizer = WordPieces(100).fit([["Café cats sit.", "東京"]])
     pair = tokenizer.encode("CAFÉ [MASK]", "東京?")
-    assert pair.tokens == ["[CLS]", "cafe", "[MASK]", "[SEP]", "東", "京", "[UNK]", "[SEP]"]
+    assert pair.tokens == ["[CLS]", "café", "[MASK]", "[SEP]", "東", "京", "[UNK]", "[SEP]"]
     assert pair.type_ids == [0] * 4 + [1] * 4
     assert tokenizer.decode(tokenizer.encode("facts sit.").ids) == "facts sit."
     assert [x.content for x in tokenizer.get_added_tokens_decoder().values()] == SPECIAL_TOKENS

@@ -19,10 +19,14 @@ from omegaconf import DictConfig, OmegaConf
 
 from seqlab.cli import resume, sweeps
 from seqlab.cli.config_folders import CONFIGS, config_folders, make_importable
+from seqlab.cli.hydra_files import HeldFiles
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
 from seqlab.cli.sweep_ranks import check_ranks
+from seqlab.cli.unread import warn_of_unread_keys
 from seqlab.errors import Interrupted
+from seqlab.outputs.terminal import printable
+from seqlab.runs.folder import STATUS
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_file
 
@@ -82,6 +86,13 @@ class _Task:
         make_importable(self.job.config_folders)
         folder, job = HydraConfig.get().runtime.output_dir, self._describe(composed)
         config: Any = {"output_dir": folder}
+        held = HeldFiles(Path(folder), composed, "output_dir" in composed and job.is_first_rank)
+        job = replace(job, on_claim=held.release)
+        if self.command not in ("train", "eval") or not Path(folder, STATUS).exists():
+            held.release()
+        if job.is_first_rank:
+            raw: Any = OmegaConf.to_container(composed)
+            warn_of_unread_keys(self.command, raw, str(OmegaConf.to_container(HydraConfig.get())))
 
         def work() -> Any:
             config.update(OmegaConf.to_container(composed, resolve=True))
@@ -140,4 +151,4 @@ def _exit_on_bad_input(enabled: bool) -> Iterator[None]:
         message = explain(error)
         if message is None or not enabled:
             raise
-        sys.exit(f"Error: {message} (HYDRA_FULL_ERROR=1 shows the traceback.)")
+        sys.exit(f"Error: {printable(message)} (HYDRA_FULL_ERROR=1 shows the traceback.)")

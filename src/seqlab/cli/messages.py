@@ -3,13 +3,16 @@
 import difflib
 import re
 import sys
+from typing import Any
 
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from seqlab.cli.unread import same_name
 from seqlab.errors import InputError, brief
+from seqlab.settings.compare import flatten
 
 
 def explain(error: Exception) -> str | None:
@@ -50,6 +53,9 @@ def _unknown_key(error: Exception) -> str | None:
     key, hint = typed[1], "--help lists them."
     cause = error.__cause__
     if isinstance(cause, OmegaConfBaseException) and isinstance(cause.parent_node, DictConfig):
+        whole: Any = OmegaConf.to_container(cause.parent_node._get_root())
+        if meant := same_name(key, flatten(whole | {"hydra": None})):
+            return f"There is no setting {key}: did you mean {' or '.join(meant)}?"
         known = [str(name) for name in cause.parent_node]
         for match in difflib.get_close_matches(str(cause.key), known, n=1):
             hint = f"did you mean {key.replace(str(cause.key), match, 1)}?"

@@ -4,12 +4,13 @@ import re
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from seqlab.settings.paths import DATA_PATHS
+from seqlab.settings.paths import DATA_PATHS, NAMED_PATHS
 
 # Hydra would read 007 as a number, drop a trailing space, and refuse a bracket or an umlaut.
 PATHS = {"ckpt_path", "pretrained", "init_from", "input", "output", "tokenizer.name"}
 PATHS |= {"hydra.run.dir", "hydra.sweep.dir", "data.cache_dir", *(f"data.{x}" for x in DATA_PATHS)}
 WORDS = {"prefix", "task.data_module.line_break", "delimiter", "data.delimiter"}
+NAMED_PATH = re.compile(rf"data\.({'|'.join(NAMED_PATHS)})\.[\w-]+")
 COLUMN = re.compile(r"data\.\w+_column|\w+_field")
 
 
@@ -23,7 +24,8 @@ def _quote(argument: str, sweeping: bool) -> str:
     name = key.lstrip("+")
     already_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
     is_word = name in WORDS or COLUMN.fullmatch(name)
-    if not equals or not (is_word or name in PATHS) or value == "null" or already_quoted:
+    is_path = name in PATHS or NAMED_PATH.fullmatch(name)
+    if not equals or not (is_word or is_path) or value == "null" or already_quoted:
         return argument
     if is_word:
         value = value.replace("${", "\\${")  # paths keep their interpolations

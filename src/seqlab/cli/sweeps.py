@@ -12,6 +12,7 @@ from omegaconf import DictConfig
 
 from seqlab.cli.messages import explain
 from seqlab.errors import brief
+from seqlab.outputs.terminal import printable
 from seqlab.runs.folder import STATUS, RunFolder, Status, read_status
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_text
@@ -55,8 +56,9 @@ def account_for_failures(launch: str) -> None:
     failed = {folder: x for folder, x in jobs.items() if x.state != "finished"}
     for folder in sorted(failed, key=lambda path: (len(path.name), path)):
         status = failed[folder]
-        cause = status.error or status.state
+        cause = printable(status.error or status.state)
         print(f"Failed: {folder} ({' '.join(status.overrides)}): {cause}", file=sys.stderr)
     if failed and (len(failed) == len(jobs) or not Sweep.is_search):
         first = failed[min(failed)]
-        sys.exit(f"Error: {len(failed)} of {len(jobs)} jobs failed. {first.error or ''}".strip())
+        cause = printable(first.error or "")
+        sys.exit(f"Error: {len(failed)} of {len(jobs)} jobs failed. {cause}".strip())

@@ -9,6 +9,13 @@ ADDED_SETTINGS: dict[str, Any] = {
     "task.metrics": None,
     "optimizer.groups": None,
     "optimizer.layer_decay": None,
+    "tokenizer.strip_accents": False,
+    "data.tests": None,
+    "data.test_targets": None,
+    "data.train_rows": None,
+    "data.num_folds": None,
+    "data.fold": None,
+    "data.check_labels": True,
 }
 
 

@@ -2,8 +2,12 @@
 
 import hashlib
 import inspect
+import json
+import logging
 import secrets
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,12 +18,17 @@ from datasets import Dataset, Features
 from filelock import FileLock
 from tokenizers import Tokenizer
 
-from seqlab.data.fields import Field, Text
+from seqlab.data.fields import Field, Text, texts_in
+from seqlab.data.labels import spelling_in
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import Encoder, join_learned
 from seqlab.data.splits import CHUNK, Split
 from seqlab.data.tokenizers import TokenizerRecipe
-from seqlab.outputs.files import write_text
+from seqlab.outputs.files import write_json, write_text
+
+log = logging.getLogger(__name__)
+
+SIZES = "sizes.json"  # in each entry: the size of each of its files, written once they are whole
 
 
 @dataclass
@@ -28,7 +37,8 @@ class _Texts:
     names: list[str]  # of the fields that hold text
 
     def __iter__(self) -> Iterator[list[str]]:
-        return ([x for name in self.names for x in chunk[name]] for chunk in self.split.chunks())
+        for chunk in self.split.chunks():
+            yield [x for name in self.names for value in chunk[name] for x in texts_in(value)]
 
 
 class Cache:
@@ -38,9 +48,8 @@ class Cache:
 
     def tokenizer(self, recipe: TokenizerRecipe, train: Split) -> Tokenizer:
         names = [name for name, field in train.fields_read.items() if isinstance(field, Text)]
-        path = self._entry(".json", train.digest, names, repr(recipe), code_of(type(recipe)))
-        with FileLock(f"{path}.lock"):
-            if not path.exists():
+        with self.entry(train.digest, names, repr(recipe), code_of(type(recipe))) as folder:
+            if not (path := folder / "tokenizer.json").exists():
                 write_text(path, recipe.fit(_Texts(train, names)).to_str())
         return Tokenizer.from_file(str(path))
 
@@ -57,7 +66,7 @@ class Cache:
         learned = join_learned(fields, labels, learned or {})
         encoder = Encoder(fields, preprocessor, learned, keep_values=keep_text)
         settings = vars(preprocessor) | {"tokenizer": preprocessor.tokenizer.to_str()}
-        classes = [Preprocessor, Encoder, Cache, Field, *map(type, fields.values())]
+        classes = [Preprocessor, Encoder, Cache, Field, spelling_in, *map(type, fields.values())]
         described = {name: (type(field), vars(field)) for name, field in fields.items()}
         key = settings, described, learned, keep_text, [*map(code_of, dict.fromkeys(classes))]
 
@@ -72,9 +81,8 @@ class Cache:
         self, split: Split, encode: Callable[..., Any], features: Features, key: object
     ) -> Dataset:
         """`encode` of each chunk and its row numbers. `key` is all else that it depends on."""
-        path = self._entry(".arrow", split.digest, key)
-        with FileLock(f"{path}.lock"):
-            if not path.exists():
+        with self.entry(split.digest, key) as folder:
+            if not (path := folder / "rows.arrow").exists():
                 split.rows.map(
                     encode,
                     batched=True,
@@ -83,14 +91,37 @@ class Cache:
                     remove_columns=split.rows.column_names,
                     features=features,
                     cache_file_name=str(path),
-                    new_fingerprint=path.stem,
+                    new_fingerprint=folder.name,
                     desc=f"Tokenising {split.name}",
                 )
         return Dataset.from_file(str(path))
 
-    def _entry(self, suffix: str, *key: object) -> Path:
+    @contextmanager
+    def entry(self, *key: object) -> Iterator[Path]:
+        """A locked folder for the block to fill. It is as an earlier block left it, or empty."""
+        folder = self.folder / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
         self.folder.mkdir(parents=True, exist_ok=True)
-        return self.folder / (hashlib.sha256(repr(key).encode()).hexdigest()[:32] + suffix)
+        with FileLock(f"{folder}.lock"):
+            if not (was_whole := _is_whole(folder)):
+                if (folder / SIZES).exists():
+                    log.info("The cache in %s is damaged, and is built again.", folder)
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(exist_ok=True)
+            yield folder
+            if not was_whole:
+                write_json(folder / SIZES, _sizes(folder))
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock")
+    return {str(path.relative_to(folder)): path.stat().st_size for path in files}
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        return bool(json.loads((folder / SIZES).read_bytes()).items() <= _sizes(folder).items())
+    except (OSError, ValueError):
+        return False
 
 
 def code_of(thing: Any) -> str:

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from dataclasses import field as with_options
 from decimal import Decimal
 from typing import Any, ClassVar, Literal
 
@@ -21,6 +22,7 @@ import torch
 from torch import Tensor
 
 from seqlab.data.batch import Row, Tokens
+from seqlab.data.labels import distinct_names, spelling_in
 from seqlab.data.preprocess import Preprocessor
 from seqlab.nn.sequences import concatenate
 
@@ -109,22 +111,27 @@ class Numbers(Number):
 class Label(Field):
     """One class name. In the batch: its index among the names, shape (batch,)."""
 
+    # What the user is told to do if the column turns out to hold scores.
+    for_scores: str = with_options(default="use a task with a Number field", compare=False)
+
     categorical = True
 
     def parse(self, cell: Any) -> str:
-        if not isinstance(cell, str | int):
+        if isinstance(cell, list):
+            raise ValueError("one label is needed, since this task is not multi-label")
+        if not isinstance(cell, str | int | float) or cell != cell:  # NaN marks a gap
             raise ValueError("a label is needed")
         return str(cell)
 
     def learn(self, values: Iterable[str]) -> list[str]:
-        names = sorted(set(values))
+        names = distinct_names(values)
         for folded, count in Counter(name.casefold() for name in names).items():
             if count > 1:
                 log.warning("%d labels are %r in different cases, and count apart.", count, folded)
         return names
 
     def encode(self, value: str, learned: Sequence[str]) -> int:
-        if value not in learned:
+        if (value := spelling_in(learned, value)) not in learned:
             raise ValueError(
                 f"has the label {value!r}, but the model knows only {list(learned)!r:.200} "
                 "(data.label_names can list more)"
@@ -183,10 +190,20 @@ class Text(Field):
 
 @dataclass(frozen=True)
 class Target(Text):
-    """A text that the model has to write. It gets no prefix, and is cut to `max_target_length`."""
+    """A text that the model has to write. It gets no prefix, and is cut to `max_target_length`.
+
+    A cell may list several right answers. The batch has the tokens of the first, and the metrics
+    get them all.
+    """
 
     role: Role = "reference"
     limit = "max_target_length"
+
+    def parse(self, cell: Any) -> Any:
+        if not (isinstance(cell, list) and cell):
+            return super().parse(cell)
+        texts = [Text.parse(self, x) for x in cell]
+        return texts if len(texts) > 1 else texts[0]
 
     def tokenise(
         self, texts: list[Any], preprocessor: Preprocessor
@@ -212,6 +229,11 @@ STANDARD_FIELDS: Mapping[str, Field] = {
     "label": Label(),
     "target": Target(),
 }
+
+
+def texts_in(value: str | list[str]) -> list[str]:
+    """For the value of a `Text` field, which is a list if it is a target with several answers."""
+    return value if isinstance(value, list) else [value]
 
 
 def _read_number(cell: str) -> float | None:

@@ -2,13 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from datasets import Dataset, Features, Value
+import datasets
+from datasets import Dataset, Features, List, Value
 
-from seqlab.data.module import TextDataModule
+from seqlab.data.fields import texts_in
+from seqlab.data.labels import spelling_in, without_point_zero
+from seqlab.data.module import TextDataModule, named_tests
 from seqlab.data.schema import class_field, file_column
 from seqlab.data.splits import WHERE
 from seqlab.errors import InputError
@@ -17,6 +20,9 @@ from seqlab.readers.records import read_columns
 
 
 class FileData(TextDataModule):
+    # Fields whose column's name comes from a checkpoint. A file may have the field's name instead.
+    inherited_columns: Collection[str] = ()
+
     def __init__(
         self,
         train: str | None = None,
@@ -31,6 +37,7 @@ class FileData(TextDataModule):
         delimiter: str | None = None,
         quoting: bool | None = None,
         header: list[str] | None = None,
+        test_targets: Mapping[str, str | None] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -43,6 +50,12 @@ class FileData(TextDataModule):
         for split, (path, answers) in given.items():
             if answers and not path:
                 raise InputError(f"data.{split}_target= needs its sources in data.{split}=.")
+        targets = named_tests(test_targets)
+        if alone := [split.removeprefix("test_") for split in targets if split not in self.tests]:
+            raise InputError(
+                f"data.test_targets.{alone[0]}= needs its sources in data.tests.{alone[0]}=."
+            )
+        given |= {split: (path, targets.get(split)) for split, path in self.tests.items()}
         self.paths = {split: paths for split, paths in given.items() if paths[0]}
         if not self.paths:
             raise InputError("Name your data with data.train=, a file or a folder.")
@@ -50,35 +63,44 @@ class FileData(TextDataModule):
     def load(self) -> Mapping[str, Dataset]:
         return {split: self._read(split) for split in self.paths}
 
+    def test_sources(self) -> Mapping[str, str]:
+        return {split: split for split in self.tests}
+
     def _read(self, split: str) -> Dataset:
         # This first reading also lets a bad line's message out: `datasets` would wrap it.
         digest, count, empty = hashlib.sha256(), 0, 0
+        with_lists: set[str] = set()
         columns = list(self.columns_of(split).values())
         for row in self._rows(split):
             digest.update(json.dumps(row).encode())
-            count, empty = count + 1, empty + (not row[columns[0]].strip())
+            count, empty = count + 1, empty + (not str(row[columns[0]]).strip())
+            with_lists.update(name for name, cell in row.items() if isinstance(cell, list))
         if empty and len(columns) > 1:
             self.settings.tell(f"{empty} of the {count} texts in {split} are empty, and are kept.")
         if not count:
             raise InputError(f"The {split} split has no rows: {self.paths[split][0]} is empty.")
         features = Features({name: Value("string") for name in [*columns, WHERE]})
-        return Dataset.from_generator(
-            lambda: self._rows(split),
-            features,
-            str(self.cache.folder),
-            fingerprint=digest.hexdigest()[:32],
-        )
+        features.update(dict.fromkeys(with_lists, List(Value("string"))))
 
-    def _rows(self, split: str) -> Iterator[dict[str, str]]:
+        def rows() -> Iterator[dict[str, Any]]:
+            for row in self._rows(split):
+                yield row | {name: texts_in(row[name]) for name in with_lists}
+
+        with self.cache.entry(digest.hexdigest(), datasets.__version__) as folder:
+            return Dataset.from_generator(rows, features, str(folder), fingerprint=folder.name)
+
+    def _rows(self, split: str) -> Iterator[dict[str, Any]]:
         path, answers = (Path(x).expanduser() if x else None for x in self.paths[split])
         assert path is not None
-        columns = {
-            name: file_column(self.fields[name], [column], f"data.{name}_column")
-            for name, column in self.columns_of(split).items()
-        }
+        columns = {}
+        for name, column in self.columns_of(split).items():
+            spellings = [column, name] if name in self.inherited_columns else [column]
+            columns[name] = file_column(self.fields[name], spellings, f"data.{name}_column")
         names, classes = self.label_names or [], class_field(self.fields)
-        numbered = {str(i): name for i, name in enumerate(names) if str(i) not in names}
+        numbered = {
+            str(i): name for i, name in enumerate(names) if spelling_in(names, str(i)) not in names
+        }
         for where, cells in read_columns(path, columns, self.settings, answers):
             if classes:
-                cells[classes] = numbered.get(cells[classes], cells[classes])
-            yield {self.columns[name]: cell for name, cell in cells.items()} | {WHERE: where}
+                cells[classes] = numbered.get(without_point_zero(cells[classes]), cells[classes])
+            yield {self.columns[name]: cell for name, cell in cells.items()} | {WHERE: str(where)}

@@ -2,13 +2,14 @@
 
 import glob
 import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import datasets
 from datasets import Dataset
-from datasets.exceptions import DatasetGenerationError
+from datasets.exceptions import DatasetGenerationError, DatasetNotFoundError
 from pyarrow import ArrowInvalid, parquet
 
 from seqlab.data.module import TextDataModule
@@ -37,7 +38,14 @@ class HubData(TextDataModule):
 
     def _download(self) -> Mapping[str, Dataset]:
         try:
-            return datasets.load_dataset(self.name, self.subset)
+            try:
+                return datasets.load_dataset(self.name, self.subset)
+            except (ArrowInvalid, json.JSONDecodeError, OSError) as error:
+                if isinstance(error, ConnectionError | DatasetNotFoundError):
+                    raise
+                # The tables in the cache of `datasets` are damaged. This builds them again.
+                mode = datasets.DownloadMode.REUSE_CACHE_IF_EXISTS
+                return datasets.load_dataset(self.name, self.subset, download_mode=mode)
         except Exception as error:  # the hub's clients share no base class for their failures
             raise InputError(
                 f"Could not load {self.name} from the hub ({brief(error)}). Check the name and "
@@ -48,6 +56,11 @@ class HubData(TextDataModule):
         if self.subset and (folder / self.subset).is_dir():
             folder = folder / self.subset
         found = {split: sorted(folder.glob(pattern)) for split, pattern in FILES.items()}
+        for split in self.tests.values():
+            if split not in FILES:  # test_hard.parquet is then no part of the test split
+                own = sorted(folder.glob(f"{glob.escape(split)}[.-]*parquet"))
+                found = {name: [x for x in paths if x not in own] for name, paths in found.items()}
+                found[split] = own
         if not any(found.values()):
             raise InputError(
                 f"There are no splits in {folder}: point data.path= at a folder that holds "
@@ -61,9 +74,10 @@ class HubData(TextDataModule):
             if not filled:
                 return Dataset.from_dict({})
             # `datasets` knows a file by its size and time, and would miss an edit that keeps both.
-            cache_dir = str(self.cache.folder / _content_digest(filled))
             names: list[Any] = [glob.escape(str(path.resolve())) for path in filled]
-            return Dataset.from_parquet(names, cache_dir=cache_dir)
+            seen_as = names, [path.stat().st_mtime for path in filled], datasets.__version__
+            with self.cache.entry(_content_digest(filled), seen_as) as folder:
+                return Dataset.from_parquet(names, cache_dir=str(folder))
         except (ArrowInvalid, DatasetGenerationError) as error:
             raise InputError(
                 f"Could not read the {split} split in {paths[0].parent} "

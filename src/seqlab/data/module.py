@@ -1,8 +1,10 @@
 """The DataModule that every data set extends: splits in, batches out."""
 
 import logging
+import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,8 @@ from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import Fields, choose_columns, length_columns, needed_in
 from seqlab.data.splits import Split
 from seqlab.errors import InputError
-from seqlab.settings.paths import SPLITS
+from seqlab.ranges import NonNegativeInt, PositiveInt
+from seqlab.settings.paths import SPLITS, is_test
 from seqlab.training import lightning_internals as internals
 
 log = logging.getLogger(__name__)
@@ -37,12 +40,17 @@ class TextDataModule(LightningDataModule):
         target_column: str | None = None,
         label_names: list[str] | None = None,
         validation_fraction: float = 0.1,
-        seed: int = 0,
+        seed: NonNegativeInt = 0,
         batch_size: int | None = 32,
         max_tokens: int | None = None,
         by_length: bool = True,
-        num_workers: int = 0,
+        num_workers: NonNegativeInt = 0,
         cache_dir: str | None = None,
+        tests: Mapping[str, str | None] | None = None,
+        train_rows: PositiveInt | None = None,
+        num_folds: PositiveInt | None = None,
+        fold: NonNegativeInt | None = None,
+        check_labels: bool = True,
         **other_columns: str | None,
     ) -> None:
         """A task's field NAME is read from the column that `NAME_column` names."""
@@ -52,6 +60,9 @@ class TextDataModule(LightningDataModule):
             raise InputError(
                 f"validation_fraction lies between 0 and 1, not {validation_fraction}."
             )
+        _check_folds(num_folds, fold)
+        if twice := [name for name, count in Counter(label_names or []).items() if count > 1]:
+            raise InputError(f"label_names has {twice[0]!r} twice: give each class its own name.")
         if unknown := [key for key in other_columns if not key.endswith("_column")]:
             raise InputError(f"{type(self).__name__} has no setting {unknown[0]}: remove it.")
         standard = text_column, pair_column, label_column, target_column
@@ -61,7 +72,9 @@ class TextDataModule(LightningDataModule):
         self._unset = [name for name, column in columns.items() if column is None]
         self.fields: Fields = {x: STANDARD_FIELDS[x] for x in self.columns if x in STANDARD_FIELDS}
         self.learned: Mapping[str, Any] = {}  # by the fields, apart from the predicted classes
-        self.label_names = label_names
+        self.label_names, self.check_labels = label_names, check_labels
+        self.tests = named_tests(tests)
+        self.train_rows, self.num_folds, self.fold = train_rows, num_folds, fold
         self.validation_fraction, self.seed = validation_fraction, seed
         self.batch_size, self.max_tokens, self.by_length = batch_size, max_tokens, by_length
         self.num_workers = num_workers
@@ -72,6 +85,10 @@ class TextDataModule(LightningDataModule):
     def load(self) -> Mapping[str, Dataset]:
         """The raw splits, by name. Without `validation`, a seeded part of `train` stands in."""
         raise NotImplementedError
+
+    def test_sources(self) -> Mapping[str, str]:
+        """For each named test set, as test_news, the one of `load`'s splits that it is."""
+        return self.tests
 
     def use_fields(self, fields: Fields) -> None:
         """Read the columns of these fields, which are the task's, and no others."""
@@ -94,17 +111,34 @@ class TextDataModule(LightningDataModule):
 
     @cached_property
     def splits(self) -> dict[str, Split]:
-        splits = {
-            name: Split(name, rows, self.columns_of(name), self.label_names, fields=self.fields)
-            for name, rows in self.load().items()
-            if name in SPLITS
-        }
-        if "validation" not in splits and "train" in splits:
-            parts = splits["train"].hold_out(
-                self.validation_fraction, self.seed, self.fewest_held_out
+        loaded = self.load()
+        sources = {name: name for name in loaded if name in SPLITS} | dict(self.test_sources())
+        if missing := [source for source in sources.values() if source not in loaded]:
+            raise InputError(
+                f"data.tests names the split {missing[0]!r}, and the data has only "
+                f"{', '.join(loaded)}. With data=files, it names files."
             )
-            splits["train"], splits["validation"] = parts
-        return splits
+        make = partial(
+            Split, label_names=self.label_names, fields=self.fields, check_labels=self.check_labels
+        )
+        splits = {name: make(name, loaded[x], self.columns_of(name)) for name, x in sources.items()}
+        return splits | self._parts_of_train(splits) if "train" in splits else splits
+
+    def _parts_of_train(self, splits: Mapping[str, Split]) -> dict[str, Split]:
+        train, validation, least = splits["train"], splits.get("validation"), self.fewest_held_out
+        if self.num_folds is not None and self.fold is not None:
+            if validation is not None:
+                log.warning("A fold of train takes the place of the data's validation split.")
+            train, validation = train.fold(self.fold, self.num_folds, self.seed, least)
+        elif validation is None:
+            train, validation = train.hold_out(self.validation_fraction, self.seed, least)
+        if self.train_rows is not None:
+            train = train.subset(self.train_rows, self.seed)
+        return {"train": train, "validation": validation}
+
+    @property
+    def test_splits(self) -> list[str]:
+        return [name for name in self.splits if is_test(name)]
 
     def split(self, name: str) -> Split:
         if name not in self.splits:
@@ -115,7 +149,11 @@ class TextDataModule(LightningDataModule):
         return self.splits[name]
 
     def fingerprints(self) -> dict[str, dict[str, Any]]:
-        return {name: {"rows": len(x.rows), "sha256": x.digest} for name, x in self.splits.items()}
+        found = {name: {"rows": len(x.rows), "sha256": x.digest} for name, x in self.splits.items()}
+        if self.num_folds and "train" in found and (whole := self.split("train").whole):
+            for name in "train", "validation":  # by which a report knows the folds of one data set
+                found[name]["part_of"] = whole.digest
+        return found
 
     def connect(
         self,
@@ -181,3 +219,22 @@ class TextDataModule(LightningDataModule):
         limits = self.batch_size, self.max_tokens
         by_length = self.by_length or "seed" not in order  # scoring is always sorted
         return rows, LengthBatches(np.stack(lengths, axis=1), *limits, by_length=by_length, **order)
+
+
+def named_tests(setting: Mapping[str, str | None] | None) -> dict[str, str]:
+    """From `data.tests`, by the name of the split. A null takes a test set out."""
+    for name in setting or {}:
+        if not re.fullmatch(r"[\w-]+", str(name)):
+            raise InputError(
+                f"{name!r} cannot name a test set, since files are named after it: use letters, "
+                "digits, - and _."
+            )
+    return {f"test_{name}": str(x) for name, x in (setting or {}).items() if x is not None}
+
+
+def _check_folds(count: int | None, fold: int | None) -> None:
+    if (count, fold) != (None, None) and (count is None or fold is None or not fold < count > 1):
+        raise InputError(
+            f"num_folds={count} and fold={fold} name no fold: there are at least 2, counted from "
+            "0, as in -m data.num_folds=3 data.fold=0,1,2."
+        )

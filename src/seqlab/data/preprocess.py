@@ -1,6 +1,6 @@
 """From text to token ids, the same way in training, evaluation and prediction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -11,6 +11,7 @@ from seqlab.errors import InputError
 from seqlab.settings.instantiate import parameters
 
 Text = str | tuple[str, str]  # one text, or a pair for a classifier
+MOST_TOKENS = 32_768  # of a text that a model with attention reads or writes in full
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Preprocessor:
     prefix: str = ""
     max_source_length: int | None = None  # in tokens, with the prefix and the special tokens
     max_target_length: int | None = None
+    refuse_above: int | None = None  # tokens, where the length above is null
 
     def __post_init__(self) -> None:
         for name, fixed in ("max_source_length", self.prefix), ("max_target_length", ""):
@@ -44,6 +46,19 @@ class Preprocessor:
 
     def targets(self, texts: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
         return self._encode(list(texts), self.max_target_length)
+
+    def check_lengths(
+        self, rows: Sequence[Sequence[int]], setting: str, where: Callable[[int], str]
+    ) -> None:
+        """`setting` is the one that would cut these rows, and `where` names the nth row's place."""
+        if self.refuse_above is None or getattr(self, setting, None) is not None:
+            return
+        for number, ids in enumerate(rows):
+            if len(ids) > self.refuse_above:
+                raise InputError(
+                    f"{where(number)} has {len(ids):,} tokens, and the limit is "
+                    f"{self.refuse_above:,}: divide the text, or cut it with {setting}=1024."
+                )
 
     def _encode(self, texts: list[str], limit: int | None) -> tuple[list[list[int]], list[bool]]:
         rows = [encoding.ids for encoding in self.tokenizer.encode_batch_fast(texts)]

@@ -45,6 +45,9 @@ class PretrainingData(TextDataModule):
     def load(self) -> Mapping[str, Dataset]:
         return self.source.load()
 
+    def test_sources(self) -> Mapping[str, str]:
+        return self.source.test_sources()
+
     @property
     def window(self) -> int:
         if self.preprocessor.max_source_length is None:

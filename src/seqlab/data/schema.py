@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from seqlab.data.batch import Example, Row
-from seqlab.data.fields import Field, Pair, Role, Text
+from seqlab.data.fields import Field, Label, Pair, Role, Target, Text, texts_in
+from seqlab.data.labels import spelling_in
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.readers.base import Column
@@ -77,7 +78,7 @@ def choose_columns(
 
 def file_column(field: Field, names: Sequence[str], setting: str) -> Column:
     """What a file reader needs to know of a field."""
-    return Column(names, setting, field.categorical, field.nested)
+    return Column(names, setting, field.categorical, field.nested, isinstance(field, Target))
 
 
 def parse_cell(field: Field, cell: Any, column: str, where: Callable[[], str], setting: str) -> Any:
@@ -107,21 +108,32 @@ class Encoder:
     def types(self) -> dict[str, pa.DataType]:
         types: dict[str, pa.DataType] = {}
         for name, field in self.fields.items():
-            types |= field.cache_types(name) | ({name: pa.string()} if self.keep_values else {})
+            types |= field.cache_types(name) | dict.fromkeys(self._kept(name, []), pa.string())
         return types
 
     def __call__(self, records: Records, where: Callable[[int], str]) -> dict[str, list[Any]]:
         """`where` names the place of the chunk's nth row."""
         columns: dict[str, list[Any]] = {}
         for name, field in self.fields.items():
-            if self.keep_values:
-                columns[name] = [x if _is_string(field) else json.dumps(x) for x in records[name]]
+            columns |= self._kept(name, records[name])
             if not isinstance(field, Text):
                 columns |= field.to_cache(name, self._encode(name, records[name], where))
             elif not isinstance(field, Pair):
                 ids, cut = field.tokenise(self._with_pairs(name, records), self.preprocessor)
+                self.preprocessor.check_lengths(ids, field.limit, where)
                 columns |= field.to_cache(name, list(zip(ids, cut, strict=True)))
         return columns
+
+    def _kept(self, name: str, values: list[Any]) -> dict[str, list[str]]:
+        field = self.fields[name]
+        if not self.keep_values:
+            return {}
+        if isinstance(field, Target):
+            several = [json.dumps(x) if isinstance(x, list) else "" for x in values]
+            return {name: [texts_in(x)[0] for x in values], f"{name}_all": several}
+        if isinstance(field, Label) and _is_string(field):
+            return {name: [spelling_in(self.learned.get(name) or [], x) for x in values]}
+        return {name: [x if _is_string(field) else json.dumps(x) for x in values]}
 
     def _encode(self, name: str, values: list[Any], where: Callable[[int], str]) -> list[Any]:
         field, learned, encoded = self.fields[name], self.learned.get(name), list[Any]()
@@ -136,6 +148,8 @@ class Encoder:
         for other, field in self.fields.items():
             if isinstance(field, Pair) and field.follows == name:
                 return list(zip(records[name], records[other], strict=True))
+        if isinstance(self.fields[name], Target):
+            return [texts_in(value)[0] for value in records[name]]
         return records[name]
 
 
@@ -160,10 +174,14 @@ def examples_of(fields: Fields, rows: list[Row]) -> list[Example]:
     if not inputs:
         return []
     reference = next((x for x in with_role(fields, "reference") if x in rows[0]), inputs[0])
-    read: Any = str if _is_string(fields[reference]) else json.loads
+
+    def read(row: Row) -> Any:
+        if several := row.get(f"{reference}_all"):
+            return json.loads(several)
+        return str(row[reference]) if _is_string(fields[reference]) else json.loads(row[reference])
+
     return [
-        Example(int(row["row"]), "\t".join(str(row[x]) for x in inputs), read(row[reference]))
-        for row in rows
+        Example(int(row["row"]), "\t".join(str(row[x]) for x in inputs), read(row)) for row in rows
     ]
 
 

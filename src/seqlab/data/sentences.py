@@ -19,7 +19,19 @@ _BOUNDARY = regex.compile(
     """,
     regex.VERBOSE,
 )
+_BEFORE_LOWER_CASE = regex.compile(
+    rf"""
+    (?<=[^.]\.["'\p{{Pf}})]* | [!?])                 # not an ellipsis, nor as in: "Why?" he said
+    (?<!\b(?!no\.)(?i:{_ABBREVIATIONS}|etc|\p{{L}})\.)
+    \s+ (?=["'\p{{Pi}}(]*\p{{Ll}})
+    """,
+    regex.VERBOSE,
+)
 
 
-def split_sentences(text: str) -> list[str]:
-    return [sentence for sentence in _BOUNDARY.split(text.strip()) if sentence]
+def split_sentences(text: str, any_case: bool = False) -> list[str]:
+    """With `any_case`, a sentence may start in lower case, as those that t5-small writes do."""
+    sentences = _BOUNDARY.split(text.strip())
+    if any_case:
+        sentences = [part for x in sentences for part in _BEFORE_LOWER_CASE.split(x)]
+    return [sentence for sentence in sentences if sentence]

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from dataclasses import field as with_default
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from datasets import ClassLabel, Dataset
 
-from seqlab.data.fields import STANDARD_FIELDS
+from seqlab.data.fields import STANDARD_FIELDS, Label, Target
+from seqlab.data.labels import check_classes
 from seqlab.data.schema import (
     Fields,
     Records,
@@ -20,11 +21,20 @@ from seqlab.data.schema import (
     needed_in,
     parse_cell,
     split_learned,
+    with_role,
 )
 from seqlab.errors import InputError
 
 CHUNK = 1000  # rows in memory at a time
 WHERE = "(where)"  # a column that a data set may have, with each row's file and line
+
+
+class Scan(NamedTuple):
+    """What one reading of a split finds out."""
+
+    digest: str
+    input_hashes: np.ndarray  # one for each row, comparable within this process
+    rows_with_several_targets: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,7 @@ class Split:
     label_names: Sequence[str] | None = None  # what the class numbers 0, 1, ... stand for
     whole: "Split | None" = None  # what this split is a part of
     fields: Fields = with_default(default_factory=lambda: STANDARD_FIELDS)
+    check_labels: bool = True
 
     def __post_init__(self) -> None:
         if len(self.rows) == 0:
@@ -62,13 +73,27 @@ class Split:
     def records(self, chunk: Mapping[str, list[Any]], first_row: int) -> Records:
         return {name: self._parse(name, chunk[x], first_row) for name, x in self.columns.items()}
 
+    def sample(self, size: int) -> Records:
+        """Rows from all over the split, which may be sorted by class or by language."""
+        step = max(len(self.rows) // size, 1)
+        return self.records(self.rows[list(range(0, len(self.rows), step))[:size]], first_row=0)
+
     @cached_property
-    def digest(self) -> str:
-        """Depends on the records alone, not on where or in what format they are stored."""
-        digest = hashlib.sha256()
+    def scan(self) -> Scan:
+        digest, hashes, several = hashlib.sha256(), [], 0
+        inputs = with_role(self.fields_read, "input")
+        targets = [name for name, field in self.fields_read.items() if isinstance(field, Target)]
         for chunk in self.chunks():
             digest.update(json.dumps(chunk, sort_keys=True).encode())
-        return digest.hexdigest()
+            stripped = ([str(value).strip() for value in chunk[name]] for name in inputs)
+            hashes.append(np.fromiter(map(hash, zip(*stripped, strict=True)), np.int64))
+            several += sum(isinstance(value, list) for name in targets for value in chunk[name])
+        return Scan(digest.hexdigest(), np.concatenate(hashes), several)
+
+    @property
+    def digest(self) -> str:
+        """Depends on the records alone, not on where or in what format they are stored."""
+        return self.scan.digest
 
     def learn(self) -> tuple[list[str], dict[str, Any]]:
         """The `labels`, and what each other field remembers of this split, if anything."""
@@ -88,13 +113,39 @@ class Split:
                 f"{least}: it has {len(self.rows)}. Add texts, or divide a long one into several."
             )
         size = min(max(round(fraction * len(self.rows)), least), len(self.rows) - least)
-        order = np.random.default_rng(seed).permutation(len(self.rows))
-        held, rest = (
-            self.rows.select(np.sort(part), keep_in_memory=True) for part in np.split(order, [size])
+        return self._divide(self._shuffled(seed)[:size])
+
+    def fold(self, number: int, count: int, seed: int, least: int = 1) -> tuple["Split", "Split"]:
+        """As `hold_out`, for one of `count` parts that together hold each row once."""
+        if len(self.rows) < count * least:
+            raise InputError(
+                f"The {self.name} split has {len(self.rows)} rows, too few for {count} folds: "
+                "lower data.num_folds."
+            )
+        return self._divide(np.array_split(self._shuffled(seed), count)[number])
+
+    def subset(self, size: int, seed: int) -> "Split":
+        """Under one seed, a larger subset holds all the rows of a smaller one."""
+        if size > len(self.rows):
+            raise InputError(
+                f"data.train_rows={size} is more than the {len(self.rows)} rows that train has, "
+                "apart from validation: lower it, or set it to null for all."
+            )
+        return replace(
+            self, rows=self._select(self._shuffled(seed)[:size]), whole=self.whole or self
         )
+
+    def _shuffled(self, seed: int) -> np.ndarray:
+        return np.random.default_rng(seed).permutation(len(self.rows))
+
+    def _select(self, rows: np.ndarray) -> Dataset:
+        return self.rows.select(np.sort(rows), keep_in_memory=True)
+
+    def _divide(self, held: np.ndarray) -> tuple["Split", "Split"]:
+        rest = np.setdiff1d(np.arange(len(self.rows)), held)
         scored = {x: self.columns[x] for x in needed_in(self.fields_read, "validation")}
-        validation = replace(self, name="validation", rows=held, columns=scored)
-        return replace(self, rows=rest, whole=self), validation
+        validation = replace(self, name="validation", rows=self._select(held), columns=scored)
+        return replace(self, rows=self._select(rest), whole=self), replace(validation, whole=self)
 
     def _learn(self, name: str) -> Any:
         if declared := self._class_names(name):
@@ -103,7 +154,11 @@ class Split:
         # A rare class may have fallen to validation alone. Nothing else is learned from there.
         split = self.whole if self.whole and field.categorical else self
         one_column = replace(split, columns={name: self.columns[name]})
-        return field.learn(value for chunk in one_column.chunks() for value in chunk[name])
+        learned = field.learn(value for chunk in one_column.chunks() for value in chunk[name])
+        is_predicted = name == class_field(self.fields) and not field.nested
+        if self.check_labels and is_predicted and isinstance(field, Label):
+            check_classes(learned, len(split.rows), self.columns[name], field.for_scores)
+        return learned
 
     def _class_names(self, name: str) -> Sequence[str] | None:
         """The names that the config or the data set gives to a column's numbers."""
@@ -117,6 +172,8 @@ class Split:
         field, column, setting = self.fields[name], self.columns[name], f"data.{name}_column"
         names, values = self._class_names(name), []
         for row, cell in enumerate(cells, first_row):
+            if names and isinstance(cell, float) and cell.is_integer():
+                cell = int(cell)
             if names and isinstance(cell, int):
                 if not 0 <= cell < len(names):
                     reason = f"a label from 0 to {len(names) - 1} is needed"

@@ -4,12 +4,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from tokenizers.processors import TemplateProcessing
 
 from seqlab.errors import InputError
+from seqlab.ranges import NonNegativeInt
 
 _, END, UNKNOWN = SPECIAL_TOKENS = ["<pad>", "</s>", "<unk>"]
+# Scripts that put no space between words, and emoji. Each character is then a word of its own.
+_UNSPACED = (
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+    r"\x{2600}-\x{27BF}\x{1F000}-\x{1FAFF}]\p{M}*"
+)
+_SPACE = "\N{LOWER ONE EIGHTH BLOCK}"  # how Metaspace marks a token that follows a space
 
 
 class TokenizerRecipe(Protocol):
@@ -21,18 +28,30 @@ class TokenizerRecipe(Protocol):
 
 @dataclass(frozen=True)
 class Words:
-    """The most frequent words and punctuation marks; the rest become `<unk>`."""
+    """The most frequent words and punctuation marks; the rest become `<unk>`.
+
+    If the model `writes_text`, tokens record the space before them, so that "isn't" does not come
+    back as "isn ' t".
+    """
 
     vocab_size: int = 30_000
-    min_frequency: int = 1
+    min_frequency: NonNegativeInt = 1
     lowercase: bool = True
+    writes_text: bool = False
 
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
         require_room(self.vocab_size, len(SPECIAL_TOKENS) + 1)
         tokenizer = Tokenizer(models.WordLevel(unk_token=UNKNOWN))
-        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-            [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Punctuation()]
-        )
+        steps: list[pre_tokenizers.PreTokenizer] = [pre_tokenizers.WhitespaceSplit()]
+        if self.writes_text:
+            alone = Regex(rf"{_SPACE}?(?:[\p{{P}}$+<=>^`|~]|{_UNSPACED})")
+            steps += [pre_tokenizers.Metaspace(), pre_tokenizers.Split(alone, "isolated")]
+            spaced_unknown = decoders.Replace(UNKNOWN, _SPACE + UNKNOWN)
+            tokenizer.decoder = decoders.Sequence([spaced_unknown, decoders.Metaspace()])
+        else:
+            alone = Regex(_UNSPACED)
+            steps += [pre_tokenizers.Punctuation(), pre_tokenizers.Split(alone, "isolated")]
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
         trainer = trainers.WordLevelTrainer(
             vocab_size=self.vocab_size,
             min_frequency=self.min_frequency,

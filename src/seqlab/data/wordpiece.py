@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from tokenizers.processors import TemplateProcessing
 
 from seqlab.data.tokenizers import require_room
@@ -17,6 +17,7 @@ SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 class WordPieces:
     vocab_size: int = 30_522
     lowercase: bool = True
+    strip_accents: bool = False  # also strips the vowels of Hindi and Thai
 
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
         require_room(self.vocab_size, len(SPECIAL_TOKENS) + 2)
@@ -44,9 +45,15 @@ class WordPieces:
 
     def _tokenizer(self, vocabulary: dict[str, int]) -> Tokenizer:
         tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
-        bert = normalizers.BertNormalizer(lowercase=self.lowercase)
+        bert = normalizers.BertNormalizer(
+            lowercase=self.lowercase, strip_accents=self.strip_accents
+        )
         tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), bert])
-        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        # WordPiece takes a word of over 100 characters for unknown, and a Thai sentence is one.
+        in_parts = pre_tokenizers.Split(Regex(".{1,100}"), "isolated")
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+            [pre_tokenizers.BertPreTokenizer(), in_parts]
+        )
         return tokenizer
 
     def _alphabet(

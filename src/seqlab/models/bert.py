@@ -17,6 +17,7 @@ from seqlab.errors import InputError, require_positive
 from seqlab.nn.dropout import Dropout
 from seqlab.nn.packing import Packing
 from seqlab.nn.sequences import segments_of, to_grid
+from seqlab.ranges import NonNegativeFloat, PositiveInt, Probability
 
 PRESETS = {
     "tiny": {"num_layers": 2, "width": 128, "num_heads": 2, "feed_forward_size": 512},
@@ -108,10 +109,10 @@ class Bert(nn.Module):
         local_init: bool = False,
         max_positions: int = 512,
         max_distance: int = 16,
-        num_segments: int = 2,
-        norm_eps: float = 1e-12,
-        dropout: float = 0.1,
-        attention_dropout: float = 0.1,
+        num_segments: PositiveInt = 2,
+        norm_eps: NonNegativeFloat = 1e-12,
+        dropout: Probability = 0.1,
+        attention_dropout: Probability = 0.1,
         checkpoint_activations: bool = False,
     ) -> None:
         super().__init__()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from seqlab.errors import InputError, require_positive
+from seqlab.ranges import NonNegativeFloat, PositiveFloat, Probability
 
 
 class BagOfWords(nn.Module):
@@ -20,7 +21,7 @@ class BagOfWords(nn.Module):
         num_classes: int,
         embedding_size: int = 128,
         hidden_sizes: Sequence[int] = (128, 96),
-        init_scale: float = 0.01,
+        init_scale: NonNegativeFloat = 0.01,
         sparse: bool = False,
     ) -> None:
         super().__init__()
@@ -53,8 +54,8 @@ class BagOfNgrams(nn.Module):
         num_classes: int,
         order: int = 3,
         buckets: int = 2**22,
-        smoothing: float = 1.0,
-        dropout: float = 0.0,
+        smoothing: PositiveFloat = 1.0,
+        dropout: Probability = 0.0,
         sparse: bool = True,
     ) -> None:
         super().__init__()

@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.attention import attend, attention_weights
 from seqlab.nn.scan import scan
+from seqlab.ranges import NonNegativeFloat, NonNegativeInt, Probability
 
 
 class Memory(NamedTuple):
@@ -141,12 +142,12 @@ class LSTMSeq2Seq(nn.Module):
         self,
         vocab_size: int,
         end_id: int,
-        start_id: int = 0,
+        start_id: NonNegativeInt = 0,
         variant: Literal["plain", "attention", "fused"] = "attention",
         width: int = 256,
         num_layers: int = 2,
-        dropout: float = 0.0,
-        init_scale: float = 0.1,
+        dropout: Probability = 0.0,
+        init_scale: NonNegativeFloat = 0.1,
         bidirectional: bool = False,
         tie_embeddings: bool = False,
         tanh: bool = False,

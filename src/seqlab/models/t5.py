@@ -17,6 +17,7 @@ from seqlab.errors import InputError, require_positive
 from seqlab.nn.caches import BeamCache, SourceCache
 from seqlab.nn.linear import Linear
 from seqlab.nn.unpadded import to_sources, within_beams, within_texts
+from seqlab.ranges import NonNegativeFloat, NonNegativeInt, PositiveInt, Probability
 
 Attend = Callable[[Tensor], Tensor]  # one of `nn.unpadded`, with all but the projections bound
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -130,21 +131,21 @@ class T5(nn.Module):
         self,
         vocab_size: int,
         end_id: int,
-        start_id: int = 0,
+        start_id: NonNegativeInt = 0,
         width: int = 512,
         num_heads: int = 8,
         head_size: int = 64,
-        feed_forward_size: int = 2048,
+        feed_forward_size: PositiveInt = 2048,
         encoder_layers: int = 6,
         decoder_layers: int = 6,
         activation: Literal["relu", "gelu", "gelu_new", "silu"] = "relu",
         gated: bool = False,
         tie_embeddings: bool = True,
         scale_output: bool = True,
-        num_buckets: int = 32,
-        max_distance: int = 128,
-        norm_eps: float = 1e-6,
-        dropout: float = 0.1,
+        num_buckets: PositiveInt = 32,
+        max_distance: PositiveInt = 128,
+        norm_eps: NonNegativeFloat = 1e-6,
+        dropout: Probability = 0.1,
     ) -> None:
         super().__init__()
         require_positive(width=width, num_heads=num_heads, head_size=head_size)

@@ -7,6 +7,7 @@ from typing import cast
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
+from seqlab.errors import InputError
 from seqlab.nn.sequences import Ids, pad
 from seqlab.predictors.base import Answer
 from seqlab.search.beam import Hypothesis, beam_search
@@ -31,11 +32,16 @@ class Generator:
     def answers(self, source: Tensor, mask: Tensor) -> list[Answer]:
         answers = []
         for hypotheses in beam_search(self.decoder, source, mask, self.search):
+            if not hypotheses:
+                raise InputError(
+                    "The search's settings ban every token that could come next: lower "
+                    "search.min_length, or raise search.no_repeat_ngram_size."
+                )
             best, *others = map(self._answer, hypotheses)
-            answers.append(best | {"alternatives": others} if others else best)
+            several = self.search.num_return_sequences > 1
+            answers.append(best | {"alternatives": others} if several else best)
         return answers
 
     def _answer(self, hypothesis: Hypothesis) -> Answer:
         tokens = [token for token in hypothesis.tokens if token != self.decoder.end_id]
-        score = max(hypothesis.score, -1e9)  # JSON has no -inf, the score of a banned token
-        return {"prediction": self.tokenizer.decode(tokens).strip(), "score": score}
+        return {"prediction": self.tokenizer.decode(tokens).strip(), "score": hypothesis.score}

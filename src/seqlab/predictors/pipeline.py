@@ -64,6 +64,9 @@ class Pipeline:
         """`before` is the number of texts in earlier windows."""
         self._check(window, before)
         sources, cut = self.preprocessor.sources(window)
+        self.preprocessor.check_lengths(
+            sources, "max_source_length", lambda index: f"Text {before + index + 1}"
+        )
 
         def answer(rows: list[int]) -> list[Answer]:
             return self.predictor([sources[i] for i in rows], [str(window[i]) for i in rows])

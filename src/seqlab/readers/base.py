@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from seqlab.errors import InputError
 
@@ -24,14 +24,27 @@ class Column(NamedTuple):
     setting: str  # which names it, for the messages
     categorical: bool = False  # holds class names: never empty, and white space does not count
     nested: bool = False  # may hold lists and objects, which are read as JSON text
+    several: bool = False  # may hold a list of texts, which is read as a list
 
 
 Columns = Mapping[str, Column]  # by the task's field; plain text goes to the first
 
 
+class Place(str):
+    """A file and a line, as a message names them."""
+
+    row: int  # in its file, from 0. A blank row counts, and a header does not.
+
+    @classmethod
+    def of(cls, text: str, row: int) -> "Place":
+        place = cls(text)
+        place.row = row
+        return place
+
+
 class Record(NamedTuple):
-    where: str  # the file and the line
-    fields: dict[str, str]
+    where: Place
+    fields: dict[str, Any]  # strings, and lists of them where a column may hold `several`
 
 
 @dataclass
@@ -53,12 +66,40 @@ class Settings:
             log.warning(message)
 
 
-def lines(path: Path, settings: Settings) -> Iterator[str]:
-    """With their ends, as "\\n". Unlike `splitlines`, this does not split at U+2028."""
+class Noted:
+    """Counts the places in a file that have something in common, for one message at its end."""
+
+    def __init__(self, what: str) -> None:
+        self.what, self.count, self.first = what, 0, ""
+
+    def add(self, where: str) -> None:
+        self.count, self.first = self.count + 1, self.first or where
+
+    def tell(self, settings: Settings) -> None:
+        if self.count:
+            others = f" So it is in {self.count - 1} more places." if self.count > 1 else ""
+            settings.tell(f"{self.first} {self.what}.{others}")
+
+
+def line_ends(path: Path, settings: Settings) -> list[str]:
+    """Those at the start of the file. Only old Mac programs end lines with a carriage return."""
+    try:
+        with path.open(encoding=settings.encoding, errors="replace", newline="") as file:
+            return re.findall(r"\r{0,2}\n|\r", file.read(2**18))
+    except (LookupError, UnicodeError):  # which `lines` reports
+        return []
+
+
+def lines(path: Path, settings: Settings, stray_return: str | None = None) -> Iterator[str]:
+    """With their ends, as "\\n". Unlike `splitlines`, this does not split at U+2028.
+
+    With `stray_return`, a carriage return within a line does not end it, and becomes that string.
+    """
+    newline = None if stray_return is None else "\n"
     encoding, key, number = settings.encoding, f"{settings.section}encoding", 1
     try:
         # Bad bytes are let in, and caught below: the decoder reads ahead, and knows no lines.
-        with path.open(encoding=encoding, errors="surrogateescape") as file:
+        with path.open(encoding=encoding, errors="surrogateescape", newline=newline) as file:
             while line := file.readline(MAX_RECORD + 2):
                 check_size(len(line) - 1, f"{path}, line {number}")
                 if "\0" in line:
@@ -68,6 +109,8 @@ def lines(path: Path, settings: Settings) -> Iterator[str]:
                     )
                 if _NOT_TEXT.search(line):
                     raise UnicodeError
+                if stray_return is not None and "\r" in line:
+                    line = line.rstrip("\r\n").replace("\r", stray_return) + "\n"
                 if line := line.removeprefix("\ufeff"):  # a byte-order mark
                     yield line
                 number += 1

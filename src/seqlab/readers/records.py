@@ -8,7 +8,7 @@ from seqlab.errors import InputError
 from seqlab.readers.base import Columns, Format, Record, Settings, Unit
 from seqlab.readers.structured import read_json_lines, read_parquet
 from seqlab.readers.tables import read_table
-from seqlab.readers.texts import read_aligned, read_plain
+from seqlab.readers.texts import read_aligned, read_aligned_with_several, read_plain
 
 FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".txt": "txt"}
 FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
@@ -17,7 +17,10 @@ FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet":
 def read_columns(
     path: Path, columns: Columns, settings: Settings, answers: Path | None = None
 ) -> Iterator[Record]:
-    """One record at a time. `answers` is a file with the second column, one line for each row."""
+    """One record at a time. `answers` is a file with the second column, one line for each row.
+
+    If that column may hold several texts, `answers` may be a folder of such files.
+    """
     for given in filter(None, [path, answers]):
         if not given.exists():
             raise InputError(f"There is no file at {given}: check the path.")
@@ -27,7 +30,7 @@ def read_columns(
                 f"This task has no use for a second aligned file, as {answers} is: two such files "
                 f"give two columns, and it reads {', '.join(columns)}."
             )
-        records = _renamed(read_aligned(path, answers, "answer", settings), columns)
+        records = _renamed(_read_with_answers(path, answers, columns, settings), columns)
     elif path.is_dir():
         records = _read_folder(path, columns, settings)
     else:
@@ -41,6 +44,17 @@ def read_columns(
             if not record.fields[name]:
                 raise InputError(f"{record.where} has no {name}: add one, or remove the row.")
         yield record
+
+
+def _read_with_answers(
+    path: Path, answers: Path, columns: Columns, settings: Settings
+) -> Iterator[Record]:
+    if not (answers.is_dir() and list(columns.values())[1].several):
+        return read_aligned(path, answers, "answer", settings)
+    files = [x for x in sorted(answers.iterdir()) if x.is_file() and not x.name.startswith(".")]
+    if not files or any(file.samefile(path) for file in files):
+        raise InputError(f"{answers} has to hold one file for each reference, and nothing else.")
+    return read_aligned_with_several(path, files, "answer", settings)
 
 
 def _renamed(records: Iterable[Record], columns: Columns) -> Iterator[Record]:
@@ -77,15 +91,12 @@ def _read_file(path: Path, columns: Columns, settings: Settings, unit: Unit) -> 
 
 def list_folder(folder: Path, settings: Settings) -> tuple[list[Path], list[Path]]:
     """The files that are read, and those left out. Text files are preferred to tables."""
-    visible = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and not any(x.startswith(".") for x in path.relative_to(folder).parts)
-    ]
+    found = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    visible = [x for x in found if not any(p.startswith(".") for p in x.relative_to(folder).parts)]
     kinds = {path: settings.format or FORMATS.get(path.suffix.lower()) for path in visible}
     has_texts = "txt" in kinds.values()
     files = [path for path, kind in kinds.items() if kind == "txt" or (kind and not has_texts)]
-    return files, sorted({*visible} - {*files})
+    return files, sorted({*visible} - {*files}) + sorted({*found} - {*visible})
 
 
 def _read_folder(folder: Path, columns: Columns, settings: Settings) -> Iterator[Record]:

@@ -6,14 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from seqlab.errors import InputError, brief
-from seqlab.readers.base import Columns, Record, Settings, check_size, lines, locate
+from seqlab.readers.base import (
+    Column,
+    Columns,
+    Noted,
+    Place,
+    Record,
+    Settings,
+    check_size,
+    lines,
+    locate,
+)
 
 
 def read_json_lines(path: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
-    for number, line in enumerate(lines(path, settings), start=1):
+    blank = Noted("is blank, and is skipped")
+    for row, line in enumerate(lines(path, settings)):
+        where = Place.of(f"{path}, line {row + 1}", row)
         if not line.strip():
+            blank.add(where)
             continue
-        where = f"{path}, line {number}"
         try:
             record = json.loads(line, parse_int=str, parse_float=str)
         except (json.JSONDecodeError, RecursionError) as error:
@@ -28,6 +40,7 @@ def read_json_lines(path: Path, columns: Columns, settings: Settings) -> Iterato
         names = list(record)
         found = {field: names[locate(names, x, where)] for field, x in columns.items()}
         yield Record(where, _cells(record, found, columns, where))
+    blank.tell(settings)
 
 
 def read_parquet(path: Path, columns: Columns) -> Iterator[Record]:
@@ -43,7 +56,7 @@ def read_parquet(path: Path, columns: Columns) -> Iterator[Record]:
             classes = {f: _class_names(schema.metadata or {}, x) for f, x in found.items()}
             for batch in file.iter_batches(256, columns=list({*found.values()})):
                 for record in batch.to_pylist():
-                    where = f"{path}, row {(number := number + 1)}"
+                    where, number = Place.of(f"{path}, row {number + 1}", number), number + 1
                     fields = _cells(record, found, columns, where)
                     # -1 stands for no class.
                     fields |= {f: names.get(fields[f], "") for f, names in classes.items() if names}
@@ -60,8 +73,19 @@ def _class_names(metadata: dict[bytes, bytes], column: str) -> dict[str, str]:
 
 def _cells(
     record: dict[str, Any], found: dict[str, str], columns: Columns, where: str
-) -> dict[str, str]:
-    return {f: _text(record[x], x, where, columns[f].nested) for f, x in found.items()}
+) -> dict[str, Any]:
+    return {f: _cell(record[x], x, where, columns[f]) for f, x in found.items()}
+
+
+def _cell(value: Any, name: str, where: str, column: Column) -> str | list[str]:
+    if isinstance(value, list) and column.several:
+        return [_text(item, name, where, nested=False) for item in value or [None]]
+    if isinstance(value, list) and column.categorical and not column.nested:
+        raise InputError(
+            f"{where} has a list of labels in {name!r}, and this task takes one for each row: keep "
+            "one, or write a multi-label task (docs/extending.md)."
+        )
+    return _text(value, name, where, column.nested)
 
 
 def _text(value: Any, name: str, where: str, nested: bool) -> str:

@@ -9,11 +9,24 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.readers import base
-from seqlab.readers.base import Columns, Record, Settings, check_size, has, lines, locate, plain
+from seqlab.readers.base import (
+    Columns,
+    Noted,
+    Place,
+    Record,
+    Settings,
+    check_size,
+    has,
+    line_ends,
+    lines,
+    locate,
+    plain,
+)
 
 DELIMITERS = ",;\t|"
 ONE_COLUMN = "\0"  # which no line holds, so that a comma in the only column is text
 HEADER_WITHIN = 30  # lines
+_RETURN = "\udc8d"  # which no line holds either, and which `csv` does not take for a row's end
 
 
 @dataclass(frozen=True)
@@ -36,13 +49,18 @@ def read_table(path: Path, columns: Columns, settings: Settings, tabs: bool) -> 
         layout = replace(layout, quoting=settings.quoting)
     elif layout.quoting is None and (tabs or layout.delimiter == "\t"):
         layout = _settle_quoting(path, layout, settings)
-    for number, cells in _rows(path, layout, settings):
-        yield Record(f"{path}, line {number}", {field: cells[i] for field, i in places.items()})
+    for place, cells in _rows(path, layout, settings):
+        yield Record(place, {field: cells[i] for field, i in places.items()})
+
+
+def _lines(path: Path, settings: Settings) -> Iterator[str]:
+    """A carriage return alone ends a row only if one ends the first line."""
+    return lines(path, settings, None if line_ends(path, settings)[:1] == ["\r"] else _RETURN)
 
 
 def _find_layout(path: Path, columns: Columns, settings: Settings, usual: str) -> Layout | None:
     """The header is the first row that names the most of the wanted columns; it shows the rest."""
-    head = list(islice(lines(path, settings), HEADER_WITHIN))
+    head = list(islice(_lines(path, settings), HEADER_WITHIN))
     filled = [i for i, line in enumerate(head) if line.strip(f'{DELIMITERS}" \n')]
     if not filled:
         return None
@@ -51,7 +69,8 @@ def _find_layout(path: Path, columns: Columns, settings: Settings, usual: str) -
         raise InputError(f"{settings.section}delimiter is one character or tab, not {given!r}.")
 
     def cells(start: int, delimiter: str) -> list[str]:
-        return next(csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True))
+        first = next(csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True))
+        return [cell.replace(_RETURN, "\n") for cell in first]
 
     if (names := settings.header) is not None:
         fitting = [x for x in dict.fromkeys(usual) if len(cells(filled[0], x)) == len(names)]
@@ -108,13 +127,16 @@ def _settle_quoting(path: Path, layout: Layout, settings: Settings) -> Layout:
     return quoted if outcomes[0] >= outcomes[1] else bare
 
 
-def _rows(path: Path, layout: Layout, settings: Settings) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path, layout: Layout, settings: Settings) -> Iterator[tuple[Place, list[str]]]:
     """Each row with the line in which it starts, less the header and empty rows."""
     named = max((i + 1 for i, name in enumerate(layout.names) if name.strip()), default=0)
     header = [plain(name) for name in layout.names[:named]]
-    rows = _parse(path, islice(lines(path, settings), layout.start, None), layout, settings)
-    for number, cells in islice(rows, settings.header is None, None):
+    rows = _parse(path, islice(_lines(path, settings), layout.start, None), layout, settings)
+    blank = Noted("is a blank row, and is skipped")
+    for row, (number, cells) in enumerate(islice(rows, settings.header is None, None)):
+        place = Place.of(f"{path}, line {number}", row)
         if not any(map(str.strip, cells)) and (cells, named) != ([""], 1):  # "" is an empty text
+            blank.add(place)
             continue
         if len(cells) < named or any(map(str.strip, cells[named:])):
             raise InputError(
@@ -125,7 +147,8 @@ def _rows(path: Path, layout: Layout, settings: Settings) -> Iterator[tuple[int,
         if named > 1 and all(len(x) < 200 and plain(x) == name for x, name in pairs):
             settings.tell(f"{path}, line {number} repeats the header, and is skipped.")
         else:
-            yield number, cells
+            yield place, cells
+    blank.tell(settings)
 
 
 def _parse(
@@ -149,7 +172,7 @@ def _parse(
     )
     try:
         for cells in reader:
-            yield number, cells
+            yield number, [cell.replace(_RETURN, "\n") for cell in cells]
             number, size = layout.start + reader.line_num + 1, 0
     except csv.Error as error:
         raise InputError(

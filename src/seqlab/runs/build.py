@@ -11,8 +11,9 @@ from tokenizers import Tokenizer
 from torch.overrides import TorchFunctionMode
 
 from seqlab.compat.stored import without_added
-from seqlab.contracts import LimitsLength, ReadsLongTexts, implements
-from seqlab.data.preprocess import Preprocessor, tokenizer_sizes
+from seqlab.contracts import LimitsLength, ReadsLongTexts, WritesTokens, implements
+from seqlab.data.fields import Target
+from seqlab.data.preprocess import MOST_TOKENS, Preprocessor, tokenizer_sizes
 from seqlab.errors import InputError
 from seqlab.predictors.base import Predictor
 from seqlab.predictors.pipeline import Pipeline, reads_pairs, set_separator
@@ -59,10 +60,11 @@ def task_class(config: Config) -> type[Task]:
 
 def build_data(config: Config, training: bool = True) -> TextDataModule:
     """Without `training`, no split needs the columns that only training reads."""
-    data: TextDataModule = instantiate(config["data"], "data")
+    section = without_added(config["data"], "data.")
+    data: TextDataModule = instantiate(section, "data")
     task = task_class(config)
     if wrapper := config["task"].get("data_module"):
-        settings = config["data"] | _shared_settings(config) | {"source": data}
+        settings = section | _shared_settings(config) | {"source": data}
         data = instantiate(wrapper, "task.data_module", **settings)
     data.use_fields(task.fields)
     if not training:
@@ -70,11 +72,24 @@ def build_data(config: Config, training: bool = True) -> TextDataModule:
     return data
 
 
+def settle_lowercase(config: Config) -> None:
+    """`tokenizer.lowercase=null` keeps the case if the model has to write text."""
+    if (config["tokenizer"] or {}).get("lowercase", ...) is None:
+        config["tokenizer"]["lowercase"] = not _writes_text(config)
+
+
+def _writes_text(config: Config) -> bool:
+    return any(isinstance(field, Target) for field in task_class(config).fields.values())
+
+
 def make_blueprint(config: Config, data: TextDataModule) -> Blueprint:
     """Fit the tokenizer and the fields on the training split, and size the model to them."""
     train, model_class = data.split("train"), locate(config["model"], "model")
-    tokenizer = data.cache.tokenizer(instantiate(config["tokenizer"], "tokenizer"), train)
     labels, learned = train.learn()
+    settle_lowercase(config)
+    section = without_added(config["tokenizer"], "tokenizer.")
+    recipe = instantiate(section, "tokenizer", writes_text=_writes_text(config))
+    tokenizer = data.cache.tokenizer(recipe, train)
     sizes = tokenizer_sizes(tokenizer, model_class)
     sizes |= task_class(config).model_arguments(config["task"], labels, learned)
     architecture = config["model"] | accepted_kwargs(model_class, sizes)
@@ -103,6 +118,8 @@ def build_preprocessor(blueprint: Blueprint, model: nn.Module) -> Preprocessor:
                 raise InputError(
                     f"{name}={settings[name]} is above the model's {most} positions: lower it."
                 )
+    if implements(model, WritesTokens):
+        settings["refuse_above"] = MOST_TOKENS
     return Preprocessor(Tokenizer.from_str(blueprint.tokenizer), **settings)
 
 

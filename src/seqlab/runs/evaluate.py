@@ -1,18 +1,23 @@
 """seqlab-eval: score a model, and write each prediction beside its reference."""
 
-from typing import Literal
-
+from seqlab.data.checks import check_data
+from seqlab.data.files import FileData
+from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
-from seqlab.runs import build
-from seqlab.runs.folder import RunFolder, Status
+from seqlab.runs import build, scored_data
+from seqlab.runs.code import code_of_job
+from seqlab.runs.folder import TRAINED, RunFolder, Status
+from seqlab.runs.inputs import input_digests
 from seqlab.runs.job import Job
 from seqlab.runs.results import record_start, recording, report, score
 from seqlab.runs.sources import trained_model
-from seqlab.settings.compare import flatten, portable
+from seqlab.runs.trainer import build_trainer
+from seqlab.settings.compare import Settings, flatten, portable, within
 from seqlab.settings.instantiate import check_types
-from seqlab.settings.paths import DATA_PATHS
+from seqlab.settings.paths import SPLITS, is_test, with_absolute_paths
+from seqlab.weights.checkpoint import Blueprint
 
-TYPES = {"split": Literal["train", "validation", "test"]}
+TYPES = {"split": str}
 
 
 def run(given: build.Config, job: Job) -> None:
@@ -25,26 +30,63 @@ def run(given: build.Config, job: Job) -> None:
         raise InputError(f"{folder.path} holds a training run: name another hydra.run.dir.")
     own_data = [] if "_target_" in given["data"] else ["data"]
     checkpoint = trained_model(given, job, "loss_scale", *own_data)
-    blueprint = build.restore(checkpoint, given)
+    trained, blueprint = checkpoint.blueprint, build.restore(checkpoint, given)
     config = blueprint.config
     # The training run's callbacks and loggers would write into its folder.
     config |= {"callbacks": given.get("callbacks"), "logger": given.get("logger")}
     check_types(config, TYPES)
-    if config["data"].get(config["split"]) and config["split"] != "train":
-        # The user's other files are not needed, and may have gone.
-        others = [
-            x for x in DATA_PATHS if x in config["data"] and not x.startswith(config["split"])
-        ]
-        config["data"] |= dict.fromkeys(others)
-    data = build.build_data(config, training=False)
-    data.test_split = split = config["split"]
-    data.split(split)
+    data, splits = _read_data(config, trained, job)
 
-    wanted = Status(flatten(portable(config)), data.fingerprints(), seed=config["seed"])
-    with folder.claimed(wanted, "nothing") as status, recording(config, job, status) as trainer:
-        task = build.build_task(blueprint, data, checkpoint.weights, checkpoint.task_weights)
-        del checkpoint  # the model has its own copy
+    # All that can be refused comes before the folder is claimed.
+    task = build.build_task(blueprint, data, checkpoint.weights, checkpoint.task_weights)
+    del checkpoint  # the model has its own copy
+    for split in splits:
         data.tokenised(split)  # once, before other ranks start
-        record_start(trainer, config, job, status)
-        prefix = "val" if split == "validation" else split
-        report(trainer, config, score(trainer, task, data, prefix))
+    if job.is_first_rank:
+        check_data(data, splits)
+    settings = flatten(portable(config)) | _how_trained(trained)
+    inputs = input_digests({key: given[key] for key in ("ckpt_path", "pretrained")})
+    wanted = Status(settings, data.fingerprints(), seed=config["seed"], inputs=inputs)
+    if folder.holds_another_run(wanted, "nothing"):
+        build_trainer(config)
+
+    with folder.claimed(wanted, "nothing") as status, recording(config, job, status) as trainer:
+        record_start(trainer, config, job, status, code_of_job(__name__, config, job.launch))
+        metrics: dict[str, float] = {}
+        for split in splits:
+            data.test_split = split
+            metrics |= score(trainer, task, data, "val" if split == "validation" else split)
+        report(trainer, config, metrics)
+
+
+def _read_data(
+    config: build.Config, trained: Blueprint, job: Job
+) -> tuple[TextDataModule, list[str]]:
+    """With the names of the splits to score."""
+    if (split := config["split"]) not in SPLITS and not is_test(split):
+        raise InputError(f"split is train, validation, test or test_NAME, not {split!r}.")
+    inherited = scored_data.inherited_settings(
+        trained.config["data"], config["data"], job.overrides
+    )
+    inherited = {key: x for key, x in inherited.items() if config["data"].get(key) != x}
+    section = with_absolute_paths(config["data"] | inherited)
+    config["data"] = scored_data.without_other_files(section, split)
+    data = build.build_data(config, training=False)
+    if isinstance(files := getattr(data, "source", data), FileData):
+        files.inherited_columns = {key.removesuffix("_column") for key in inherited}
+    splits = (split == "test" and data.test_splits) or [data.split(split).name]
+    for name in splits:
+        scored_data.check_unchanged(trained, section, data, name)
+    return data, splits
+
+
+def _how_trained(trained: Blueprint) -> Settings:
+    """What this command's config has replaced of the training run's, which a report groups by."""
+    if not trained.run:
+        return {}
+    settings = flatten(portable(trained.config))
+    replaced = "trainer", "callbacks", "data", "task", "search", "prefix", "max_source_length"
+    found = {key: x for key, x in settings.items() if within(key, *replaced, "max_target_length")}
+    if train := trained.run.get("data", {}).get("train"):
+        found["train data"] = train.get("part_of", train["sha256"])[:8]
+    return {f"{TRAINED}.{key}": x for key, x in found.items()}

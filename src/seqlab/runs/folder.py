@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from seqlab.compat.stored import without_added
 from seqlab.errors import InputError, brief
 from seqlab.outputs.files import write_json
+from seqlab.runs.code import CODE
 from seqlab.runs.job import Job, new_id
 from seqlab.runs.redaction import redact, redact_text
 from seqlab.settings.compare import Settings
@@ -21,11 +22,14 @@ from seqlab.settings.compare import Settings
 log = logging.getLogger(__name__)
 
 STATUS, REPLACED, REFUSED = "status.json", "replaced", "refused"
+DETAILS = "metric_details.json"
+TRAINED = "trained"  # among the settings of seqlab-eval, the section with the training run's
 PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a moment to go
 # By name, since the folder may be one that holds the user's own files too.
 OUTPUTS = ["checkpoints", "csv", "tensorboard", "wandb", "config.yaml", "metrics.json"]
 OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.jsonl"]
 OUTPUTS += ["attention.png", "confusion.png", "provenance.json", "provenance.*.json"]
+OUTPUTS += ["test_*_predictions.jsonl", "before_*_predictions.jsonl", DETAILS, CODE]
 OUTPUTS += ["git.diff", "git.*.diff", STATUS]
 
 Keep = Literal["nothing", "same_job", "all"]  # of what a folder holds when it is claimed
@@ -41,9 +45,12 @@ class Status:
     launch: str = ""
     state: Literal["running", "interrupted", "failed", "finished"] = "running"
     error: str | None = None
+    inputs: dict[str, str] = field(default_factory=dict)  # by setting, the digest of what it names
 
     def is_same_job(self, other: "Status | None") -> bool:
         if other is None or self.data != other.data:
+            return False
+        if any(other.inputs.get(key, digest) != digest for key, digest in self.inputs.items()):
             return False
         return without_added(self.settings) == without_added(other.settings)
 
@@ -63,6 +70,16 @@ def read_metrics(folder: Path) -> dict[str, float | None]:
     return metrics
 
 
+def read_details(folder: Path) -> dict[str, dict[str, str]]:
+    """By figure: its "direction" and its "signature", where they are known."""
+    path = folder / DETAILS
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+def signatures(details: dict[str, dict[str, str]]) -> list[str]:
+    return [f"{name}: {x['signature']}" for name, x in details.items() if "signature" in x]
+
+
 class RunFolder:
     def __init__(self, path: str | Path, job: Job) -> None:
         self.path, self.job = Path(path), job
@@ -70,10 +87,20 @@ class RunFolder:
     def holds(self, path: str) -> bool:
         return Path(path).expanduser().resolve().is_relative_to(self.path.resolve() / "checkpoints")
 
+    def holds_another_run(self, wanted: Status, keep: Keep) -> bool:
+        """Whether claiming the folder would move a run aside for one that has never started."""
+        if keep == "all" or not (self.job.is_first_rank or self.job.sweep) or self._own_status():
+            return False
+        wanted = replace(wanted, settings=redact(wanted.settings))
+        known = self._statuses_in_sweep().values() if keep == "same_job" else []
+        return bool(_outputs(self.path)) and not any(map(wanted.is_same_job, known))
+
     @contextmanager
     def claimed(self, wanted: Status, keep: Keep) -> Iterator[Status]:
         """Make the folder this job's, and note how the block ends. Nothing is overwritten."""
         with self._taken(wanted, keep) as status:
+            if self.job.on_claim:
+                self.job.on_claim()
             try:
                 yield status
             except Exception as error:
@@ -88,12 +115,14 @@ class RunFolder:
         """A sweep's job may fail before it has come to claim its folder."""
         if not self.job.is_first_rank:
             return
-        try:
-            own = self._own_status()
-            self._fail(own or wanted, "all" if own else "same_job", message)
-        except InputError:  # the folder cannot be had, yet the sweep must learn of the failure
-            place = (self.job.sweep or self.path) / REFUSED / new_id()
-            RunFolder(place, self.job)._fail(wanted, "all", message)
+        with suppress(InputError):
+            own, found = self._own_status(), read_status(self.path)
+            if own or found is None or found.state == "failed":
+                self._fail(own or wanted, "all" if own else "same_job", message)
+                return self.job.on_claim() if self.job.on_claim else None
+        # The folder is another run's, yet the sweep must learn of the failure.
+        place = (self.job.sweep or self.path) / REFUSED / new_id()
+        RunFolder(place, self.job)._fail(wanted, "all", message)
 
     def _fail(self, wanted: Status, keep: Keep, message: str) -> None:
         with self._taken(wanted, keep) as status:
@@ -150,15 +179,18 @@ class RunFolder:
 
     def _take_back(self, wanted: Status) -> None:
         """A grid that gains a value renumbers its jobs, so this one's work may lie elsewhere."""
-        sweep = self.job.sweep or self.path
-        for path in [*sweep.glob(f"*/{STATUS}"), *sweep.glob(f"*/{REPLACED}/*/{STATUS}")]:
-            found = read_status(path.parent)
+        for folder, found in self._statuses_in_sweep().items():
             if found and found.launch != self.job.launch and wanted.is_same_job(found):
                 try:
-                    with _in_use(path.parent):
-                        return _move(path.parent, self.path)
+                    with _in_use(folder):
+                        return _move(folder, self.path)
                 except InputError:
                     continue
+
+    def _statuses_in_sweep(self) -> dict[Path, Status | None]:
+        sweep = self.job.sweep or self.path
+        paths = [*sweep.glob(f"*/{STATUS}"), *sweep.glob(f"*/{REPLACED}/*/{STATUS}")]
+        return {path.parent: read_status(path.parent) for path in paths}
 
     def _write(self, status: Status) -> None:
         if self.job.is_first_rank:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +20,7 @@ class Job:
     config_folders: list[Path] = field(default_factory=list)
     sweep: Path | None = None
     launch: str = field(default_factory=new_id)  # the same for all jobs and ranks of a sweep
+    on_claim: Callable[[], None] | None = None  # called once the job may write into its folder
 
     @property
     def is_first_rank(self) -> bool:

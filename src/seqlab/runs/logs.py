@@ -7,6 +7,8 @@ import warnings
 
 from lightning import Callback, LightningModule, Trainer
 
+from seqlab.outputs.terminal import PrintableFormatter
+
 
 def quieten(is_first_rank: bool) -> None:
     if not is_first_rank:
@@ -32,7 +34,8 @@ class SpawnedLogs(Callback):
     def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         if os.getpid() == self.pid or logging.root.handlers:  # a forked rank has them
             return
-        logging.root.addHandler(logging.StreamHandler(sys.stdout))
+        logging.root.addHandler(console := logging.StreamHandler(sys.stdout))
+        console.setFormatter(PrintableFormatter())
         for name, formatter in self.files.items():
             logging.root.addHandler(file := logging.FileHandler(name, encoding="utf-8"))
             file.setFormatter(formatter)

@@ -8,6 +8,8 @@ from typing import Any, get_type_hints
 
 from tqdm import tqdm
 
+from seqlab.data.coverage import SAMPLE, check_inputs
+from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import Fields, parse_cell
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_jsonl
@@ -49,12 +51,12 @@ def run(given: build.Config, job: Job) -> None:
     total = _count_valid(read_columns(source, columns, settings), columns, checkpoint)
     pipeline = ready_pipeline(checkpoint or trained_model(given, job), given)
     del checkpoint  # the model has its own copy
+    _check_texts(read_columns(source, columns, settings), columns, total, pipeline.preprocessor)
     with tqdm(total=total, unit="text", disable=None) as bar:
         answers = pipeline.stream(inputs(), bar.update)
-        if source.is_dir():
-            places = (record.where for record in read_columns(source, columns, settings))
-            answers = ({"source": x} | answer for x, answer in zip(places, answers, strict=True))
-        count = write_jsonl(output, answers)
+        places = (record.where for record in read_columns(source, columns, settings))
+        keys = (({"source": x} if source.is_dir() else {}) | {"row": x.row} for x in places)
+        count = write_jsonl(output, (key | x for key, x in zip(keys, answers, strict=True)))
     log.info("Wrote %d predictions to %s", count, output)
 
 
@@ -92,6 +94,23 @@ def _count_valid(records: Iterator[Record], columns: Columns, checkpoint: Checkp
             column = columns[name]
             parse_cell(field, cells[name], column.names[0], partial(str, where), column.setting)
     return total
+
+
+def _check_texts(
+    records: Iterator[Record], columns: Columns, total: int, preprocessor: Preprocessor
+) -> None:
+    """Refuse a text that is too long, and see what the tokenizer loses of a sample."""
+    names = [name for name, column in columns.items() if not (column.categorical or column.nested)]
+    sample, most = [], preprocessor.refuse_above
+    for number, (where, cells) in enumerate(records):
+        texts = [cells[name] for name in names]
+        if number % max(total // SAMPLE, 1) == 0:
+            sample += texts
+        # A token is at least a byte, so a shorter text need not be tokenised here.
+        if most and (long := [text for text in texts if len(text.encode()) >= most]):
+            ids, _ = preprocessor.sources(long)
+            preprocessor.check_lengths(ids, "max_source_length", ([where] * len(ids)).__getitem__)
+    check_inputs(preprocessor.tokenizer, sample, "the input")
 
 
 def _is_part_of(output: Path, read: Path, settings: Settings) -> bool:

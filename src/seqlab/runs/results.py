@@ -15,7 +15,9 @@ from rich.table import Table
 
 from seqlab.data.module import TextDataModule
 from seqlab.outputs.files import read_jsonl, write_json, write_text
-from seqlab.runs.folder import Status
+from seqlab.outputs.terminal import printable
+from seqlab.runs.code import CODE, Code
+from seqlab.runs.folder import DETAILS, Status, read_details, signatures
 from seqlab.runs.job import Job
 from seqlab.runs.logs import SpawnedLogs, quieten
 from seqlab.runs.provenance import record_provenance
@@ -24,6 +26,7 @@ from seqlab.runs.trainer import build_trainer
 from seqlab.settings.compare import Config
 from seqlab.tasks.base import Task
 from seqlab.training.loggers import Wandb
+from seqlab.training.metric_details import DetailsWriter
 from seqlab.training.predictions import SHOWN, PredictionWriter
 from seqlab.training.signals import relaying
 
@@ -34,7 +37,11 @@ def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
     quieten(job.is_first_rank)
     trainer = build_trainer(
         config,
-        [PredictionWriter(config["output_dir"]), SpawnedLogs()],
+        [
+            PredictionWriter(config["output_dir"]),
+            DetailsWriter(Path(config["output_dir"], DETAILS)),
+            SpawnedLogs(),
+        ],
         run_id=status.id,
         sweep=job.sweep and job.sweep.name,
         hide_command=any(redact_text(word) != word for word in job.command),
@@ -50,11 +57,19 @@ def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
                 logger.close(failed)
 
 
-def record_start(trainer: Trainer, config: Config, job: Job, status: Status, **facts: Any) -> None:
+def record_start(
+    trainer: Trainer,
+    config: Config,
+    job: Job,
+    status: Status,
+    code: Code | None = None,
+    **facts: Any,
+) -> None:
     if not job.is_first_rank:
         return
     folder, config = Path(config["output_dir"]), redact(config)
     write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    write_json(folder / CODE, code or {})
     record_provenance(folder, job, seed=config["seed"], data=status.data, **facts)
     for logger in trainer.loggers:
         logger.log_hyperparams(config)
@@ -83,6 +98,7 @@ def report(trainer: Trainer, config: Config, metrics: Mapping[str, float]) -> No
     finite = {name: x if math.isfinite(x) else None for name, x in metrics.items()}  # valid JSON
     write_json(folder / "metrics.json", finite)
     written = [folder / "predictions.jsonl", folder / "val_predictions.jsonl"]
+    written += sorted(folder.glob("test_*_predictions.jsonl"))
     predictions = next(filter(Path.exists, written), None)
     for logger in trainer.loggers:
         if isinstance(logger, Wandb):
@@ -93,6 +109,8 @@ def report(trainer: Trainer, config: Config, metrics: Mapping[str, float]) -> No
         console.print(_examples(predictions))
     if metrics:
         console.print(_scores(metrics))
+    for line in signatures(read_details(folder)):
+        console.print(line, soft_wrap=True)
     console.print(f"Results are in {folder}", soft_wrap=True)
 
 
@@ -103,7 +121,7 @@ def _examples(path: Path, count: int = 4) -> Table:
     for record in records:
         values = (record.get(name, "") for name in columns)
         cells = (f"{x:.5g}" if isinstance(x, float) else str(x) for x in values)
-        table.add_row(*(shorten(cell, 160, placeholder=" …") for cell in cells))
+        table.add_row(*(printable(shorten(cell, 160, placeholder=" …")) for cell in cells))
     return table
 
 
@@ -114,5 +132,5 @@ def _scores(metrics: Mapping[str, float]) -> Table:
     table = Table("metric", *columns)
     for name in dict.fromkeys(names):
         values = (metrics.get(f"{split}/{name}") for split in columns)
-        table.add_row(name, *("" if x is None else f"{x:.5g}" for x in values))
+        table.add_row(printable(name), *("" if x is None else f"{x:.5g}" for x in values))
     return table

@@ -7,12 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from seqlab.compat.stored import without_added
 from seqlab.contracts import TRAINING_SETTINGS
 from seqlab.errors import InputError
 from seqlab.outputs.files import replacing
 from seqlab.runs.build import Config, task_class
 from seqlab.runs.redaction import HIDDEN, redact
 from seqlab.settings.compare import differences, flatten, portable, within
+from seqlab.settings.paths import is_test
 from seqlab.weights.checkpoint import Blueprint, Checkpoint, read_checkpoint
 from seqlab.weights.transfer import inherit_forced_tokens
 
@@ -57,7 +59,7 @@ def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Cha
     if config["init_from"] and config["tokenizer"] and config["init_from"] == stored["init_from"]:
         config |= {section: stored[section] for section in ("model", "tokenizer")}
         inherit_forced_tokens(config, stored)
-    changes = differences(*(flatten(redact(portable(x))) for x in (stored, config)))
+    changes = differences(*(without_added(flatten(redact(portable(x)))) for x in (stored, config)))
     for key in "ckpt_path", "trust_checkpoint":
         changes.pop(key, None)
 
@@ -101,14 +103,19 @@ def resumed_blueprint(source: Checkpoint, config: Config) -> Blueprint:
 
 def _check_data(old: dict[str, Any], new: dict[str, Any]) -> None:
     for split, (was, now) in differences(old, new).items():
-        sizes = [x["rows"] if x else 0 for x in (was, now)]
-        how = "It had {} rows, and now has {}".format(*sizes)
-        if sizes[0] == sizes[1]:
-            how = f"It still has {sizes[0]} rows, but their content or order differs"
-        message = f"The {split} split has changed since the checkpoint was saved. {how}"
-        if split != "test":
+        message = describe_change(split, was, now)
+        if not is_test(split):
             raise InputError(f"{message}: restore the data, or start a new run with init_from=.")
         log.warning("%s.", message)
+
+
+def describe_change(split: str, was: dict[str, Any] | None, now: dict[str, Any] | None) -> str:
+    """From two fingerprints of a split."""
+    sizes = [x["rows"] if x else 0 for x in (was, now)]
+    how = "It had {} rows, and now has {}".format(*sizes)
+    if sizes[0] == sizes[1]:
+        how = f"It still has {sizes[0]} rows, but their content or order differs"
+    return f"The {split} split has changed since the checkpoint was saved. {how}"
 
 
 def _check_steps_are_left(

@@ -7,21 +7,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lightning import seed_everything
+from lightning import Trainer, seed_everything
 
 from seqlab.compat.stored import without_added
 from seqlab.contracts import Direction, Shardable, implements
+from seqlab.data.checks import check_data
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.runs import build, resuming
+from seqlab.runs.code import Code, changed, code_of_job, listed, read_code
 from seqlab.runs.folder import Keep, RunFolder, Status, read_metrics, read_status
+from seqlab.runs.inputs import input_digests
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact
+from seqlab.runs.rehearsal import end_rehearsal_of_ranks, rehearsing
 from seqlab.runs.results import record_start, recording, report, score
 from seqlab.runs.sources import read_trusted, starting_point
+from seqlab.runs.trainer import refusing_bad_flags
 from seqlab.settings.compare import flatten, portable
 from seqlab.settings.instantiate import check_types, instantiate, locate, parameters
-from seqlab.settings.paths import DATA_PATHS
+from seqlab.settings.paths import with_absolute_paths
+from seqlab.tasks.base import Task
 from seqlab.training.checkpoints import BestCheckpoint
 from seqlab.training.groups import freeze
 from seqlab.training.lightning_callbacks import check_supported, remove_fit_callbacks
@@ -51,6 +57,8 @@ def run(config: build.Config, job: Job) -> float | None:
     source = read_trusted(path, config, job, sections=None) if path else None
     data = build.build_data(config)
     wanted = Status(flatten(portable(config)), data.fingerprints(), seed=config["seed"])
+    if job.sweep or not source:
+        wanted = replace(wanted, inputs=input_digests(wanted.settings))
     keep: Keep = "same_job" if job.sweep else "nothing"
     changes: resuming.Changes = {}
     if source:
@@ -63,10 +71,20 @@ def run(config: build.Config, job: Job) -> float | None:
         raise InputError("init_from= lies in this run's own folder: name another hydra.run.dir.")
     if wanted.seed is None:
         wanted = replace(wanted, seed=secrets.randbelow(2**32))
+    if folder.holds_another_run(wanted, keep):
+        with rehearsing(config | {"seed": wanted.seed}) as trial:
+            _train(trial, job, wanted, data, path, source, changes)
+        data.trainer = None
 
     with folder.claimed(wanted, keep) as status:
         if status.state == "finished":
             log.info("This job has finished before: its results are in %s", folder.path)
+            if names := changed(read_code(folder.path), code_of_job(__name__, config, job.launch)):
+                log.warning(
+                    "Those results are from other code: %s changed since. To run the job again, "
+                    "name another hydra.sweep.dir, or delete its folder.",
+                    listed(names),
+                )
             return read_metrics(folder.path).get(config["monitor"])
         config["seed"] = status.seed
         if job.sweep and (last := folder.path / "checkpoints" / "last.ckpt").exists():
@@ -81,9 +99,8 @@ def _check(config: build.Config) -> None:
         raise InputError(f"seed lies between 0 and {2**32 - 1}, not at {config['seed']}.")
     if config["ckpt_path"]:
         config["ckpt_path"] = str(Path(config["ckpt_path"]).expanduser().resolve())
-    for key in DATA_PATHS:
-        if path := config["data"].get(key):  # so that `eval` finds the data from any folder
-            config["data"][key] = str(Path(str(path)).expanduser().resolve())
+    config["data"] = with_absolute_paths(config["data"])
+    build.settle_lowercase(config)
 
 
 def _resumed_status(
@@ -98,7 +115,8 @@ def _resumed_status(
         resuming.refuse_to_rewind(source, own.path / "checkpoints" / "last.ckpt")
         if earlier := read_status(own.path):
             settings = earlier.settings | {key: new for key, (_, new) in changes.items()}
-    return replace(wanted, settings=settings, id=source.blueprint.run["id"])
+    run = source.blueprint.run
+    return replace(wanted, settings=settings, id=run["id"], inputs=run.get("inputs", {}))
 
 
 def _train(
@@ -135,13 +153,15 @@ def _train(
             raise InputError(f"{type(task.model).__name__} has no shard_units(): use trainer=ddp.")
 
         # Encode all splits now: a bad row stops the run early, and other ranks find a warm cache.
-        testing = config["test"] and "test" in data.splits
-        if config["test"] and not testing:
+        tests = data.test_splits if config["test"] else []
+        if config["test"] and not tests:
             log.warning("The data has no test split, so only validation is scored.")
-        for split in ["validation", "test"] if testing else ["validation"]:
+        for split in ["validation", *tests]:
             data.tokenised(split)
         batches = data.train_dataloader()
-        record_start(trainer, config, job, status, resumed_from=path)
+        check_data(data, ["train", "validation", *tests])
+        code = _code_of_run(config, job, inherited)
+        record_start(trainer, config, job, status, code, resumed_from=path)
 
         # Resume, or prepare a new model.
         savers = trainer.checkpoint_callbacks
@@ -154,21 +174,48 @@ def _train(
         elif not config["init_from"]:
             task.init_from_data(batches)
         before = inherited.get("before", {})
-        if testing and config["test_before"] and not source:
-            before = score(trainer, task, data, "before")
+        if config["test_before"] and not source:
+            before = _score_tests(trainer, task, data, tests, "before")
 
         # Fit.
         about = {"id": status.id, "data": status.data, "before": before}
         about |= {"choices": job.choices, "links": job.links, "assumed_mode": assumed_mode}
+        about |= {"inputs": status.inputs, "code": code}
         task.stamp = replace(blueprint, config=redact(config), run=about).stamp()
-        trainer.fit(task, data, ckpt_path=path, weights_only=True)
+        end_rehearsal_of_ranks(trainer)
+        with refusing_bad_flags(config["trainer"]):
+            trainer.fit(task, data, ckpt_path=path, weights_only=True)
 
         # Score the best checkpoint or, without one, the weights in memory.
         remove_fit_callbacks(trainer)
         scored = str(best.path) if best and trainer.strategy.broadcast(best.path.exists()) else None
         metrics = before | score(trainer, task, data, "val", scored, as_test=False)
-        metrics |= score(trainer, task, data, "test", scored) if testing else {}
+        metrics |= _score_tests(trainer, task, data, tests, "test", scored)
         report(trainer, config, metrics)
+    return metrics
+
+
+def _code_of_run(config: build.Config, job: Job, inherited: dict[str, Any]) -> Code:
+    """A resumed run keeps the record of the code that it started under."""
+    code = code_of_job(__name__, config, job.launch)
+    if names := changed(inherited.get("code", {}), code):
+        log.warning("The run goes on under other code: %s changed since its start.", listed(names))
+    return code | inherited.get("code", {})
+
+
+def _score_tests(
+    trainer: Trainer,
+    task: Task,
+    data: TextDataModule,
+    splits: list[str],
+    prefix: str,
+    path: str | None = None,
+) -> dict[str, float]:
+    """The split test is reported under `prefix`, and test_news under PREFIX_news."""
+    metrics: dict[str, float] = {}
+    for split in splits:
+        data.test_split = split
+        metrics |= score(trainer, task, data, prefix + split.removeprefix("test"), path)
     return metrics
 
 

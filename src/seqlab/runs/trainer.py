@@ -1,17 +1,42 @@
 """From the `trainer`, `callbacks` and `logger` sections to Lightning's Trainer."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
 
+from annotated_types import Ge, Gt, Le
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 
 from seqlab.errors import InputError
+from seqlab.ranges import NonNegativeFloat, NonNegativeInt, PositiveInt, Probability
 from seqlab.settings.compare import Config
-from seqlab.settings.instantiate import instantiate, locate
+from seqlab.settings.instantiate import check_types, instantiate, locate
 from seqlab.training.checkpoints import AtomicCheckpointIO
 from seqlab.training.loss_scale import DynamicScale, fp16_plugin
+
+_LIMIT = Annotated[int, Ge(-1)] | None  # -1 stands for no limit
+_BATCHES = NonNegativeInt | Probability | None  # a number of batches, or a share of them
+# Lightning's own hints have no ranges.
+FLAG_TYPES = {
+    "max_epochs": _LIMIT,
+    "max_steps": _LIMIT,
+    "min_epochs": NonNegativeInt | None,
+    "min_steps": NonNegativeInt | None,
+    "num_nodes": PositiveInt,
+    "accumulate_grad_batches": PositiveInt,
+    "gradient_clip_val": NonNegativeFloat | None,
+    "gradient_clip_algorithm": Literal["norm", "value"] | None,
+    "val_check_interval": PositiveInt | Annotated[float, Gt(0), Le(1)] | str | None,
+    "check_val_every_n_epoch": PositiveInt | None,
+    "limit_train_batches": _BATCHES,
+    "limit_val_batches": _BATCHES,
+    "limit_test_batches": _BATCHES,
+    "overfit_batches": _BATCHES,
+    "num_sanity_val_steps": _LIMIT,
+    "log_every_n_steps": NonNegativeInt | None,
+}
 
 
 def build_trainer(
@@ -19,6 +44,7 @@ def build_trainer(
 ) -> Trainer:
     """Each logger and callback gets those of the `runtime_kwargs` that its signature names."""
     flags = dict(config["trainer"])
+    check_types(flags, FLAG_TYPES, "trainer")
     plugins = [*instantiate(flags.pop("plugins", []), "trainer.plugins"), AtomicCheckpointIO()]
     if flags["precision"] in (16, "16", "16-mixed"):
         strategy = flags["strategy"]
@@ -33,6 +59,12 @@ def build_trainer(
 
     def listed(group: str) -> list[Any]:
         nodes = {name: x for name, x in (config.get(group) or {}).items() if x is not None}
+        for name, node in nodes.items():
+            if not (isinstance(node, dict) and "_target_" in node):
+                raise InputError(
+                    f"{group}.{name} has no _target_, so nothing would read it: add one, or choose "
+                    f"a {group}= that has {name}."
+                )
         return [instantiate(x, f"{group}.{name}", **runtime_kwargs) for name, x in nodes.items()]
 
     callbacks = [*listed("callbacks"), *callbacks]
@@ -55,3 +87,18 @@ def build_trainer(
             "Change the trainer settings; trainer=cpu runs anywhere."
         ) from error
     return trainer
+
+
+@contextmanager
+def refusing_bad_flags(flags: Config) -> Iterator[None]:
+    """Lightning checks some flags only once it knows the data, such as `val_check_interval`."""
+    try:
+        yield
+    except ValueError as error:
+        named = [flag for flag in flags if f"`{flag}`" in str(error)]
+        if isinstance(error, InputError) or not named:
+            raise
+        raise InputError(
+            f"trainer.{named[0]}={flags[named[0]]} does not fit this run: "
+            f"{' '.join(str(error).split())}"
+        ) from error

@@ -47,9 +47,14 @@ class Pool(NamedTuple):
         merged = Pool(*(torch.cat(pair, dim=1) for pair in zip(self, offered, strict=True)))
         return follow_beams(merged, merged.scores.topk(self.scores.size(1)).indices)
 
-    def best(self, row: int, count: int) -> list[Hypothesis]:
-        tokens, lengths, scores, _ = (field[row, :count].tolist() for field in self)
-        return [Hypothesis(t[1:n], s) for t, n, s in zip(tokens, lengths, scores, strict=True)]
+    def best(self, row: int, count: int, length_penalty: float = 1.0) -> list[Hypothesis]:
+        """Without empty slots, and without what an unused beam or a banned token has led to."""
+        slots = zip(*(field[row].tolist() for field in self), strict=True)
+        return [
+            Hypothesis(tokens[1:length], score)
+            for tokens, length, score, filled in slots
+            if filled and score * (length - 1) ** length_penalty > UNUSED / 2
+        ][:count]
 
 
 class Beams:
@@ -85,7 +90,10 @@ class Beams:
 def beam_search(
     model: Decoder, source: Tensor, mask: Tensor, options: SearchOptions
 ) -> list[list[Hypothesis]]:
-    """The best `num_return_sequences` hypotheses, best first, for each row of `source` (B, S)."""
+    """The best `num_return_sequences` hypotheses, best first, for each row of `source` (B, S).
+
+    There are fewer if the options allow fewer, where transformers adds repeats that score -1e9.
+    """
     beams = Beams(model, source, mask, options)
     found = _greedy(beams) if options.num_beams == 1 else _search(beams)
     return [found[text] for text in range(len(source))]
@@ -121,7 +129,9 @@ def _search(beams: Beams) -> dict[int, list[Hypothesis]]:
         done = _cannot_improve(pool, scores[:, 0], length, options) | at_limit
         if done.any():
             for row in done.nonzero()[:, 0].tolist():
-                found[beams.texts[row]] = pool.best(row, options.num_return_sequences)
+                found[beams.texts[row]] = pool.best(
+                    row, options.num_return_sequences, options.length_penalty
+                )
             rows = (~done).nonzero()[:, 0]
             beams.keep(rows)
             pool, scores = keep_texts((pool, scores), rows)
@@ -158,7 +168,8 @@ def _greedy(beams: Beams) -> dict[int, list[Hypothesis]]:
         if done.any():
             for row in done.nonzero()[:, 0].tolist():
                 score = float(scores[row]) / length**options.length_penalty
-                found[beams.texts[row]] = [Hypothesis(beams.tokens[row, 0, 1:].tolist(), score)]
+                only = Hypothesis(beams.tokens[row, 0, 1:].tolist(), score)
+                found[beams.texts[row]] = [] if score == -torch.inf else [only]  # all were banned
             rows = (~done).nonzero()[:, 0]
             beams.keep(rows)
             scores = scores[rows]

@@ -27,7 +27,7 @@ def is_bad_setting(error: Exception, target: Any, settings: Mapping[str, Any]) -
     if (
         isinstance(error, InputError)
         or never_entered
-        or _is_library(getattr(module, "__file__", ""))
+        or is_library(getattr(module, "__file__", ""))
     ):
         return True
     if unknown := re.search(r"unexpected keyword argument '(\w+)'", message):
@@ -37,10 +37,10 @@ def is_bad_setting(error: Exception, target: Any, settings: Mapping[str, Any]) -
     # A library refuses a setting by name and value: "dropout has to be between 0 and 1, but got 2".
     words = set(re.findall(r"[\w.+-]*\w", message))
     named = any(str(x) in words and words & {key, *key.split("_")} for key, x in settings.items())
-    return isinstance(error, ValueError) and named and _is_library(frames[-1].filename)
+    return isinstance(error, ValueError) and named and is_library(frames[-1].filename)
 
 
-def _is_library(filename: str | None) -> bool:
+def is_library(filename: str | None) -> bool:
     path = Path(filename or "")
     installed = {"site-packages", "dist-packages"} & set(path.parts)
     standard = path.is_relative_to(sysconfig.get_path("stdlib"))

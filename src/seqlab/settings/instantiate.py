@@ -68,7 +68,9 @@ def with_defaults(node: Any, where: str, defaults: Mapping[str, Any]) -> Any:
 def check_types(settings: Mapping[str, Any], hints: Mapping[str, Any], where: str = "") -> None:
     for name, value in settings.items():
         hint = hints.get(name, inspect.Parameter.empty)
-        items = value if isinstance(value, list) else [value]
+        key, items = f"{where}.{name}".lstrip("."), value if isinstance(value, list) else [value]
+        if any(item != item for item in items):
+            raise InputError(f"{key}={value!r} is out of range: no setting can be NaN.")
         if hint is inspect.Parameter.empty or any(isinstance(item, dict) for item in items):
             continue
         try:
@@ -78,11 +80,11 @@ def check_types(settings: Mapping[str, Any], hints: Mapping[str, Any], where: st
         except PydanticUserError:
             continue  # a hint that cannot be checked at run time
         except ValidationError as error:
-            wanted = error.errors()[0]["msg"].removeprefix("Input ")
-            key = f"{where}.{name}".lstrip(".")
-            raise InputError(
-                f"{key}={value!r} has the wrong kind of value: it {wanted}."
-            ) from error
+            faults = error.errors()
+            bounds = [x for x in faults if x["type"].startswith(("greater_than", "less_than"))]
+            fault = "is out of range" if bounds else "has the wrong kind of value"
+            wanted = (bounds or faults)[0]["msg"].removeprefix("Input ")
+            raise InputError(f"{key}={value!r} {fault}: it {wanted}.") from error
 
 
 def parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:

@@ -19,6 +19,7 @@ from seqlab.nn.sequences import concatenate
 from seqlab.outputs.pictures import heatmap
 from seqlab.predictors.base import Answer
 from seqlab.predictors.classifier import Classifier
+from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
 from seqlab.tasks.means import Mean
 from seqlab.training.metrics import update_metric
@@ -34,12 +35,14 @@ class Batch(NamedTuple):
 
 
 class Classification(Task):
-    fields = {"text": Text(), "pair": Pair(), "label": Label()}
+    fields = {"text": Text(), "pair": Pair(), "label": Label(for_scores="add task=regression")}
     named_metrics = {"acc": None, "macro_f1": None, "mcc": MulticlassMatthewsCorrCoef}
     directions = dict.fromkeys(["acc", "macro_f1", "precision", "recall", "f1"], "max")
     loss_settings = ("label_smoothing",)
 
-    def __init__(self, predictor: Classifier, label_smoothing: float = 0.0, **options: Any) -> None:
+    def __init__(
+        self, predictor: Classifier, label_smoothing: Probability = 0.0, **options: Any
+    ) -> None:
         if len(predictor.labels) < 2:
             raise InputError(
                 f"The training split has only the label {predictor.labels}, and a classifier needs "

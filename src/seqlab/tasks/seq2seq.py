@@ -12,14 +12,16 @@ from seqlab.contracts import Loss, ShowsAttention, Terms, Units, implements
 from seqlab.data.batch import Example, Row
 from seqlab.data.fields import Target, Text
 from seqlab.data.sentences import split_sentences
+from seqlab.errors import InputError
 from seqlab.nn.sequences import pad
 from seqlab.outputs.pictures import heatmap
 from seqlab.predictors.base import Answer
 from seqlab.predictors.generator import Generator
+from seqlab.ranges import NonNegativeInt, Probability
 from seqlab.tasks.base import Task
 from seqlab.tasks.means import Mean
-from seqlab.tasks.text_metrics import Bleu, Chrf, ExactMatch, Rouge
-from seqlab.training.metrics import MetricsSetting
+from seqlab.tasks.text_metrics import Bleu, Chrf, ExactMatch, Rouge, as_list
+from seqlab.training.metrics import MetricsSetting, takes_several_references
 
 METRICS: dict[str, type[Metric]] = {
     "exact_match": ExactMatch,
@@ -50,11 +52,11 @@ class Seq2Seq(Task):
     def __init__(
         self,
         predictor: Generator,
-        label_smoothing: float = 0.0,
+        label_smoothing: Probability = 0.0,
         loss_per: Literal["token", "sequence"] = "token",
         metrics: MetricsSetting = ("exact_match",),
         decode_validation: bool = True,
-        lead_sentences: int = 0,
+        lead_sentences: NonNegativeInt = 0,
         **options: Any,
     ) -> None:
         super().__init__(predictor, metrics=metrics, **options)
@@ -97,11 +99,22 @@ class Seq2Seq(Task):
 
         answers = self.generator.answers(batch.source, batch.source_mask)
         references = [example.reference for example in batch.examples]
+        if any(len(as_list(reference)) > 1 for reference in references):
+            self._check_metrics_take_several()
         self.update_metrics([answer["prediction"] for answer in answers], references)
         if self.lead_rouge is not None and testing:
-            leads = [split_sentences(e.text)[: self.lead_sentences] for e in batch.examples]
-            self.lead_rouge.update(["\n".join(lead) for lead in leads], references)
+            sources = (split_sentences(e.text, any_case=e.text.islower()) for e in batch.examples)
+            leads = ["\n".join(sentences[: self.lead_sentences]) for sentences in sources]
+            self.lead_rouge.update(leads, references)
         return answers
+
+    def _check_metrics_take_several(self) -> None:
+        for name, metric in self.metric_collection.items():
+            if not takes_several_references(metric):
+                raise InputError(
+                    f"The metric {name} takes one reference for each text, and the data has "
+                    "several: remove it from task.metrics."
+                )
 
     def scores(self) -> dict[str, float]:
         loss = self.token_loss.compute()

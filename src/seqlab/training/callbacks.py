@@ -10,6 +10,7 @@ from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason as Re
 from torch.optim import Optimizer
 
 from seqlab.contracts import Direction
+from seqlab.ranges import NonNegativeInt
 from seqlab.training.accumulation import AccumulationStep
 from seqlab.training.monitoring import direction_by_convention, read_monitor
 
@@ -19,7 +20,9 @@ log = logging.getLogger(__name__)
 class EarlyStopping(callbacks.EarlyStopping):
     """A run that has stopped stays stopped when it is resumed, unless it gets more patience."""
 
-    def __init__(self, monitor: str, mode: Direction | None, patience: int, **options: Any) -> None:
+    def __init__(
+        self, monitor: str, mode: Direction | None, patience: NonNegativeInt, **options: Any
+    ) -> None:
         # Lightning wants a mode now. The metric's own replaces it at the first validation.
         provisional = mode or direction_by_convention(monitor) or "max"
         options |= {"mode": provisional, "check_on_train_epoch_end": False}

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from seqlab.errors import InputError
+from seqlab.ranges import NonNegativeFloat
 from seqlab.settings.instantiate import accepted_kwargs, parameters
 from seqlab.training.groups import Group, by_layer, by_pattern
 
@@ -88,7 +89,7 @@ def with_decay(
     params: Iterable[Any],
     inner: Callable[..., Optimizer],
     lr: float,
-    weight_decay: float = 0.0,
+    weight_decay: NonNegativeFloat = 0.0,
     scale_with_lr: bool = True,
     exempt: Literal["biases_and_norms"] | None = "biases_and_norms",
     groups: Mapping[str, Any] | None = None,

@@ -8,12 +8,13 @@ from lightning.pytorch.plugins import MixedPrecision
 from torch.amp import GradScaler
 
 from seqlab.errors import InputError, require_positive
+from seqlab.ranges import PositiveFloat
 
 
 class DynamicScale(GradScaler):
     """Starts at `value`, halves on an overflow, and doubles after `window` clean steps."""
 
-    def __init__(self, device: str, value: float = 65536.0, window: int = 2000) -> None:
+    def __init__(self, device: str, value: PositiveFloat = 65536.0, window: int = 2000) -> None:
         require_positive(window=window)
         super().__init__(device, _checked(value), growth_interval=window)
         self.value = float(value)
@@ -32,7 +33,7 @@ class DynamicScale(GradScaler):
 
 
 class FixedScale(GradScaler):
-    def __init__(self, device: str, value: float = 1024.0) -> None:
+    def __init__(self, device: str, value: PositiveFloat = 1024.0) -> None:
         super().__init__(device, _checked(value))
         self.value = float(value)
 

@@ -3,7 +3,8 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 import torch
 from lightning import Callback, LightningModule, Trainer
@@ -128,10 +129,21 @@ def _flat(name: str, result: Any) -> dict[str, float]:
     return {key: value for part in parts for key, value in _flat(*part).items()}
 
 
+def takes_several_references(metric: Metric) -> bool:
+    """By the type hint of `update`, which has to allow a list of texts in each row."""
+    hint = _references_hint(metric)
+    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+    return any(row is not str for option in options for row in get_args(option)[:1]) or not hint
+
+
 def _wants_lists_of_references(metric: Metric) -> bool:
     """torchmetrics' SacreBLEUScore would take each letter of a string for one reference."""
+    return bool(_references_hint(metric) == Sequence[Sequence[str]])
+
+
+def _references_hint(metric: Metric) -> Any:
     hints = [p.annotation for p in inspect.signature(metric.update).parameters.values()]
-    return len(hints) > 1 and hints[1] == Sequence[Sequence[str]]
+    return hints[1] if len(hints) > 1 and hints[1] is not inspect.Parameter.empty else None
 
 
 def _in_float32(values: Any) -> Any:

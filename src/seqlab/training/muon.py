@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn, optim
 
 from seqlab.errors import InputError
+from seqlab.ranges import NonNegativeFloat, PositiveInt, Probability
 
 
 def hidden_matrices(task: nn.Module) -> set[Tensor]:
@@ -32,12 +33,12 @@ class MuonWithAdamW(optim.Optimizer):
         task: nn.Module,
         lr: float,
         weight_decay: float = 0.0,
-        momentum: float = 0.95,
+        momentum: Probability = 0.95,
         nesterov: bool = True,
-        ns_steps: int = 5,
+        ns_steps: PositiveInt = 5,
         adjust_lr_fn: Literal["original", "match_rms_adamw"] = "match_rms_adamw",
         betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
+        eps: NonNegativeFloat = 1e-8,
     ) -> None:
         params, hidden = list(params), hidden_matrices(task)
         groups = params if isinstance(params[0], dict) else [{"params": params}]

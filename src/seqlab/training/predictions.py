@@ -61,10 +61,12 @@ class PredictionWriter(Callback):
     on_validation_end: Any = on_test_end
 
     def _write(self, task: Any, validating: bool) -> None:
-        prefix = "val_" if validating else "before_" if task.test_prefix == "before" else ""
+        # seqlab-eval scores any split as a test.
+        is_main = not validating and task.test_prefix in ("train", "val", "test")
+        prefix = "val_" if validating else "" if is_main else f"{task.test_prefix}_"
         if next(self._records(), None):
             write_jsonl(self.folder / f"{prefix}predictions.jsonl", self._records())
-        if prefix != "before_":
+        if validating or is_main:
             self._draw(task)
 
     def _draw(self, task: Any) -> None:

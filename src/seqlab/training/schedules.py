@@ -8,14 +8,17 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
 from seqlab.errors import InputError, require_positive
+from seqlab.ranges import NonNegativeInt
 
 
-def constant(optimizer: Optimizer, total_steps: float, warmup_steps: int = 0) -> LambdaLR:
+def constant(
+    optimizer: Optimizer, total_steps: float, warmup_steps: NonNegativeInt = 0
+) -> LambdaLR:
     """Rise to the optimizer's rate, and stay there."""
     return LambdaLR(optimizer, lambda step: _warmup(step, warmup_steps))
 
 
-def linear(optimizer: Optimizer, total_steps: float, warmup_steps: int = 0) -> LambdaLR:
+def linear(optimizer: Optimizer, total_steps: float, warmup_steps: NonNegativeInt = 0) -> LambdaLR:
     """Rise to the optimizer's rate, then fall in a straight line to zero at the end of the run."""
     return polynomial(optimizer, total_steps, warmup_steps)
 
@@ -23,7 +26,7 @@ def linear(optimizer: Optimizer, total_steps: float, warmup_steps: int = 0) -> L
 def polynomial(
     optimizer: Optimizer,
     total_steps: float,
-    warmup_steps: int = 0,
+    warmup_steps: NonNegativeInt = 0,
     decay_steps: int | None = None,
     end_lr: float = 0.0,
     power: float = 1.0,
@@ -41,7 +44,7 @@ def polynomial(
 
 
 def cosine(
-    optimizer: Optimizer, total_steps: float, warmup_steps: int = 0, end_lr: float = 0.0
+    optimizer: Optimizer, total_steps: float, warmup_steps: NonNegativeInt = 0, end_lr: float = 0.0
 ) -> LambdaLR:
     """Rise to the optimizer's rate, then fall along half a cosine (Loshchilov and Hutter, 2017)."""
     _require_end(total_steps)
@@ -53,7 +56,7 @@ def cosine(
 def wsd(
     optimizer: Optimizer,
     total_steps: float,
-    warmup_steps: int = 0,
+    warmup_steps: NonNegativeInt = 0,
     decay_fraction: float = 0.2,
     shape: Literal["linear", "cosine"] = "linear",
     end_lr: float = 0.0,

@@ -86,10 +86,17 @@ def relaying(trainer: Trainer) -> Iterator[None]:
         yield
         return
     received: list[int] = []
+    others = set(multiprocessing.active_children())
 
     def relay(number: int, frame: Any) -> None:
         if not _only_a_warning(number):
             received.append(number)
+            if not any(rank.is_alive() for rank in launcher.procs):
+                # The ranks are still starting, so there is nothing to save. This process may be
+                # writing to the pipe of one that the signal has killed, which would never end.
+                for child in set(multiprocessing.active_children()) - others:
+                    child.kill()
+                raise Interrupted(number)
             launcher.kill(signal.SIGUSR2)  # Ctrl-C has reached them too, and must not count twice
 
     earlier = _install(relay)

@@ -1,0 +1,39 @@
+"""Hold back the log and `.hydra/` until a job has claimed its folder, which may be another's."""
+
+import logging
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from seqlab.outputs.files import write_text
+from seqlab.runs.redaction import redact_text
+
+
+class HeldFiles(logging.Filter):
+    def __init__(self, folder: Path, composed: DictConfig, with_configs: bool) -> None:
+        super().__init__()
+        self.folder, self.texts = folder, dict[str, str]()
+        if with_configs:
+            hydra = HydraConfig.get()
+            parts = {"config": composed, "hydra": HydraConfig.instance().cfg}
+            parts["overrides"] = hydra.overrides.task  # type: ignore[assignment]
+            self.texts = {name: OmegaConf.to_yaml(x) for name, x in parts.items()}
+        self.records: list[logging.LogRecord] = []
+        self.files = [x for x in logging.root.handlers if isinstance(x, logging.FileHandler)]
+        for file in self.files:
+            file.addFilter(self)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record not in self.records[-1:]:
+            self.records.append(record)
+        return False
+
+    def release(self) -> None:
+        for name, text in self.texts.items():
+            write_text(self.folder / ".hydra" / f"{name}.yaml", redact_text(text))
+        for file in self.files:
+            file.removeFilter(self)
+            for record in self.records:
+                file.handle(record)
+        self.texts, self.files, self.records = {}, [], []

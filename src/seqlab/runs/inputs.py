@@ -1,0 +1,50 @@
+"""The content of the files and models that a job's settings name, besides its data."""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from seqlab.errors import InputError
+from seqlab.interop.storage import fetch
+from seqlab.settings.compare import Settings, within
+from seqlab.settings.paths import DATA_PATHS, NAMED_PATHS
+
+MAY_BE_ON_THE_HUB = "init_from", "pretrained", "tokenizer.name"
+# The data is known by its rows, whatever files they are in.
+_LEFT_OUT = ["logger", "tags", *(f"data.{key}" for key in (*DATA_PATHS, *NAMED_PATHS))]
+_IN_A_MODELS_FOLDER = "config.json", "tokenizer.json", "vocab.txt"
+
+
+def input_digests(settings: Settings) -> dict[str, str]:
+    """By setting. A model on the hub is known by its revision."""
+    digests = {}
+    for key, value in settings.items():
+        if within(key, *_LEFT_OUT):
+            continue
+        names = [x for x in (value if isinstance(value, list) else [value]) if isinstance(x, str)]
+        if files := [file for name in names if name for file in _files_at(name)]:
+            digests[key] = _digest(files)
+        elif key in MAY_BE_ON_THE_HUB and names and not Path(names[0]).expanduser().exists():
+            with suppress(InputError):  # which comes again, with its context, when it is loaded
+                digests[key] = fetch(names[0], "config.json").name
+    return digests
+
+
+def _files_at(name: str) -> list[Path]:
+    """Any other folder may be large, and may merely share its name with a word in a setting."""
+    with suppress(OSError, ValueError, RuntimeError):  # a text that cannot be a path
+        path = Path(name).expanduser()
+        if any((path / file).is_file() for file in _IN_A_MODELS_FOLDER):
+            return sorted(filter(Path.is_file, path.iterdir()))
+        if path.is_file() and os.access(path, os.R_OK):
+            return [path]
+    return []
+
+
+def _digest(files: list[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

@@ -1,0 +1,77 @@
+"""The data of seqlab-eval: what it takes from the checkpoint, and whether it is still the same."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from seqlab.data.module import TextDataModule
+from seqlab.errors import InputError
+from seqlab.runs.resuming import describe_change
+from seqlab.settings.compare import Config, differences
+from seqlab.settings.paths import DATA_PATHS, NAMED_PATHS, is_test
+from seqlab.weights.checkpoint import Blueprint
+
+log = logging.getLogger(__name__)
+
+# Under data=files these come from the checkpoint, as the columns do, while they have this value.
+INHERITED = {"label_names": None, "batch_size": 32, "max_tokens": None, "cache_dir": None}
+
+
+def inherited_settings(stored: Config, given: Config, overrides: Sequence[str]) -> Config:
+    """Those of the checkpoint's `data` section that a new one, which names files, leaves open."""
+    if "_target_" not in given or "test" not in given:
+        return {}
+    typed = {override.partition("=")[0].lstrip("+") for override in overrides}
+
+    def is_open(key: str) -> bool:
+        if key.endswith("_column"):
+            return given.get(key) in (None, key.removesuffix("_column"))
+        return key in INHERITED and key in given and given[key] == INHERITED[key]
+
+    found = {key: x for key, x in stored.items() if is_open(key) and f"data.{key}" not in typed}
+    return {key: x for key, x in found.items() if x is not None or key in INHERITED}
+
+
+def without_other_files(data: Config, split: str) -> Config:
+    """The user's other files are not needed, and may have gone."""
+    named = (data.get("tests") or {}) if "test" in data else {}
+    if split == "validation" and data.get(split) and not data.get("num_folds"):
+        kept = [split, f"{split}_target"]
+    elif split == "test" and (data.get(split) or any(named.values())):
+        kept = [split, f"{split}_target", *NAMED_PATHS]
+    elif is_test(split) and named.get(name := split.removeprefix("test_")):
+        kept = list(NAMED_PATHS)
+        data = data | {key: {name: data[key].get(name)} for key in kept if data.get(key)}
+    else:
+        return data
+    return data | {key: None for key in (*DATA_PATHS, *NAMED_PATHS) if key in data.keys() - kept}
+
+
+def check_unchanged(trained: Blueprint, section: Config, data: TextDataModule, split: str) -> None:
+    """A hold-out that is drawn anew has rows that were trained on. `section` is today's `data`."""
+    was, now = trained.run.get("data", {}).get(split), data.fingerprints()[split]
+    if was is None or split == "train" or was["sha256"] == now["sha256"]:
+        return
+    is_held_out = split == "validation" and data.split(split).whole is not None
+    read_from = "train" if is_held_out else split
+    old, new = (_source(x, read_from) for x in (trained.config["data"], section))
+    message = describe_change(split, was, now)
+    if is_held_out and not differences(old, new):
+        raise InputError(
+            f"{message}. It is drawn from train, so it would now have rows that were trained on: "
+            "restore the data and data.seed, or name a file with data.validation=."
+        )
+    if is_held_out:
+        log.warning(
+            "The validation split is drawn from other data than the checkpoint's. If the model "
+            "was trained on some of its rows, the scores are too good."
+        )
+    elif not differences(old, new):
+        log.warning("%s.", message)
+
+
+def _source(section: Config, split: str) -> dict[str, Any]:
+    """The settings that say where a split's rows come from."""
+    keys = "_target_", "name", "subset", "path", split, f"{split}_target"
+    found = {key: x for key, x in section.items() if key in keys or key.endswith("_column")}
+    return found | {"tests": (section.get("tests") or {}).get(split.removeprefix("test_"))}
