@@ -18,10 +18,10 @@ from seqlab.cli.unread import warn_of_unread_keys
 from seqlab.errors import InputError
 from seqlab.nn.precision import Precision
 from seqlab.predictors.pipeline import Pipeline
+from seqlab.reports.summary import read_history
 from seqlab.runs.folder import read_metrics
 from seqlab.runs.job import Job
 from seqlab.runs.sources import names_a_checkpoint, ready_pipeline, trained_model
-from seqlab.runs.summary import read_history
 from seqlab.search.options import SEARCH
 
 SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length"]

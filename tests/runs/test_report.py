@@ -8,8 +8,8 @@ from matplotlib.image import imread
 
 from seqlab.cli import report
 from seqlab.outputs.files import write_json, write_text
+from seqlab.reports.summary import learning_curves, read_groups
 from seqlab.runs.folder import Status
-from seqlab.runs.summary import learning_curves, read_groups
 from tests.conftest import SMALL
 from tests.helpers import metrics
 

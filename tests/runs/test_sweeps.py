@@ -11,8 +11,8 @@ from lightning import Callback
 from torch.testing import assert_close
 
 from seqlab.data.preprocess import Preprocessor
+from seqlab.reports.summary import read_groups
 from seqlab.runs import folder as run_folder
-from seqlab.runs.summary import read_groups
 from tests.conftest import SMALL
 from tests.helpers import history, last, metrics, status, stored, write_splits
 from tests.processes import Killer, launch

@@ -196,7 +196,7 @@ def test_a_bow_picture_that_fails_loses_no_score(cli, monkeypatch):
 def test_the_engine_names_no_column_size_or_metric():
     names = "label|target|pair|next_sentence|separator_id|num_classes|end_id|acc|bleu|mse"
     named = re.compile(rf"""["'](task\.|val/)?({names})(_column|_field|_id)?["']|\.({names})\b""")
-    engine = ["cli", "runs", "weights", "training", "readers", "settings", "outputs"]
+    engine = ["cli", "runs", "weights", "training", "readers", "settings", "outputs", "reports"]
     paths = [path for name in engine for path in (ROOT / "src/seqlab" / name).glob("*.py")]
     paths += [
         ROOT / f"src/seqlab/data/{x}.py" for x in ("cache", "splits", "files", "module", "schema")

@@ -1,52 +1,85 @@
-"""seqlab-report: a table and learning curves for a run or a sweep."""
+"""seqlab-report: a table and learning curves for runs and sweeps."""
+
+from __future__ import annotations
 
 import argparse
+import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from seqlab.errors import InputError, brief
 from seqlab.outputs.files import replacing
-from seqlab.runs import tables
-from seqlab.runs.summary import Group, choose_metrics, learning_curves, read_groups
+from seqlab.outputs.terminal import PrintableFormatter, printable
+from seqlab.reports import tables
+from seqlab.reports.summary import Group, choose_metrics, learning_curves, read_groups
 
-FORMATS = {"csv": tables.as_csv, "markdown": tables.as_markdown, "latex": tables.as_latex}
+if TYPE_CHECKING:
+    from seqlab.reports.comparison import Comparison
+
+FORMATS: dict[str, Any] = {
+    "csv": tables.as_csv,
+    "markdown": tables.as_markdown,
+    "latex": tables.as_latex,
+}
+DEFAULTS: dict[str, Any] = {"more_folders": [], "baseline": [], "digits": None, "errors": None}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="seqlab-report", description=__doc__)
-    parser.add_argument("folder", metavar="DIR", type=Path)
+    add = parser.add_argument
+    add("folder", metavar="DIR", type=Path)
+    add("more_folders", metavar="DIR", type=Path, nargs="*")
     for name in FORMATS:
         text = f"write the table as {name}; without FILE, print it"
-        parser.add_argument(f"--{name}", metavar="FILE", nargs="?", const="-", help=text)
-    parser.add_argument("--curves", metavar="FILE", type=Path, help="by default DIR/curves.png")
-    parser.add_argument("--metrics", metavar="NAME", nargs="+", default=[], help="as in 'test/*'")
+        add(f"--{name}", metavar="FILE", nargs="?", const="-", help=text)
+    add("--curves", metavar="FILE", type=Path, help="by default curves.png in the first DIR")
+    add("--metrics", metavar="NAME", nargs="+", default=[], help="as in 'test/*'")
+    text = "test each group against the one that has these settings"
+    add("--baseline", metavar="KEY=VALUE", nargs="+", action="extend", default=[], help=text)
+    add("--digits", metavar="N", type=int, choices=range(17), help="after the decimal point")
+    add("--errors", metavar="N", type=int, help="show the N worst predictions of each group")
+    warnings = logging.StreamHandler()
+    warnings.setFormatter(PrintableFormatter("Warning: %(message)s"))
+    logging.getLogger("seqlab").addHandler(warnings)
     try:
         run(parser.parse_args())
     except (InputError, OSError) as error:
-        sys.exit(f"Error: {brief(error)}.")
+        sys.exit(f"Error: {printable(brief(error))}.")
+    finally:
+        logging.getLogger("seqlab").removeHandler(warnings)
 
 
 def run(options: argparse.Namespace) -> None:
-    groups = read_groups(options.folder)
-    metrics = choose_metrics(groups, options.metrics)
+    options = argparse.Namespace(**DEFAULTS | vars(options))
+    if options.errors is not None and options.errors < 1:
+        raise InputError(f"--errors is a number of rows, so at least 1, not {options.errors}.")
+    groups = read_groups(options.folder, *options.more_folders)
+    metrics, comparison = choose_metrics(groups, options.metrics), None
+    if options.baseline:
+        from seqlab.reports.comparison import compare, find_baseline  # SciPy is slow to import
+
+        comparison = compare(groups, find_baseline(groups, options.baseline), metrics)
+
     targets = {name: target for name in FORMATS if (target := getattr(options, name))}
     for name, target in targets.items():
-        text = FORMATS[name](groups, metrics)
-        if target == "-":
-            print(text.removeprefix("\ufeff"), end="")
-        else:
-            with replacing(Path(target).expanduser()) as draft:
-                draft.write_text(text, encoding="utf-8", newline="")
+        rounding = {} if name == "csv" else {"digits": options.digits}
+        _write(FORMATS[name](groups, metrics, comparison, **rounding), target)
 
     console = Console(markup=False, emoji=False, highlight=False, stderr="-" in targets.values())
     if not console.stderr:
-        _show(console, groups, metrics)
+        _show(console, groups, metrics, comparison, options.digits)
+    for note in tables.notes(groups, metrics, comparison):
+        console.print(printable(note), soft_wrap=True)
+    if options.errors:
+        _show_mistakes(console, groups, metrics, options.errors, comparison)
     for run in (run for group in groups for run in group.runs if run.status.state != "finished"):
-        console.print(f"{run.folder}: {run.status.state}. {run.status.error or ''}", soft_wrap=True)
+        line = f"{run.folder}: {run.status.state}. {run.status.error or ''}"
+        console.print(printable(line), soft_wrap=True)
     if panels := learning_curves(groups):
         from seqlab.outputs.pictures import curves, save_picture  # slow, so the table comes first
 
@@ -57,14 +90,54 @@ def run(options: argparse.Namespace) -> None:
         console.print("There are no curves: they come from logger=csv.")
 
 
-def _show(console: Console, groups: Sequence[Group], metrics: Sequence[str]) -> None:
+def _write(text: str, target: str) -> None:
+    if target == "-":
+        text = text.removeprefix("\ufeff")
+        print(printable(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text, end="")
+    else:
+        with replacing(Path(target).expanduser()) as draft:
+            draft.write_text(text, encoding="utf-8", newline="")
+
+
+def _show(
+    console: Console,
+    groups: Sequence[Group],
+    metrics: Sequence[str],
+    comparison: Comparison | None,
+    digits: int | None,
+) -> None:
     """A few metrics at a time, so that no figure is cut to fit the terminal."""
-    for first in range(0, len(metrics) or 1, 3):
-        header, *body = tables.rows(groups, metrics[first : first + 3])
+    step, width = 1 if comparison else 3, console.width
+    for first in range(0, len(metrics) or 1, step):
+        part = metrics[first : first + step]
+        header, *body = tables.rows(groups, part, printable, "±", comparison, digits)
         table = Table(*header, box=None)
         for row in body:
             table.add_row(*row)
-        console.width = max(
-            console.width, sum(max(map(len, x)) + 2 for x in zip(header, *body, strict=True))
-        )
+        needed = sum(max(map(len, x)) + 2 for x in zip(header, *body, strict=True))
+        console.width = max(console.width, needed)
         console.print(table, "")
+    console.width = width
+
+
+def _show_mistakes(
+    console: Console,
+    groups: Sequence[Group],
+    metrics: Sequence[str],
+    count: int,
+    comparison: Comparison | None,
+) -> None:
+    from seqlab.reports.mistakes import listings
+
+    def cell(value: Any) -> str:
+        text = f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
+        return printable(text if len(text) <= 200 else f"{text[:200]} …")
+
+    baseline = comparison.baseline if comparison else None
+    for title, columns, rows in listings(groups, metrics, count, baseline):
+        console.print(f"\n{printable(title)}", soft_wrap=True)
+        if rows:
+            table = Table(*(Column(name, overflow="fold") for name in columns))
+            for row in rows:
+                table.add_row(*map(cell, row))
+            console.print(table)

@@ -17,6 +17,8 @@ ALIASES = {
     "seqlab.pictures": "seqlab.outputs.pictures",
     "seqlab.instantiate": "seqlab.settings.instantiate",
     "seqlab.runs.settings": "seqlab.settings.compare",
+    "seqlab.runs.summary": "seqlab.reports.summary",
+    "seqlab.runs.tables": "seqlab.reports.tables",
     "seqlab.pipeline": "seqlab.predictors.pipeline",
     "seqlab.sentences": "seqlab.data.sentences",
     "seqlab.cli.train": "seqlab.runs.train",

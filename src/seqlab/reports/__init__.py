@@ -1,0 +1,1 @@
+"""From finished runs to tables: groups, their differences, and their mistakes."""

@@ -1,0 +1,172 @@
+"""Each group's difference from a baseline, by the test that its runs allow."""
+
+import hashlib
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import field as with_default
+from typing import Any
+
+import numpy as np
+
+from seqlab.errors import InputError
+from seqlab.reports import significance
+from seqlab.reports.runs import Run
+from seqlab.reports.significance import Difference
+from seqlab.reports.summary import Group
+from seqlab.tasks.row_scores import Scorer, scorer_for
+
+_BOOTSTRAP = f"paired bootstrap over the rows ({significance.RESAMPLES:,} resamples)"
+ROWS_AND_SEEDS = f"{_BOOTSTRAP} plus the variance between seeds, in a Cochran-Cox t-test"
+ROWS = f"{_BOOTSTRAP} in a t-test; with one seed each, it compares two models and not two recipes"
+SACRE = (
+    f"sacreBLEU's {_BOOTSTRAP}, which is close to one-sided, so a mark also needs an interval that "
+    "excludes 0; with one seed each, it compares two models and not two recipes"
+)
+SEEDS = "Welch's t-test over the seeds alone, since the stored predictions do not give this figure"
+FOLDS = "Nadeau and Bengio's corrected t-test over the folds"
+UNTESTED = "no test, for want of seeds that differ and of predictions that give this figure"
+
+
+@dataclass
+class Comparison:
+    baseline: Group
+    # Both by a group's name and a metric.
+    differences: dict[tuple[str, str], Difference] = with_default(default_factory=dict)
+    methods: dict[tuple[str, str], str] = with_default(default_factory=dict)
+
+    def of(self, group: Group, metric: str) -> Difference | None:
+        return self.differences.get((group.name, metric))
+
+    def is_significant(self, group: Group, metric: str) -> bool:
+        found = self.of(group, metric)
+        if found is None or found.p is None or found.low is None or found.high is None:
+            return False
+        return found.p < significance.LEVEL and not found.low <= 0 <= found.high
+
+    def notes(self) -> list[str]:
+        """The method, to go under a table."""
+        used: dict[str, dict[str, None]] = defaultdict(dict)
+        for (_, metric), method in self.methods.items():
+            used[method][metric] = None
+        first = (
+            f"Differences are from {self.baseline.name}, each with its own 95% interval. For each "
+            "metric, p-values are corrected for the number of groups by Holm's method; * marks "
+            f"p < {significance.LEVEL}."
+        )
+        return [first, *(f"{', '.join(names)}: {method}." for method, names in used.items())]
+
+
+def find_baseline(groups: Sequence[Group], settings: Sequence[str]) -> Group:
+    """The one group that has all these `key=value`."""
+    wanted = [setting.lstrip("+").partition("=")[::2] for setting in settings]
+    found = [x for x in groups if all(_equal(x.value_of(key), value) for key, value in wanted)]
+    if len(found) != 1 or len(groups) < 2:
+        names = "; ".join(group.name for group in (found if len(found) > 1 else groups))
+        raise InputError(
+            f"--baseline {' '.join(settings)} fits {len(found)} of the {len(groups)} groups, and "
+            f"has to name one of several. Give the settings of one of these: {names}."
+        )
+    if not found[0].counts["finished"]:
+        raise InputError(f"The baseline, {found[0].name}, has no finished run: name another.")
+    return found[0]
+
+
+def _equal(value: str | None, typed: str) -> bool:
+    try:
+        return value == typed or float(value or "") == float(typed)  # 1e-3 is 0.001
+    except ValueError:
+        return False
+
+
+def compare(groups: Sequence[Group], baseline: Group, metrics: Sequence[str]) -> Comparison:
+    comparison = Comparison(baseline)
+    others = [group for group in groups if group is not baseline]
+    for prefix in dict.fromkeys(metric.partition("/")[0] for metric in metrics):
+        names = [metric for metric in metrics if metric.startswith(f"{prefix}/")]
+        scored = ScoredRows(groups, prefix, names)
+        for metric in names:
+            tested: dict[tuple[str, str], float] = {}
+            for group in others:
+                if baseline.values(metric) and group.values(metric):
+                    scored.check_same_rows(baseline, group)
+                    key = group.name, metric
+                    found, comparison.methods[key] = scored.difference(baseline, group, metric)
+                    comparison.differences[key] = found
+                    tested |= {} if found.p is None else {key: found.p}
+            for key, p in zip(tested, significance.holm([*tested.values()]), strict=True):
+                comparison.differences[key] = comparison.differences[key]._replace(p=p)
+    return comparison
+
+
+class ScoredRows:
+    """What all runs predicted on one split. Of each run, only what its scorers need is kept."""
+
+    def __init__(self, groups: Sequence[Group], prefix: str, metrics: Sequence[str]) -> None:
+        self.prefix = prefix
+        self.rows: dict[Any, tuple[int, str]] = {}  # by folder: their number, and a digest
+        self.scorers: dict[tuple[Any, str], Scorer] = {}
+        for run in (run for group in groups for run in group.scored_on(prefix)):
+            if records := run.predictions(prefix):
+                texts = json.dumps([[x.get("text"), x.get("reference")] for x in records])
+                self.rows[run.folder] = len(records), hashlib.sha256(texts.encode()).hexdigest()
+                for metric in metrics:
+                    if scorer := _checked_scorer(run, records, metric):
+                        self.scorers[run.folder, metric] = scorer
+        self.samples: dict[tuple[Any, str], np.ndarray] = {}
+        for count in {count for count, _ in self.rows.values()}:
+            keys = [key for key in self.scorers if self.rows[key[0]][0] == count]
+            if keys:
+                found = significance.resampled([self.scorers[x].compute for x in keys], count)
+                self.samples |= zip(keys, found, strict=True)
+
+    def check_same_rows(self, baseline: Group, group: Group) -> None:
+        """Under cross-validation, both need the same folds."""
+        sides = [x.scored_on(self.prefix) for x in (baseline, group)]
+        all_wrote = all(run.folder in self.rows for runs in sides for run in runs)
+
+        def rows_of(run: Run) -> tuple[int | None, Any]:
+            rows = self.rows[run.folder] if all_wrote else run.fingerprint(self.prefix)
+            return run.fold if self.prefix == "val" else None, rows
+
+        one, other = ({*map(rows_of, runs)} for runs in sides)
+        if one != other or len(one) > len(dict(one)):
+            raise InputError(
+                f"The runs of {group.name} and of {baseline.name} were scored on different rows "
+                f"in {self.prefix}/, so their figures cannot be compared: score them on the same "
+                "rows with seqlab-eval, or choose another split, as in --metrics 'test/*'."
+            )
+
+    def difference(self, baseline: Group, group: Group, metric: str) -> tuple[Difference, str]:
+        """With the method that gave it."""
+        folds = [x.by_fold(metric) for x in (baseline, group)]
+        shared = [fold for fold in folds[0] if fold in folds[1]]
+        if self.prefix == "val" and len(shared) > 1:
+            diffs = [folds[1][fold] - folds[0][fold] for fold in shared]
+            return significance.difference_over_folds(diffs), FOLDS
+
+        sides = [x.values(metric) for x in (baseline, group)]  # each a score by folder
+        old, new = (list(side.values()) for side in sides)
+        keys = [[(folder, metric) for folder in side] for side in sides]
+        if not all(key in self.samples for side in keys for key in side):
+            found = significance.difference_of_means(old, new)
+            return found, UNTESTED if found.p is None else SEEDS
+        means = [np.mean([self.samples[key] for key in side], axis=0) for side in keys]
+        first, resampled = keys[0][0], means[1] - means[0]
+        found = significance.difference_of_means(old, new, resampled, self.rows[first[0]][0])
+        if len(old) + len(new) > 2:
+            return found, ROWS_AND_SEEDS
+        if self.scorers[first].from_sacre:
+            return found._replace(p=significance.koehn_p_value(found.diff, resampled)), SACRE
+        return found, ROWS
+
+
+def _checked_scorer(run: Run, records: list[dict[str, Any]], metric: str) -> Scorer | None:
+    """Only one that gives the run's own figure: a task may compute another under the same name."""
+    if (stored := run.metrics.get(metric)) is None:
+        return None
+    scorer = scorer_for(records, metric.partition("/")[2], run.detail(metric, "signature") or "")
+    again = float(scorer.compute(np.ones((1, len(records))))[0]) if scorer else math.nan
+    return scorer if math.isclose(again, stored, rel_tol=1e-3, abs_tol=1e-5) else None

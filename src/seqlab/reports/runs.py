@@ -1,0 +1,86 @@
+"""Find the runs in folders, and read what each has left there."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from seqlab.compat.stored import without_added
+from seqlab.errors import InputError, brief
+from seqlab.outputs.files import read_jsonl
+from seqlab.runs.folder import (
+    REFUSED,
+    REPLACED,
+    STATUS,
+    Status,
+    read_details,
+    read_metrics,
+    read_status,
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    status: Status
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        return read_metrics(self.folder) if self.status.state == "finished" else {}
+
+    @property
+    def fold(self) -> int | None:
+        return self.status.settings.get("data.fold")
+
+    def detail(self, metric: str, key: str) -> str | None:
+        """Its "direction" or its "signature"."""
+        return read_details(self.folder).get(metric, {}).get(key)
+
+    def fingerprint(self, prefix: str) -> str | None:
+        """Of the split that the figures PREFIX/... were scored on."""
+        split = "validation" if prefix == "val" else prefix.replace("before", "test", 1)
+        return self.status.data.get(split, {}).get("sha256")
+
+    def predictions(self, prefix: str) -> list[dict[str, Any]]:
+        """Those behind the figures PREFIX/..., if the task wrote any."""
+        is_eval = "split" in self.status.settings
+        is_main = prefix == "test" or (is_eval and prefix in ("train", "val"))
+        path = self.folder / ("predictions.jsonl" if is_main else f"{prefix}_predictions.jsonl")
+        try:
+            return list(read_jsonl(path)) if path.exists() else []
+        except ValueError as error:
+            raise InputError(f"{path} is damaged ({brief(error)}): copy it again.") from error
+
+
+def find_runs(folders: Iterable[Path]) -> list[Run]:
+    """A run is counted once, though the folders may overlap."""
+    runs = list({run.folder.resolve(): run for folder in folders for run in _find(folder)}.values())
+    # A run that was interrupted, and then resumed in another folder, is one run.
+    finished = {run.status.id for run in runs if run.status.state == "finished"}
+    return [x for x in runs if x.status.state == "finished" or x.status.id not in finished]
+
+
+def _find(folder: Path) -> list[Run]:
+    paths = [x.parent for x in folder.rglob(STATUS) if REFUSED not in x.relative_to(folder).parts]
+    paths.sort(key=lambda path: (path.parent, len(path.name), path.name))  # job 2 before job 10
+    runs = [Run(path, status) for path in paths if (status := read_status(path))]
+    if not runs:
+        raise InputError(f"There is no run in {folder}: name a run's or a sweep's folder.")
+    aside = [run for run in runs if REPLACED in run.folder.relative_to(folder).parts]
+    runs = [run for run in runs if run not in aside]
+
+    # A later launch of a sweep reuses the numbers of the folders. The jobs that it moved aside
+    # still count, unless the same settings have run again since, on other data or inputs.
+    known = {_settings_of(run) for run in runs}
+    for run in sorted(aside, key=lambda run: -(run.folder / STATUS).stat().st_mtime):
+        sweeps = (x for x in run.folder.parents if x.is_relative_to(folder))
+        in_a_sweep = any((x / "multirun.yaml").exists() for x in sweeps)
+        if in_a_sweep and run.status.state == "finished" and _settings_of(run) not in known:
+            known.add(_settings_of(run))
+            runs.append(run)
+    return runs
+
+
+def _settings_of(run: Run) -> str:
+    return json.dumps(without_added(run.status.settings), sort_keys=True)

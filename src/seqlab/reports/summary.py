@@ -1,0 +1,253 @@
+"""Group the runs in a folder by what differs between them, and sum up each group over its seeds."""
+
+import csv
+import hashlib
+import json
+import logging
+import math
+import pkgutil
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from seqlab.compat.stored import without_added
+from seqlab.errors import InputError
+from seqlab.reports.runs import Run, find_runs
+from seqlab.runs.code import as_it_is_now, changed, listed, read_code
+from seqlab.runs.folder import TRAINED, Status
+
+log = logging.getLogger(__name__)
+
+# Runs that differ in these alone are repeats.
+INCIDENTAL = "seed", "trust_checkpoint", "data.fold", f"{TRAINED}.data.fold"
+
+
+def read_history(folder: Path) -> dict[str, dict[int, float]]:
+    """Each metric's values by step, as the CSV logger has them."""
+    found: dict[str, dict[int, float]] = defaultdict(dict)
+    for path in folder.glob("*/version_0/metrics.csv"):
+        with path.open(encoding="utf-8", newline="") as file:
+            for row in csv.DictReader(file):
+                if None not in row.values():  # a kill may have cut the last row short
+                    for name in row.keys() - {"step"}:
+                        if row[name]:
+                            found[name][int(row["step"])] = float(row[name])
+    return dict(found)
+
+
+class Score(NamedTuple):
+    mean: float | None
+    std: float | None  # of a sample, so it needs two runs
+    n: int
+
+
+@dataclass(frozen=True)
+class Group:
+    labels: dict[str, str]  # what sets it apart from the other groups
+    runs: list[Run]
+
+    @property
+    def name(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.labels.items()) or "all runs"
+
+    @property
+    def counts(self) -> dict[str, int]:
+        states = Counter(run.status.state for run in self.runs)
+        done = {"finished": states["finished"], "failed": states["failed"]}
+        return done | {"unfinished": len(self.runs) - sum(done.values())}
+
+    def values(self, metric: str) -> dict[Path, float]:
+        """By folder, for the runs that have a finite one."""
+        found = {run.folder: run.metrics.get(metric) for run in self.runs}
+        return {folder: x for folder, x in found.items() if x is not None and math.isfinite(x)}
+
+    def score(self, metric: str) -> Score:
+        values = list(self.values(metric).values())
+        mean = statistics.fmean(values) if values else None
+        return Score(mean, statistics.stdev(values) if len(values) > 1 else None, len(values))
+
+    def by_fold(self, metric: str) -> dict[int | None, float]:
+        """Each fold's mean over its seeds."""
+        values, found = self.values(metric), defaultdict(list)
+        for run in self.runs:
+            if run.folder in values:
+                found[run.fold].append(values[run.folder])
+        return {fold: statistics.fmean(scores) for fold, scores in found.items()}
+
+    def scored_on(self, prefix: str) -> list[Run]:
+        return [run for run in self.runs if any(x.startswith(f"{prefix}/") for x in run.metrics)]
+
+    def value_of(self, key: str) -> str | None:
+        """Of a label, a setting or a config group that the command named, as a table shows it."""
+        status = self.runs[0].status
+        trained = {x.removeprefix(f"{TRAINED}."): y for x, y in status.settings.items()}
+        known = _typed(status) | status.settings | trained | self.labels
+        return _text(known[key]) if key in known else None
+
+
+def read_groups(folder: str | Path, *more: str | Path) -> list[Group]:
+    """For runs, sweeps, or any folders that hold some."""
+    runs = find_runs(Path(x).expanduser() for x in (folder, *more))
+    by_settings: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_settings[json.dumps(_settings(run, runs), sort_keys=True)].append(run)
+    parts = [
+        (json.loads(settings) | telling, members)
+        for settings, alike in by_settings.items()
+        for telling, members in _told_apart(alike)
+    ]
+    labels = _labels([members[0] for _, members in parts], [settings for settings, _ in parts])
+    groups = [Group(own, members) for own, (_, members) in zip(labels, parts, strict=True)]
+    for group in groups:
+        if _repeats_a_seed(group.runs):
+            log.warning("A seed occurs twice in %s, so its deviation is too small.", group.name)
+        _warn_of_missing_folds(group)
+    _warn_of_other_code([run for run in runs if run.status.state == "finished"])
+    return groups
+
+
+def direction_of(groups: Sequence[Group], metric: str) -> str | None:
+    """Whether "min" or "max" is better, as the runs recorded it or as their task declares it."""
+    runs = [run for group in groups for run in group.runs]
+    for run in runs:
+        settings = run.status.settings
+        chosen = settings.get("monitor_mode") if settings.get("monitor") == metric else None
+        if found := chosen or run.detail(metric, "direction"):
+            return str(found)
+    task = str(runs[0].status.settings.get("task._target_"))
+    if task.startswith("seqlab.tasks."):  # a report imports no code that a run's folder names
+        with suppress(ImportError, AttributeError):
+            return pkgutil.resolve_name(task).declared_direction(metric.partition("/")[2])
+    return "min" if metric.endswith(("loss", "perplexity")) else None
+
+
+def choose_metrics(groups: Sequence[Group], patterns: Sequence[str] = ()) -> list[str]:
+    """Those that match a pattern; by default, all but the figures for single labels."""
+    names = list(dict.fromkeys(name for x in groups for run in x.runs for name in run.metrics))
+    chosen = [] if patterns else [name for name in names if name.count("/") == 1]
+    for pattern in patterns:
+        if not (found := [name for name in names if name == pattern or fnmatchcase(name, pattern)]):
+            raise InputError(f"No run has the metric {pattern}: choose from {', '.join(names)}.")
+        chosen += found
+    return list(dict.fromkeys(chosen))
+
+
+def learning_curves(groups: Sequence[Group]) -> dict[str, dict[str, list[dict[int, float]]]]:
+    """The losses and the monitored metric: for each, every group's curves."""
+    panels: dict[str, dict[str, list[dict[int, float]]]] = {}
+    for group in groups:
+        for run in group.runs:
+            history, monitor = read_history(run.folder), run.status.settings.get("monitor")
+            for name in dict.fromkeys(["train/loss", "val/loss", monitor]):
+                if name in history:
+                    panels.setdefault(name, {}).setdefault(group.name, []).append(history[name])
+    return panels
+
+
+def _settings(run: Run, runs: list[Run]) -> dict[str, Any]:
+    # A job that failed before it had read its data belongs with the others of its settings.
+    alike = (x.status for x in runs if x.status.data and _plain(x.status) == _plain(run.status))
+    status = run.status if run.status.data else next(alike, run.status)
+    data = {f"{name} data": x.get("part_of", x["sha256"])[:8] for name, x in status.data.items()}
+    inputs = {f"{key} content": x[:8] for key, x in status.inputs.items() if key in _plain(status)}
+    return _plain(run.status) | data | inputs
+
+
+def _plain(status: Status) -> dict[str, Any]:
+    settings = without_added(status.settings)
+    return {key: x for key, x in settings.items() if key not in _incidental(status)}
+
+
+def _incidental(status: Status) -> tuple[str, ...]:
+    """An evaluation that records how its model was trained is known by that, not by the path."""
+    knows_its_model = any(key.startswith(f"{TRAINED}.") for key in status.settings)
+    return (*INCIDENTAL, "ckpt_path") if knows_its_model else INCIDENTAL
+
+
+def _repeats_a_seed(runs: list[Run]) -> bool:
+    seeds = [(run.status.seed, run.fold) for run in runs if run.status.state == "finished"]
+    return len(set(seeds)) < len(seeds)
+
+
+def _told_apart(runs: list[Run]) -> list[tuple[dict[str, str], list[Run]]]:
+    """The same settings and seed twice are two systems, if their checkpoint or code differs."""
+
+    def checkpoint(run: Run) -> str:
+        return Path(run.status.settings.get("ckpt_path") or "").name
+
+    def code(run: Run) -> str:
+        digests = {name: x["digest"] for name, x in read_code(run.folder).items()}
+        return hashlib.sha256(json.dumps(digests).encode()).hexdigest()[:8]
+
+    parts: list[tuple[dict[str, str], list[Run]]] = [({}, runs)]
+    for key, describe in {"checkpoint": checkpoint, "code": code}.items():
+        earlier, parts = parts, []
+        for labels, members in earlier:
+            values = {run.folder: describe(run) for run in members}
+            if not _repeats_a_seed(members) or len(kinds := dict.fromkeys(values.values())) < 2:
+                parts.append((labels, members))
+                continue
+            for kind in kinds:
+                parts.append(
+                    (labels | {key: kind}, [x for x in members if values[x.folder] == kind])
+                )
+    return parts
+
+
+def _warn_of_missing_folds(group: Group) -> None:
+    count = group.runs[0].status.settings.get("data.num_folds")
+    done = Counter(run.fold for run in group.runs if run.status.state == "finished")
+    if isinstance(count, int) and len(group.runs) > 1 and len({done[x] for x in range(count)}) > 1:
+        runs = [done[fold] for fold in range(count)]
+        log.warning("The folds of %s have %s runs, so its mean is uneven.", group.name, runs)
+
+
+def _warn_of_other_code(runs: list[Run]) -> None:
+    codes = {run.folder: code for run in runs if (code := read_code(run.folder))}
+    first = {name: x for code in codes.values() for name, x in code.items()}
+    if names := sorted({name for code in codes.values() for name in changed(code, first)}):
+        log.warning("These runs differ in their code: %s.", listed(names))
+    stale = {
+        folder: x for folder, code in codes.items() if (x := changed(code, as_it_is_now(code)))
+    }
+    if stale:
+        log.warning(
+            "%d of the %d runs, such as %s, are from other code than today's: %s changed since.",
+            *(len(stale), len(runs), min(stale), listed(sorted({*chain(*stale.values())}))),
+        )
+
+
+def _typed(status: Status) -> dict[str, str]:
+    return dict(x.lstrip("+").partition("=")[::2] for x in status.overrides)
+
+
+def _labels(firsts: list[Run], settings: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """The overrides that differ, then as few further settings as tell all groups apart."""
+    typed = [
+        {key: x for key, x in _typed(run.status).items() if key not in _incidental(run.status)}
+        for run in firsts
+    ]
+    values = [
+        {key: _text(x) for key, x in (overrides | own).items()}
+        for overrides, own in zip(typed, settings, strict=True)
+    ]
+
+    def kinds(keys: list[str]) -> int:
+        return len({tuple(own.get(key) for key in keys) for own in values})
+
+    named = dict.fromkeys(key for overrides in typed for key in overrides)
+    keys = [key for key in named if kinds([key]) > 1]
+    others = list(dict.fromkeys(key for own in settings for key in own))
+    while kinds(keys) < kinds(keys + others):
+        keys.append(max(others, key=lambda key: kinds([*keys, key])))
+    return [{key: own.get(key, "") for key in keys} for own in values]
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,168 @@
+"""A summary as CSV, Markdown or LaTeX. In each, a user's text stays text."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from seqlab.reports.summary import Group, Score, direction_of
+
+if TYPE_CHECKING:  # SciPy is slow to import, and only a comparison needs it
+    from seqlab.reports.comparison import Comparison
+
+_LATEX = {x: f"\\{x}" for x in "#$%&_{}"} | {x: f"{{{x}}}" for x in "[]*-`'"}
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+_LATEX |= {chr(code): " " for code in [*range(0x20), *range(0x7F, 0xA0)]}
+_COMPARED = "diff", "diff low", "diff high", "p"
+
+
+def as_csv(
+    groups: Sequence[Group], metrics: Sequence[str], comparison: Comparison | None = None
+) -> str:
+    """At full precision, with a mean, a std and an n for each metric."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    parts = [*Score._fields, *(_COMPARED if comparison else ())]
+    names = [f"{metric} {part}" for metric in metrics for part in parts]
+    writer.writerow(map(_no_formula, [*groups[0].labels, *groups[0].counts, *names]))
+    for group in groups:
+        scores: list[float | None] = []
+        for metric in metrics:
+            scores += group.score(metric)
+            if comparison:
+                scores += comparison.of(group, metric) or [None] * len(_COMPARED)
+        writer.writerow([*map(_no_formula, group.labels.values()), *group.counts.values(), *scores])
+    # Excel takes a file without a byte-order mark for its local code page.
+    return ("" if text.getvalue().isascii() else "\ufeff") + text.getvalue()
+
+
+def as_markdown(
+    groups: Sequence[Group],
+    metrics: Sequence[str],
+    comparison: Comparison | None = None,
+    digits: int | None = None,
+) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\r\n]+", " ", re.sub(r"([\\`*_\[\]<>|~$&])", r"\\\1", text))
+
+    header, *body = rows(groups, metrics, escape, comparison=comparison, digits=digits)
+    table = "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *body])
+    return table + "".join(f"\n{escape(note)}\n" for note in notes(groups, metrics, comparison))
+
+
+def as_latex(
+    groups: Sequence[Group],
+    metrics: Sequence[str],
+    comparison: Comparison | None = None,
+    digits: int | None = None,
+) -> str:
+    """A tabular for the booktabs package. The method is in comments below it, for the caption."""
+
+    def escape(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX))
+
+    counts = _counts(groups) if any(x.counts["finished"] < len(x.runs) for x in groups) else []
+    labels = [
+        [*map(escape, x.labels.values()), *(str(x.counts[c]) for c in counts)] for x in groups
+    ]
+    header = [*map(escape, [*groups[0].labels, *counts])]
+    for metric in metrics:
+        header.append(escape(metric))
+        best, decimals = _best(groups, metric), _decimals(groups, metric, digits)
+        for group, row in zip(groups, labels, strict=True):
+            mean, *rest = _cell(group, metric, decimals, r"$\pm$").split(" ", 1)
+            mean = mean.replace("-", "$-$")
+            mean = rf"\textbf{{{mean}}}" if group.name in best else mean
+            mean += "$^{*}$" if comparison and comparison.is_significant(group, metric) else ""
+            row.append(" ".join([mean, *rest]))
+    first, *body = (" & ".join(row) + r" \\" for row in [header, *labels])
+    columns = "l" * len(groups[0].labels) + "r" * (len(header) - len(groups[0].labels))
+    lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+    lines += [first, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    lines += [f"% {escape(note)}" for note in notes(groups, metrics, comparison)]
+    return "\n".join([*lines, ""])
+
+
+def rows(
+    groups: Sequence[Group],
+    metrics: Sequence[str],
+    escape: Callable[[str], str] = str,
+    plus_minus: str = "±",
+    comparison: Comparison | None = None,
+    digits: int | None = None,
+) -> list[list[str]]:
+    """A header, and a row for each group."""
+    counts = _counts(groups)
+    header = [*groups[0].labels, *counts]
+    body = [[*map(escape, x.labels.values()), *(str(x.counts[c]) for c in counts)] for x in groups]
+    for metric in metrics:
+        header += [metric, "diff", "95% interval", "p"] if comparison else [metric]
+        decimals = _decimals(groups, metric, digits)
+        for group, row in zip(groups, body, strict=True):
+            row.append(_cell(group, metric, decimals, plus_minus))
+            if comparison:
+                row += map(escape, _compared(comparison, group, metric, decimals))
+    return [[*map(escape, header)], *body]
+
+
+def notes(
+    groups: Sequence[Group], metrics: Sequence[str], comparison: Comparison | None = None
+) -> list[str]:
+    """What goes under a table: the method of the comparison, and the metrics' signatures."""
+    runs = [run for group in groups for run in group.runs]
+    signed = ((metric, run.detail(metric, "signature")) for metric in metrics for run in runs)
+    signatures = dict.fromkeys(
+        f"{metric}: {signature}" for metric, signature in signed if signature
+    )
+    return [*(comparison.notes() if comparison else []), *signatures]
+
+
+def _counts(groups: Sequence[Group]) -> list[str]:
+    return [x for x in groups[0].counts if x != "unfinished" or any(g.counts[x] for g in groups)]
+
+
+def _decimals(groups: Sequence[Group], metric: str, digits: int | None) -> int:
+    """By default, enough for four significant digits of the column's smallest mean."""
+    if digits is not None:
+        return digits
+    smallest = min((abs(x) for group in groups if (x := group.score(metric).mean)), default=1)
+    return min(max(3 - math.floor(math.log10(smallest)), 0), 6)
+
+
+def _cell(group: Group, metric: str, decimals: int, plus_minus: str) -> str:
+    if (score := group.score(metric)).mean is None:
+        return ""
+    parts = [f"{x:.{decimals}f}" for x in score[:2] if x is not None]
+    fewer = f" (n={score.n})" if score.n < group.counts["finished"] else ""
+    return f" {plus_minus} ".join(parts) + fewer
+
+
+def _compared(comparison: Comparison, group: Group, metric: str, decimals: int) -> list[str]:
+    if (found := comparison.of(group, metric)) is None:
+        return ["baseline" if group is comparison.baseline else "", "", ""]
+    diff = f"{found.diff:+.{decimals}f}"
+    if found.p is None:
+        return [diff, "", ""]
+    p = "<0.001" if found.p < 0.001 else f"{found.p:.3f}"
+    mark = " *" if comparison.is_significant(group, metric) else ""
+    return [diff, f"{found.low:+.{decimals}f} to {found.high:+.{decimals}f}", p + mark]
+
+
+def _best(groups: Sequence[Group], metric: str) -> list[str]:
+    """The names of the groups with the best mean. None is best if all are equal."""
+    means = {x.name: mean for x in groups if (mean := x.score(metric).mean) is not None}
+    if len(set(means.values())) < 2 or (direction := direction_of(groups, metric)) is None:
+        return []
+    best = (min if direction == "min" else max)(means.values())
+    return [name for name, mean in means.items() if mean == best]
+
+
+def _no_formula(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    is_number = re.fullmatch(r"-[\d.]+(e[-+]?\d+)?", text)
+    return f"'{text}" if re.match(r"[\t\r]|\s*[=+\-@]", text) and not is_number else text

@@ -1,0 +1,49 @@
+"""Scores computed again from stored predictions, for a report to resample and to rank the rows.
+
+Each module here serves one kind of task, and is found without being listed. It has:
+
+    fits(record) -> bool                             whether its task wrote this record
+    scorer(records, figure, signature) -> Scorer     or None, for a figure that it does not know
+    faults(records) -> Faults
+"""
+
+import pkgutil
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Record = dict[str, Any]  # a line of predictions.jsonl
+
+
+class Scorer(NamedTuple):
+    # From how often each row counts (samples, rows) to each sample's score (samples,).
+    compute: Callable[[np.ndarray], np.ndarray]
+    from_sacre: bool = False  # a figure whose published p-values come from sacreBLEU's test
+
+
+class Faults(NamedTuple):
+    measure: str  # what `values` are
+    values: np.ndarray  # for each row
+    perfect: float = 0.0  # the value that a right prediction has
+
+
+def mean_of(values: Any) -> Scorer:
+    per_row = np.asarray(values, dtype=float)
+    return Scorer(lambda counts: counts @ per_row / counts.sum(axis=1))
+
+
+def family_of(record: Record) -> ModuleType | None:
+    modules = (import_module(f"{__name__}.{x.name}") for x in pkgutil.iter_modules(__path__))
+    return next((module for module in modules if module.fits(record)), None)
+
+
+def scorer_for(records: list[Record], figure: str, signature: str = "") -> Scorer | None:
+    """A task of any kind may put a row's own value into its answer, under the figure's name."""
+    if all(isinstance(record.get(figure), int | float) for record in records):
+        return mean_of([record[figure] for record in records])
+    family = family_of(records[0])
+    found: Scorer | None = family.scorer(records, figure, signature) if family else None
+    return found
