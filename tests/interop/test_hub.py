@@ -5,6 +5,10 @@ import re
 
 import pytest
 
+from seqlab.data.preprocess import Preprocessor
+from seqlab.interop.storage import fetch
+from seqlab.interop.tokenizer import TOKENIZER_FILES, read_tokenizer
+
 REFERENCE = (
     "search.num_beams=4",
     "search.min_length=55",
@@ -79,3 +83,23 @@ def test_bert_base_fills_masks_as_transformers_does(cli, hub_model, name):
     assert [x["token"] for x in fills] == tokenizer.convert_ids_to_tokens(ids.tolist())
     assert [x["probability"] for x in fills] == pytest.approx(probabilities.tolist(), abs=1e-4)
     assert answers[0]["prediction"].replace("paris", "Paris") == "The capital of France is Paris."
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "google-t5/t5-small",
+        "google-t5/t5-base",
+        "google/flan-t5-small",
+        "facebook/bart-large-cnn",
+        "google-bert/bert-base-uncased",
+        "distilbert/distilbert-base-uncased",
+        "sentence-transformers/all-MiniLM-L6-v2",
+    ],
+)
+def test_white_space_gives_the_tokens_of_transformers(hub_model, name):
+    theirs = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(hub_model(name))
+    ours = Preprocessor(read_tokenizer(fetch(name, *TOKENIZER_FILES)))
+    spaces = ["", " ", "  ", "\t", "\n", " \r\n", "\N{NBSP}", "\N{IDEOGRAPHIC SPACE}", "\u200b"]
+    texts = [x.replace("_", space) for space in spaces for x in ("_", "a b_", "_a b", "a_b", "a_.")]
+    assert ours.sources(texts)[0] == theirs(texts)["input_ids"]

@@ -97,3 +97,12 @@ def test_results_obey_the_options_and_carry_their_true_scores(variant, seed, opt
 def test_impossible_options_are_refused(settings, cause):
     with pytest.raises(InputError, match=cause):
         SearchOptions(**settings)
+
+
+@given(variants, seeds, st.integers(2, 4), st.sampled_from([0, 1, 2]), st.sampled_from([-1, 1, 10]))
+def test_no_more_sequences_are_returned_than_exist(variant, seed, max_length, ngram, penalty):
+    model, (source, mask) = tiny(variant, seed, vocab_size=3), random_texts([3], 3)
+    options = SearchOptions(40, 0, max_length, ngram, penalty, "never", num_return_sequences=40)
+    candidates = (x for n in range(1, max_length) for x in product(range(3), repeat=n))
+    existing = sorted(list(x) for x in candidates if allowed(x, options))
+    assert sorted(tokens_of(beam_search(model, source, mask, options))[0]) == existing

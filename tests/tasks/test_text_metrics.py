@@ -69,3 +69,46 @@ def test_chrf_is_sacrebleus(word_order):
     assert in_two_batches(Chrf(word_order), PREDICTIONS, REFERENCES) == {
         "chrf": pytest.approx(expected)
     }
+
+
+@pytest.mark.parametrize(
+    ("references", "tokenizer"),
+    [
+        (["猫在椅子上睡觉", "我们今天去 Paris 的学校", "OK"], "zh"),
+        (["猫はいすの上で寝ています", "今日は学校に行きます"], "char"),
+        (["แมวนอนบนเก้าอี้", "วันนี้เราไปโรงเรียน"], "char"),
+        (["東京", "We went to 東京 by train, and then on foot."], "13a"),
+    ],
+)
+def test_bleu_splits_words_as_the_script_needs(references, tokenizer):
+    predictions, bleu = [text[:-1] for text in references], Bleu()
+    theirs = sacrebleu.BLEU(tokenize=tokenizer)
+    expected = theirs.corpus_score(predictions, [references]).score
+    assert expected > 50
+    assert in_two_batches(bleu, predictions, references)["bleu"] == pytest.approx(expected)
+    assert bleu.signature == str(theirs.get_signature())
+    assert in_two_batches(Bleu(), references, references)["bleu"] == pytest.approx(100)
+
+
+def test_several_references_count_as_in_the_libraries():
+    others = ["Two dogs are in the park.", None, "Nothing", "Go on"]
+    several = [[x, y] if y else x for x, y in zip(REFERENCES, others, strict=True)]
+    for ours, theirs in (Bleu(), sacrebleu.BLEU()), (Chrf(), sacrebleu.CHRF()):
+        expected = theirs.corpus_score(PREDICTIONS, [REFERENCES, others]).score
+        assert [*in_two_batches(ours, PREDICTIONS, several).values()] == pytest.approx([expected])
+        assert ours.signature == str(theirs.get_signature())
+    best = RougeScorer(Rouge.KINDS, use_stemmer=True).score_multi(several[0], PREDICTIONS[0])
+    expected = {kind: 100 * score.fmeasure for kind, score in best.items()}
+    assert in_two_batches(Rouge(), PREDICTIONS[:1], several[:1]) == pytest.approx(expected)
+
+
+def test_rouge_lsum_splits_sentences_in_lower_case():
+    sentences = ["the u.s. team won by 3.5 points.", "mr. li will retire.", "fans sang all night."]
+    reference = "Fans sang, and Mr. Li said the team won."
+    assert split_sentences(" ".join(sentences), any_case=True) == sentences
+    scorer = RougeScorer(["rougeLsum"], use_stemmer=True)
+    expected = 100 * scorer.score(reference, "\n".join(sentences))["rougeLsum"].fmeasure
+    found = in_two_batches(Rouge(), [" ".join(sentences)], [reference])
+    assert found["rougeLsum"] == pytest.approx(expected)
+    shuffled = in_two_batches(Rouge(), [" ".join(sentences)], [" ".join(sentences[::-1])])
+    assert shuffled["rougeL"] < shuffled["rougeLsum"] == 100

@@ -1,29 +1,15 @@
 import csv
 import statistics
-import sys
 from dataclasses import asdict
 
 import pytest
 from matplotlib.image import imread
 
-from seqlab.cli import report
 from seqlab.outputs.files import write_json, write_text
 from seqlab.reports.summary import learning_curves, read_groups
 from seqlab.runs.folder import Status
 from tests.conftest import SMALL
 from tests.helpers import metrics
-
-
-@pytest.fixture
-def run_report(tmp_path, monkeypatch, capsys):
-    def run(*arguments):
-        capsys.readouterr()
-        monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", ["seqlab-report", *arguments])
-        report.main()
-        return capsys.readouterr().out
-
-    return run
 
 
 def table(path):
@@ -66,7 +52,7 @@ def test_a_users_text_stays_text(tmp_path, run_report):
     markdown = run_report(".", "--markdown").splitlines()
     assert len(markdown) == 8 and markdown[3].startswith(r"| a\|b\_\*c\* d | 1 | 0 | 1.000 |")
     latex = run_report(".", "--latex")
-    assert r"50\% \& \$\textbackslash{}frac\{x\$ \#1 & 1" in latex and "\n{[}red{]}" in latex
+    assert r"50\% \& \$\textbackslash{}frac\{x\$ \#1 & 1.000" in latex and "\n{[}red{]}" in latex
 
 
 def test_what_is_not_a_repeat_is_not_averaged(tmp_path, caplog):
@@ -82,6 +68,14 @@ def test_what_is_not_a_repeat_is_not_averaged(tmp_path, caplog):
     assert same.counts == {"finished": 3, "failed": 0, "unfinished": 1}
     assert "seed occurs twice" in caplog.text
     assert learning_curves([other]) == {"val/loss": {"train data=b": [{1: 2.0, 3: 1.0}]}}
+
+
+def test_latex_counts_the_jobs_only_if_one_has_failed(tmp_path, run_report):
+    made_up(tmp_path / "0", 2.0, lr=1)
+    made_up(tmp_path / "1", -1.0, lr=2)
+    assert r"2 & \textbf{$-$1.000} \\" in run_report(".", "--latex")
+    made_up(tmp_path / "2", state="failed", lr=2)
+    assert "lr & finished & failed & val/loss" in run_report(".", "--latex")
 
 
 def test_bad_input(tmp_path, run_report):
