@@ -2,12 +2,14 @@
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 
 from seqlab.data.preprocess import Preprocessor
 from seqlab.interop.storage import fetch
 from seqlab.interop.tokenizer import TOKENIZER_FILES, read_tokenizer
+from tests.helpers import metrics
 
 REFERENCE = (
     "search.num_beams=4",
@@ -103,3 +105,10 @@ def test_white_space_gives_the_tokens_of_transformers(hub_model, name):
     spaces = ["", " ", "  ", "\t", "\n", " \r\n", "\N{NBSP}", "\N{IDEOGRAPHIC SPACE}", "\u200b"]
     texts = [x.replace("_", space) for space in spaces for x in ("_", "a b_", "_a b", "a_b", "a_.")]
     assert ours.sources(texts)[0] == theirs(texts)["input_ids"]
+
+
+def test_rouge_lsum_of_t5_small_which_writes_in_lower_case(cli, hub_model):
+    data = "data=files", f"data.test={Path(__file__).with_name('t5_articles.jsonl')}"
+    search = "prefix=summarize: ", "search.min_length=40", "search.max_length=60"
+    run = cli.evaluate(f"pretrained={hub_model('google-t5/t5-small')}", *data, *search)
+    assert metrics(run)["test/rougeLsum"] == pytest.approx(58.13, abs=0.005)
