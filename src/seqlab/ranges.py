@@ -3,7 +3,7 @@
 A config's values are checked against them before the class is built.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from annotated_types import Ge, Gt, Le, Lt
 
@@ -14,3 +14,17 @@ NonNegativeInt = Annotated[int, Ge(0)]
 PositiveFloat = Annotated[float, Gt(0), Lt(_INFINITY)]
 NonNegativeFloat = Annotated[float, Ge(0), Lt(_INFINITY)]
 Probability = Annotated[float, Ge(0), Le(1)]
+
+# For the classes of libraries that our configs name, and that check too little themselves.
+LIBRARY_RANGES: dict[str, dict[str, Any]] = {
+    "ReduceLROnPlateau": {
+        "warmup_steps": NonNegativeInt,
+        "factor": Annotated[float, Gt(0), Lt(1)],
+        "patience": NonNegativeInt,
+        "threshold": NonNegativeFloat,
+        "cooldown": NonNegativeInt,
+        "min_lr": NonNegativeFloat | list[NonNegativeFloat],
+    },
+    "EarlyStopping": {"min_delta": NonNegativeFloat},
+    "TQDMProgressBar": {"refresh_rate": NonNegativeInt},
+}

@@ -43,8 +43,19 @@ def test_what_may_be_classes_is_accepted(caplog, names, rows, warns):
     assert ("looks like" in caplog.text) == warns
 
 
-def test_only_a_point_zero_is_ignored():
-    names = ["1.0", "1", "2.00", "-3", "-3.0", "1.1", "1.10", "01"]
+def test_only_whole_numbers_have_several_spellings():
+    names = [
+        "1.0",
+        "1",
+        "1.000e+00",
+        "\N{FULLWIDTH DIGIT ONE}",
+        "2.00",
+        "-3",
+        "-3.0",
+        "1.1",
+        "1.10",
+        "01",
+    ]
     assert distinct_names(names) == ["-3", "01", "1", "1.1", "1.10", "2.00"]
 
 

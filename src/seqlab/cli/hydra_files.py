@@ -11,16 +11,18 @@ from seqlab.runs.redaction import redact_text
 
 
 class HeldFiles(logging.Filter):
-    def __init__(self, folder: Path, composed: DictConfig, with_configs: bool) -> None:
+    def __init__(self, folder: Path, composed: DictConfig, is_first_rank: bool) -> None:
         super().__init__()
         self.folder, self.texts = folder, dict[str, str]()
-        if with_configs:
-            hydra = HydraConfig.get()
+        self.records: list[logging.LogRecord] = []
+        self.files = [x for x in logging.root.handlers if isinstance(x, logging.FileHandler)]
+        hydra = HydraConfig.get()
+        has_a_folder = self.files or "output_dir" in composed
+        is_unwanted = any(x.endswith("hydra.output_subdir=null") for x in hydra.overrides.hydra)
+        if is_first_rank and has_a_folder and not is_unwanted:
             parts = {"config": composed, "hydra": HydraConfig.instance().cfg}
             parts["overrides"] = hydra.overrides.task  # type: ignore[assignment]
             self.texts = {name: OmegaConf.to_yaml(x) for name, x in parts.items()}
-        self.records: list[logging.LogRecord] = []
-        self.files = [x for x in logging.root.handlers if isinstance(x, logging.FileHandler)]
         for file in self.files:
             file.addFilter(self)
 

@@ -86,7 +86,7 @@ class _Task:
         make_importable(self.job.config_folders)
         folder, job = HydraConfig.get().runtime.output_dir, self._describe(composed)
         config: Any = {"output_dir": folder}
-        held = HeldFiles(Path(folder), composed, "output_dir" in composed and job.is_first_rank)
+        held = HeldFiles(Path(folder), composed, job.is_first_rank)
         job = replace(job, on_claim=held.release)
         if self.command not in ("train", "eval") or not Path(folder, STATUS).exists():
             held.release()

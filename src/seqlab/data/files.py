@@ -10,7 +10,7 @@ import datasets
 from datasets import Dataset, Features, List, Value
 
 from seqlab.data.fields import texts_in
-from seqlab.data.labels import spelling_in, without_point_zero
+from seqlab.data.labels import as_whole_number, spelling_in
 from seqlab.data.module import TextDataModule, named_tests
 from seqlab.data.schema import class_field, file_column
 from seqlab.data.splits import WHERE
@@ -102,5 +102,5 @@ class FileData(TextDataModule):
         }
         for where, cells in read_columns(path, columns, self.settings, answers):
             if classes:
-                cells[classes] = numbered.get(without_point_zero(cells[classes]), cells[classes])
+                cells[classes] = numbered.get(as_whole_number(cells[classes]), cells[classes])
             yield {self.columns[name]: cell for name, cell in cells.items()} | {WHERE: str(where)}

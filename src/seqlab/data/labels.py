@@ -16,16 +16,18 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 _SEPARATOR = re.compile(r"\s*[,;|]\s*")
 
 
-def without_point_zero(name: str) -> str:
-    """pandas writes the class 1 as 1.0 once its column has had a gap."""
-    return re.sub(r"^([+-]?\d+)\.0+$", r"\1", name)
+def as_whole_number(name: str) -> str:
+    """pandas writes the class 1 as 1.0, and NumPy as 1.0e+00. Codes such as 01 stay as they are."""
+    if re.fullmatch(r"-?(?!0\d)\d{1,15}(\.\d+([eE][+-]\d\d)?)?", name) and float(name).is_integer():
+        return str(int(float(name)))
+    return name
 
 
 def distinct_names(values: Iterable[str]) -> list[str]:
     """Sorted. Of 1 and 1.0, the shorter spelling stands for both."""
     names: dict[str, str] = {}
-    for name in sorted(set(values), key=len):
-        if (kept := names.setdefault(without_point_zero(name), name)) != name:
+    for name in sorted(set(values), key=lambda name: (len(name), name)):
+        if (kept := names.setdefault(as_whole_number(name), name)) != name:
             log.info("The labels %s and %s count as one class.", kept, name)
     return sorted(names.values())
 
@@ -34,8 +36,8 @@ def spelling_in(names: Sequence[str], value: str) -> str:
     """The one of `names` that `value` stands for or, failing that, `value`."""
     if value in names:
         return value
-    number = without_point_zero(value)
-    return next((name for name in names if without_point_zero(name) == number), value)
+    number = as_whole_number(value)
+    return next((name for name in names if as_whole_number(name) == number), value)
 
 
 def check_classes(names: Sequence[str], rows: int, column: str, for_scores: str) -> None:

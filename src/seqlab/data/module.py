@@ -5,9 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from annotated_types import Le
 from datasets import Dataset
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
@@ -44,7 +45,7 @@ class TextDataModule(LightningDataModule):
         batch_size: int | None = 32,
         max_tokens: int | None = None,
         by_length: bool = True,
-        num_workers: NonNegativeInt = 0,
+        num_workers: Annotated[NonNegativeInt, Le(1024)] = 0,
         cache_dir: str | None = None,
         tests: Mapping[str, str | None] | None = None,
         train_rows: PositiveInt | None = None,

@@ -11,6 +11,7 @@ from seqlab.errors import InputError
 from seqlab.ranges import NonNegativeInt
 
 _, END, UNKNOWN = SPECIAL_TOKENS = ["<pad>", "</s>", "<unk>"]
+MOST_WORDS = 10**8  # a trainer reserves memory for them all
 # Scripts that put no space between words, and emoji. Each character is then a word of its own.
 _UNSPACED = (
     r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -86,6 +87,8 @@ class BytePairs:
 def require_room(vocab_size: int, least: int) -> None:
     if vocab_size < least:
         raise InputError(f"tokenizer.vocab_size must be at least {least}, not {vocab_size}.")
+    if vocab_size > MOST_WORDS:
+        raise InputError(f"tokenizer.vocab_size is at most {MOST_WORDS:,}, not {vocab_size:,}.")
 
 
 def _train(

@@ -77,7 +77,7 @@ class Noted:
 
     def tell(self, settings: Settings) -> None:
         if self.count:
-            others = f" So it is in {self.count - 1} more places." if self.count > 1 else ""
+            others = f" The same holds in {self.count - 1} more places." if self.count > 1 else ""
             settings.tell(f"{self.first} {self.what}.{others}")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
@@ -19,6 +20,8 @@ class _Passed(Exception):
 class StopBeforeTheFirstStep(Callback):
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         raise _Passed
+
+    on_fit_end: Any = on_train_start  # for a run that has no step to take
 
 
 def end_rehearsal_of_ranks(trainer: Trainer) -> None:
@@ -44,9 +47,10 @@ def rehearsing(config: Config) -> Iterator[Config]:
         stop = {"_target_": f"{__name__}.StopBeforeTheFirstStep"}
         trial["callbacks"] = {"rehearsal": stop} | (trial.get("callbacks") or {})
         trial["trainer"] |= {"enable_progress_bar": False, "enable_model_summary": False}
+        earlier = logging.root.manager.disable
         logging.disable(logging.WARNING)
         try:
             with suppress(_Passed):
                 yield trial
         finally:
-            logging.disable(logging.NOTSET)
+            logging.disable(earlier)

@@ -13,7 +13,10 @@ from typing import Any
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from seqlab.errors import InputError
+from seqlab.ranges import LIBRARY_RANGES
 from seqlab.settings.blame import is_bad_name, is_bad_setting
+
+_LIBRARIES = "torch.", "lightning."
 
 
 def instantiate(node: Any, where: str, /, **runtime_kwargs: Any) -> Any:
@@ -31,10 +34,16 @@ def instantiate(node: Any, where: str, /, **runtime_kwargs: Any) -> Any:
 
     target = locate(node, where)
     settings = {key: value for key, value in node.items() if key not in ("_target_", "_partial_")}
-    check_types(settings, {name: p.annotation for name, p in parameters(target).items()}, where)
+    hints = {name: p.annotation for name, p in parameters(target).items()}
+    check_types(settings, hints | _library_ranges(target), where)
     call = _Call(target, **instantiate(settings, where) | accepted_kwargs(target, runtime_kwargs))
     call.where = where
     return call if node.get("_partial_") else call()
+
+
+def _library_ranges(target: Any) -> dict[str, Any]:
+    bases = (x for x in getattr(target, "__mro__", ()) if x.__module__.startswith(_LIBRARIES))
+    return {key: x for base in bases for key, x in LIBRARY_RANGES.get(base.__name__, {}).items()}
 
 
 def locate(node: Mapping[str, Any], where: str) -> Any:
