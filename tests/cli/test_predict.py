@@ -47,7 +47,7 @@ def test_settings_override_the_checkpoints(cli, lstm_run, capsys):
 @pytest.mark.parametrize("prefix", ["007", "a, b: [c] ", "${oc.env:HOME}", "it's", "a\\"])
 def test_a_prefix_stays_text(cli, bow_run, monkeypatch, prefix):
     seen = []
-    monkeypatch.setattr(pipeline.Pipeline, "stream", lambda self, *_: seen.append(self) or [])
+    monkeypatch.setattr(pipeline.Pipeline, "stream", lambda self, *_: seen.append(self) or [{}])
     predict(cli, bow_run, ["a"], f"prefix={prefix}")
     assert seen[0].preprocessor.prefix == prefix
 

@@ -13,7 +13,7 @@ from seqlab.search.beam import beam_search
 from seqlab.search.options import SearchOptions
 from tests.helpers import random_texts, tokens_of
 from tests.search.strategies import search_options, seeds, source_lengths
-from tests.tiny_t5 import END, KINDS, generated, our_copy, their_logits, their_t5
+from tests.tiny_t5 import KINDS, generated, our_copy, their_logits, their_t5
 
 kinds = st.sampled_from(list(KINDS))
 
@@ -24,10 +24,6 @@ def batch():
 
 def flat(results):
     return [tokens for text in tokens_of(results) for tokens in text]
-
-
-def without_end(tokens):
-    return tokens[:-1] if tokens[-1:] == [END] else tokens
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -61,13 +57,12 @@ def test_the_search_equals_generate(kind, seed, lengths, options, vocab_size):
 
 @pytest.mark.slow
 @given(seeds, search_options(max_beams=3), st.integers(3, 5))
-def test_the_search_ends_like_generate_when_every_token_is_banned(seed, options, vocab_size):
+def test_the_search_finds_nothing_where_generate_takes_banned_tokens(seed, options, vocab_size):
     options = replace(options, no_repeat_ngram_size=1, min_length=8, max_length=10)
     theirs, texts = their_t5(seed=seed, vocab_size=vocab_size), random_texts([4], vocab_size)
-    found = flat(beam_search(our_copy(theirs)[0], *texts, options))
-    expected = generated(theirs, *texts, **asdict(options))
-    # transformers pads with the end token, so a hypothesis cut short there seems to have one.
-    assert list(map(without_end, found)) == list(map(without_end, expected))
+    assert flat(beam_search(our_copy(theirs)[0], *texts, options)) == []
+    for tokens in generated(theirs, *texts, **asdict(options)):
+        assert len(tokens) < options.min_length or len(set(tokens)) < len(tokens)
 
 
 @pytest.mark.parametrize("use_cache", [True, False])

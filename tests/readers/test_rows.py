@@ -47,6 +47,19 @@ def test_a_record_knows_its_row_and_each_skipped_one_is_counted(tmp_path, caplog
     assert (f"{blank - 1} more" in caplog.text) == (blank > 1)
 
 
+def test_each_scored_bow_prediction_names_its_row(cli, bow_run):
+    (cli.folder / "a.csv").write_text("text,label\nrain,weather\n,\ngoal,sport\n")
+    run = cli.evaluate(f"ckpt_path={best(bow_run)}", "data=files", "data.test=a.csv")
+    assert [x["row"] for x in records(run / "predictions.jsonl")] == [0, 2]
+
+
+def test_bow_does_not_read_the_output_that_it_is_writing(cli, bow_run):
+    (cli.folder / "in").mkdir()
+    saved(cli.folder / "in" / "a", ['{"text": "rain"}'] * 1100)
+    cli("predict", f"ckpt_path={best(bow_run)}", "input=in", "format=jsonl", "output=in/z.jsonl")
+    assert [x["row"] for x in records(cli.folder / "in" / "z.jsonl")] == list(range(1100))
+
+
 @pytest.mark.parametrize(
     ("name", "content", "rows"),
     [("a.csv", "text,n\nrain,1\n,\n\ngoal,2\n", [0, 3]), ("a.txt", "rain\rfog\ngoal\n", [0, 1])],

@@ -110,6 +110,6 @@ def test_ranks_that_lightning_starts_share_the_folder_and_the_cache(cli):
     command = [Path(sys.executable).with_name("seqlab-train"), *flags, "data.cache_dir=cache"]
     subprocess.run(command, cwd=cli.folder, check=True, timeout=300)
     (run,) = cli.folder.glob("logs/train/runs/*")
-    assert len(list(cli.folder.glob("cache/*.arrow"))) == 3
+    assert len(list(cli.folder.glob("cache/*/*.arrow"))) == 3
     assert [x.name for x in run.glob("provenance*")] == ["provenance.json"]
     assert [("val/loss" in row, "test/loss" in row) for row in history(run)] == [(1, 0), (0, 1)]

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping
+from array import array
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,12 +52,13 @@ class FileData(TextDataModule):
             if answers and not path:
                 raise InputError(f"data.{split}_target= needs its sources in data.{split}=.")
         targets = named_tests(test_targets)
-        if alone := [split.removeprefix("test_") for split in targets if split not in self.tests]:
+        if alone := [split.removeprefix("test_") for split in targets if split not in self._tests]:
             raise InputError(
                 f"data.test_targets.{alone[0]}= needs its sources in data.tests.{alone[0]}=."
             )
-        given |= {split: (path, targets.get(split)) for split, path in self.tests.items()}
+        given |= {split: (path, targets.get(split)) for split, path in self._tests.items()}
         self.paths = {split: paths for split, paths in given.items() if paths[0]}
+        self._file_rows: dict[str, Sequence[int]] = {}
         if not self.paths:
             raise InputError("Name your data with data.train=, a file or a folder.")
 
@@ -64,21 +66,27 @@ class FileData(TextDataModule):
         return {split: self._read(split) for split in self.paths}
 
     def test_sources(self) -> Mapping[str, str]:
-        return {split: split for split in self.tests}
+        return {split: split for split in self._tests}
+
+    def rows_in_file(self, split: str) -> Sequence[int] | None:
+        return None if self.split(split).whole else self._file_rows.get(split)
 
     def _read(self, split: str) -> Dataset:
         # This first reading also lets a bad line's message out: `datasets` would wrap it.
         digest, count, empty = hashlib.sha256(), 0, 0
-        with_lists: set[str] = set()
+        with_lists, numbers = set[str](), array("q")
         columns = list(self.columns_of(split).values())
         for row in self._rows(split):
             digest.update(json.dumps(row).encode())
+            numbers.append(row[WHERE].row)
             count, empty = count + 1, empty + (not str(row[columns[0]]).strip())
             with_lists.update(name for name, cell in row.items() if isinstance(cell, list))
         if empty and len(columns) > 1:
             self.settings.tell(f"{empty} of the {count} texts in {split} are empty, and are kept.")
         if not count:
             raise InputError(f"The {split} split has no rows: {self.paths[split][0]} is empty.")
+        if numbers[-1] != count - 1 and Path(self.paths[split][0] or "").expanduser().is_file():
+            self._file_rows[split] = numbers
         features = Features({name: Value("string") for name in [*columns, WHERE]})
         features.update(dict.fromkeys(with_lists, List(Value("string"))))
 
@@ -103,4 +111,4 @@ class FileData(TextDataModule):
         for where, cells in read_columns(path, columns, self.settings, answers):
             if classes:
                 cells[classes] = numbered.get(as_whole_number(cells[classes]), cells[classes])
-            yield {self.columns[name]: cell for name, cell in cells.items()} | {WHERE: str(where)}
+            yield {self.columns[name]: cell for name, cell in cells.items()} | {WHERE: where}

@@ -56,7 +56,7 @@ class HubData(TextDataModule):
         if self.subset and (folder / self.subset).is_dir():
             folder = folder / self.subset
         found = {split: sorted(folder.glob(pattern)) for split, pattern in FILES.items()}
-        for split in self.tests.values():
+        for split in self._tests.values():
             if split not in FILES:  # test_hard.parquet is then no part of the test split
                 own = sorted(folder.glob(f"{glob.escape(split)}[.-]*parquet"))
                 found = {name: [x for x in paths if x not in own] for name, paths in found.items()}

@@ -73,9 +73,10 @@ class TextDataModule(LightningDataModule):
         self._unset = [name for name, column in columns.items() if column is None]
         self.fields: Fields = {x: STANDARD_FIELDS[x] for x in self.columns if x in STANDARD_FIELDS}
         self.learned: Mapping[str, Any] = {}  # by the fields, apart from the predicted classes
-        self.label_names, self.check_labels = label_names, check_labels
-        self.tests = named_tests(tests)
-        self.train_rows, self.num_folds, self.fold = train_rows, num_folds, fold
+        self.label_names = label_names
+        # Private, since a subclass may well have a `fold` or `train_rows` of its own.
+        self._tests, self._check_labels = named_tests(tests), check_labels
+        self._train_rows, self._num_folds, self._fold = train_rows, num_folds, fold
         self.validation_fraction, self.seed = validation_fraction, seed
         self.batch_size, self.max_tokens, self.by_length = batch_size, max_tokens, by_length
         self.num_workers = num_workers
@@ -89,7 +90,7 @@ class TextDataModule(LightningDataModule):
 
     def test_sources(self) -> Mapping[str, str]:
         """For each named test set, as test_news, the one of `load`'s splits that it is."""
-        return self.tests
+        return self._tests
 
     def use_fields(self, fields: Fields) -> None:
         """Read the columns of these fields, which are the task's, and no others."""
@@ -120,21 +121,21 @@ class TextDataModule(LightningDataModule):
                 f"{', '.join(loaded)}. With data=files, it names files."
             )
         make = partial(
-            Split, label_names=self.label_names, fields=self.fields, check_labels=self.check_labels
+            Split, label_names=self.label_names, fields=self.fields, check_labels=self._check_labels
         )
         splits = {name: make(name, loaded[x], self.columns_of(name)) for name, x in sources.items()}
         return splits | self._parts_of_train(splits) if "train" in splits else splits
 
     def _parts_of_train(self, splits: Mapping[str, Split]) -> dict[str, Split]:
         train, validation, least = splits["train"], splits.get("validation"), self.fewest_held_out
-        if self.num_folds is not None and self.fold is not None:
+        if self._num_folds is not None and self._fold is not None:
             if validation is not None:
                 log.warning("A fold of train takes the place of the data's validation split.")
-            train, validation = train.fold(self.fold, self.num_folds, self.seed, least)
+            train, validation = train.fold(self._fold, self._num_folds, self.seed, least)
         elif validation is None:
             train, validation = train.hold_out(self.validation_fraction, self.seed, least)
-        if self.train_rows is not None:
-            train = train.subset(self.train_rows, self.seed)
+        if self._train_rows is not None:
+            train = train.subset(self._train_rows, self.seed)
         return {"train": train, "validation": validation}
 
     @property
@@ -149,9 +150,13 @@ class TextDataModule(LightningDataModule):
             )
         return self.splits[name]
 
+    def rows_in_file(self, split: str) -> Sequence[int] | None:
+        """Each row's number in the user's file, if skipped rows make that differ from its index."""
+        return None
+
     def fingerprints(self) -> dict[str, dict[str, Any]]:
         found = {name: {"rows": len(x.rows), "sha256": x.digest} for name, x in self.splits.items()}
-        if self.num_folds and "train" in found and (whole := self.split("train").whole):
+        if self._num_folds and "train" in found and (whole := self.split("train").whole):
             for name in "train", "validation":  # by which a report knows the folds of one data set
                 found[name]["part_of"] = whole.digest
         return found

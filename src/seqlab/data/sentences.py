@@ -30,7 +30,7 @@ _BEFORE_LOWER_CASE = regex.compile(
 
 
 def split_sentences(text: str, any_case: bool = False) -> list[str]:
-    """With `any_case`, a sentence may start in lower case, as those that t5-small writes do."""
+    """With `any_case`, a sentence may start in lower case, as some models write them."""
     sentences = _BOUNDARY.split(text.strip())
     if any_case:
         sentences = [part for x in sentences for part in _BEFORE_LOWER_CASE.split(x)]

@@ -17,8 +17,6 @@ log = logging.getLogger(__name__)
 TOKENIZER_FILES = "tokenizer*.json", "vocab.*", "merges.txt", "*_tokens*.json"
 # clean_up_tokenization_spaces takes the spaces out of these.
 SPACED = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
-# For these classes transformers drops the white space around words, whatever tokenizer.json says.
-SENTENCEPIECE = "T5Tokenizer", "XLMRobertaTokenizer"
 SPARE_ROWS = 512  # weights often round their vocabulary up, but not by more
 
 
@@ -53,9 +51,10 @@ def read_tokenizer(folder: Path) -> Tokenizer:
     tokenizer.no_truncation()
     tokenizer.no_padding()
     settings = read_json(path) if (path := folder / "tokenizer_config.json").is_file() else {}
-    if str(settings.get("tokenizer_class")).startswith(SENTENCEPIECE) and isinstance(
-        tokenizer.pre_tokenizer, pre_tokenizers.Metaspace
-    ):
+    # For XLM-R, and for the tokenizers with sentinel tokens, transformers drops the white space
+    # around words, whatever tokenizer.json says.
+    drops_spaces = "extra_ids" in settings or "XLMR" in str(settings.get("tokenizer_class"))
+    if drops_spaces and isinstance(tokenizer.pre_tokenizer, pre_tokenizers.Metaspace):
         steps = [pre_tokenizers.WhitespaceSplit(), tokenizer.pre_tokenizer]
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
     if settings.get("clean_up_tokenization_spaces") and tokenizer.decoder is not None:

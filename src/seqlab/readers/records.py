@@ -91,7 +91,8 @@ def _read_file(path: Path, columns: Columns, settings: Settings, unit: Unit) -> 
 
 def list_folder(folder: Path, settings: Settings) -> tuple[list[Path], list[Path]]:
     """The files that are read, and those left out. Text files are preferred to tables."""
-    found = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    # A .partial file is an output that is being written into the same folder.
+    found = [x for x in sorted(folder.rglob("*")) if x.is_file() and x.suffix != ".partial"]
     visible = [x for x in found if not any(p.startswith(".") for p in x.relative_to(folder).parts)]
     kinds = {path: settings.format or FORMATS.get(path.suffix.lower()) for path in visible}
     has_texts = "txt" in kinds.values()

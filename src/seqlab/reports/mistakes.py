@@ -69,7 +69,7 @@ def _worst(system: _System, prefix: str, count: int) -> Listing:
 
 def _disagreements(one: _System, other: _System, prefix: str, count: int) -> Listing:
     """First the rows on which one is furthest ahead of the other."""
-    title, shared = f"A ({one.name}) and B ({other.name})", ["row", "text", "reference"]
+    title, shared = f"A ({one.name}) and B ({other.name})", ["text", "reference"]
     rows_of = [[[*map(x.get, shared)] for x in system.records] for system in (one, other)]
     if rows_of[0] != rows_of[1]:
         return Listing(f"{title} were scored on different rows of {prefix}", [], [])
@@ -79,5 +79,7 @@ def _disagreements(one: _System, other: _System, prefix: str, count: int) -> Lis
     order = differing[np.argsort(-abs(gaps), kind="stable")][:count]
     title += f" disagree on {len(differing):,} rows of {prefix}"
     title += f": A does better on {(gaps > 0).sum():,}, and B on {(gaps < 0).sum():,}"
-    rows = [[*rows_of[0][i], guesses[0][i], guesses[1][i]] for i in order]
-    return Listing(title, [*shared, "A", "B"], rows)
+    rows = [
+        [one.records[i].get("row"), *rows_of[0][i], guesses[0][i], guesses[1][i]] for i in order
+    ]
+    return Listing(title, ["row", *shared, "A", "B"], rows)

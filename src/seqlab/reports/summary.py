@@ -87,7 +87,8 @@ class Group:
         """Of a label, a setting or a config group that the command named, as a table shows it."""
         status = self.runs[0].status
         trained = {x.removeprefix(f"{TRAINED}."): y for x, y in status.settings.items()}
-        known = _typed(status) | status.settings | trained | self.labels
+        known = _typed(status) | status.settings | trained
+        known |= {name: label for name, label in self.labels.items() if label}
         return _text(known[key]) if key in known else None
 
 

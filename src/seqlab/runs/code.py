@@ -27,6 +27,7 @@ _WITHOUT_EFFECT |= {"huggingface_hub", *sys.stdlib_module_names}
 def code_of_job(command: str, config: Config, launch: str) -> Code:
     """The module `command`, those of the config's targets, and all that they import."""
     waiting, code = [command, *_targets(config | {"logger": None})], Code()
+    named = {name.partition(".")[0] for name in waiting}
     seen = {_PACKAGE}  # whose __init__ leads to every command
     if not (config.get("init_from") or config.get("pretrained")):
         seen.add(f"{_PACKAGE}.interop.folder")  # which leads to every model
@@ -38,7 +39,9 @@ def code_of_job(command: str, config: Config, launch: str) -> Code:
         waiting.append(name.rpartition(".")[0] or name)  # a name may be a class in a module
         if (file := _file_of(name)) is None:
             continue
-        if not is_library(str(file)):
+        top = name.partition(".")[0]
+        # A library that is installed from a checkout may have thousands of files.
+        if not (is_library(str(file)) or (top not in named and _version(top))):
             digest, imports = _analyse(_text_at_launch(file, launch))
             code[name] = {"digest": digest, "file": str(file)}
             package = name if file.stem == "__init__" else name.rpartition(".")[0]

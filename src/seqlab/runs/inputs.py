@@ -7,12 +7,12 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.interop.storage import fetch
-from seqlab.settings.compare import Settings, within
+from seqlab.settings.compare import WRITERS, Settings, within
 from seqlab.settings.paths import DATA_PATHS, NAMED_PATHS
 
 MAY_BE_ON_THE_HUB = "init_from", "pretrained", "tokenizer.name"
-# The data is known by its rows, whatever files they are in.
-_LEFT_OUT = ["logger", "tags", *(f"data.{key}" for key in (*DATA_PATHS, *NAMED_PATHS))]
+# A file that a callback names is likely an output. The data is known by its rows, in any files.
+_LEFT_OUT = [*WRITERS, "tags", *(f"data.{key}" for key in (*DATA_PATHS, *NAMED_PATHS))]
 _IN_A_MODELS_FOLDER = "config.json", "tokenizer.json", "vocab.txt"
 
 
@@ -25,10 +25,14 @@ def input_digests(settings: Settings) -> dict[str, str]:
         names = [x for x in (value if isinstance(value, list) else [value]) if isinstance(x, str)]
         if files := [file for name in names if name for file in _files_at(name)]:
             digests[key] = _digest(files)
-        elif key in MAY_BE_ON_THE_HUB and names and not Path(names[0]).expanduser().exists():
+        elif key in MAY_BE_ON_THE_HUB and names and _may_be_a_hub_name(names[0]):
             with suppress(InputError):  # which comes again, with its context, when it is loaded
                 digests[key] = fetch(names[0], "config.json").name
     return digests
+
+
+def _may_be_a_hub_name(name: str) -> bool:
+    return not (name.endswith(".ckpt") or Path(name).expanduser().exists())
 
 
 def _files_at(name: str) -> list[Path]:

@@ -14,7 +14,7 @@ from seqlab.weights.checkpoint import Blueprint
 log = logging.getLogger(__name__)
 
 # Under data=files these come from the checkpoint, as the columns do, while they have this value.
-INHERITED = {"label_names": None, "batch_size": 32, "max_tokens": None, "cache_dir": None}
+INHERITED = {"label_names": None, "batch_size": 32, "max_tokens": None}
 
 
 def inherited_settings(stored: Config, given: Config, overrides: Sequence[str]) -> Config:

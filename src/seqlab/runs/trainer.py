@@ -46,8 +46,6 @@ def build_trainer(
     flags = dict(config["trainer"])
     check_types(flags, FLAG_TYPES, "trainer")
     plugins = [*instantiate(flags.pop("plugins", []), "trainer.plugins"), AtomicCheckpointIO()]
-    scale = instantiate(config.get("loss_scale"), "loss_scale") or DynamicScale
-    scale("cpu")  # which checks its settings under any precision
     if flags["precision"] in (16, "16", "16-mixed"):
         strategy = flags["strategy"]
         if isinstance(strategy, dict) and hasattr(locate(strategy, "trainer.strategy"), "shard"):
@@ -55,6 +53,7 @@ def build_trainer(
                 "Lightning cannot shard under trainer.precision=16-mixed: use bf16-mixed or "
                 "32-true, or trainer=ddp."
             )
+        scale = instantiate(config.get("loss_scale"), "loss_scale") or DynamicScale
         plugins.append(fp16_plugin(flags["accelerator"], scale))
         del flags["precision"]
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -53,19 +53,20 @@ class PredictionWriter(Callback):
             return
         with closing(self.waiting):
             if trainer.is_global_zero:
-                self._write(task, validating=trainer.validating)
+                self._write(task, trainer.validating, _rows_in_file(trainer))
         del self.waiting, self.last_batch, self.arrivals
 
     on_validation_start: Any = on_test_start
     on_validation_batch_end: Any = on_test_batch_end
     on_validation_end: Any = on_test_end
 
-    def _write(self, task: Any, validating: bool) -> None:
+    def _write(self, task: Any, validating: bool, numbers: Sequence[int] | None) -> None:
         # seqlab-eval scores any split as a test.
         is_main = not validating and task.test_prefix in ("train", "val", "test")
         prefix = "val_" if validating else "" if is_main else f"{task.test_prefix}_"
         if next(self._records(), None):
-            write_jsonl(self.folder / f"{prefix}predictions.jsonl", self._records())
+            records = (x | {"row": numbers[x["row"]]} if numbers else x for x in self._records())
+            write_jsonl(self.folder / f"{prefix}predictions.jsonl", records)
         if validating or is_main:
             self._draw(task)
 
@@ -81,3 +82,10 @@ class PredictionWriter(Callback):
     def _records(self) -> Iterator[dict[str, Any]]:
         found = self.waiting.execute("SELECT record FROM records ORDER BY row")
         return (json.loads(record) for (record,) in found)
+
+
+def _rows_in_file(trainer: Trainer) -> Sequence[int] | None:
+    data = getattr(trainer, "datamodule", None)
+    if data is None or not hasattr(data, "rows_in_file"):
+        return None
+    return data.rows_in_file("validation" if trainer.validating else data.test_split)
