@@ -1,12 +1,10 @@
 """What the checks before a run cost, as a share of all the time up to its first step.
 
 One `seqlab-train` process is timed from its start, imports included, with a clock around each
-check. The pass that hashes the texts also computes the data's digest, which a run needs anyway, so
-the digest alone is timed beside it and taken off.
+check.
 """
 
 import argparse
-import hashlib
 import json
 import logging
 import os
@@ -27,7 +25,7 @@ def worker(started: float, overrides: list[str]) -> None:
     from seqlab.data import splits
     from seqlab.runs import train
 
-    spent, warnings, scanned = Counter[str](), [], []
+    spent, warnings = Counter[str](), []
 
     def clocked(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any) -> Any:
@@ -42,21 +40,15 @@ def worker(started: float, overrides: list[str]) -> None:
         (train, "code_of_job"),
         (train, "input_digests"),
         (splits, "check_classes"),
+        (splits, "hash_rows"),
         (main, "warn_of_unread_keys"),
         (main, "HeldFiles"),
     ]:
         setattr(module, name, clocked(name, getattr(module, name)))
-    scan = clocked("scan", splits.Split.scan.func)
-    splits.Split.scan.func = lambda split: (scanned.append(split), scan(split))[1]
     logging.Logger.warning = lambda _, text, *args, **kwargs: warnings.append(text % args)
 
     def finish(*args: Any) -> None:
-        total, start = time.time() - started, time.perf_counter()
-        for split in scanned:
-            for chunk in split.chunks():
-                hashlib.sha256(json.dumps(chunk, sort_keys=True).encode())
-        checks = spent.total() - (time.perf_counter() - start)
-        print("\n" + json.dumps([total, checks, warnings]), flush=True)
+        print("\n" + json.dumps([time.time() - started, spent.total(), warnings]), flush=True)
         os._exit(0)
 
     fit = Trainer.fit

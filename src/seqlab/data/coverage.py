@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, models
 log = logging.getLogger(__name__)
 
 SAMPLE = 200  # texts
-LENGTH = 1000  # characters of each
+LENGTH = 300  # characters of each
 MOST_TEXTS = 0.05  # the share of texts that may lose something
 MOST_RARE_WORDS = 0.2  # the share of characters that a vocabulary of whole words may leave out
 _SPACE_BEFORE_PUNCTUATION = re.compile(r" (?=[.,!?']|n't)")  # which metrics do not see

@@ -37,6 +37,11 @@ class Scan(NamedTuple):
     rows_with_several_targets: int
 
 
+def hash_rows(columns: list[list[Any]]) -> np.ndarray:
+    stripped = ([str(value).strip() for value in column] for column in columns)
+    return np.fromiter(map(hash, zip(*stripped, strict=True)), np.int64)
+
+
 @dataclass(frozen=True)
 class Split:
     name: str
@@ -85,8 +90,7 @@ class Split:
         targets = [name for name, field in self.fields_read.items() if isinstance(field, Target)]
         for chunk in self.chunks():
             digest.update(json.dumps(chunk, sort_keys=True).encode())
-            stripped = ([str(value).strip() for value in chunk[name]] for name in inputs)
-            hashes.append(np.fromiter(map(hash, zip(*stripped, strict=True)), np.int64))
+            hashes.append(hash_rows([chunk[name] for name in inputs]))
             several += sum(isinstance(value, list) for name in targets for value in chunk[name])
         return Scan(digest.hexdigest(), np.concatenate(hashes), several)
 

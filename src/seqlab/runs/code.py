@@ -22,6 +22,12 @@ Code = dict[str, dict[str, str]]
 _PACKAGE = __name__.partition(".")[0]
 _WITHOUT_EFFECT = {"annotated_types", "filelock", "matplotlib", "pydantic", "rich", "tqdm", "wandb"}
 _WITHOUT_EFFECT |= {"huggingface_hub", *sys.stdlib_module_names}
+# Later versions of Python add type_params, which must not change a digest. The rest add nothing.
+_FIELDS = {
+    kind: [x for x in kind._fields if x not in ("type_params", "ctx", "type_comment", "kind")]
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
+}
 
 
 def code_of_job(command: str, config: Config, launch: str) -> Code:
@@ -111,25 +117,30 @@ def _analyse(source: bytes) -> tuple[str, list[str]]:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # in the middle of an edit
         return hashlib.sha256(source).hexdigest()[:16], []
-    parts, imports, waiting = [], [], list[Any]([tree])
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, list):
-            kept = [x for x in node if not (type(x) is ast.Expr and type(x.value) is ast.Constant)]
-            parts.append(str(len(kept)))
-            waiting += kept
-        elif isinstance(node, ast.AST):
-            parts.append(type(node).__name__)
-            # Later versions of Python add type_params, which must not change the digest.
-            waiting += [getattr(node, x, None) for x in node._fields if x != "type_params"]
-            if isinstance(node, ast.Import):
-                imports += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                start = "." * node.level + (f"{node.module}." if node.module else "")
-                imports += [start + alias.name for alias in node.names]
+    parts, imports, nodes = list[Any](), [], list[Any]([tree])
+    for node in nodes:  # which grows on the way
+        kind = type(node)
+        if kind is list:
+            parts.append(len(kept := [x for x in node if not _is_docstring(x)]))
+            nodes += kept
+        elif (fields := _FIELDS.get(kind)) is None:
+            parts.append(node)
         else:
-            parts.append(ascii(node))
-    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16], imports
+            parts.append(kind.__name__)
+            nodes += map(vars(node).get, fields)
+            if kind is ast.Import or kind is ast.ImportFrom:
+                imports += _imported_names(node)
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16], imports
+
+
+def _is_docstring(node: Any) -> bool:
+    return type(node) is ast.Expr and type(node.value) is ast.Constant
+
+
+def _imported_names(node: Any) -> list[str]:
+    start = "." * getattr(node, "level", 0)
+    start += f"{node.module}." if getattr(node, "module", None) else ""
+    return [start + alias.name for alias in node.names]
 
 
 @lru_cache(maxsize=256)

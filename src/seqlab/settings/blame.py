@@ -11,6 +11,7 @@ from typing import Any
 from seqlab.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
+_STANDARD = sysconfig.get_path("stdlib")
 
 
 def is_bad_name(error: Exception) -> bool:
@@ -43,5 +44,5 @@ def is_bad_setting(error: Exception, target: Any, settings: Mapping[str, Any]) -
 def is_library(filename: str | None) -> bool:
     path = Path(filename or "")
     installed = {"site-packages", "dist-packages"} & set(path.parts)
-    standard = path.is_relative_to(sysconfig.get_path("stdlib"))
+    standard = path.is_relative_to(_STANDARD)
     return bool(installed or standard) and not path.is_relative_to(_PACKAGE)
