@@ -47,6 +47,10 @@ def test_changed_bow_code_is_named_at_launch_and_in_the_report(cli, own_code, ca
     told = capsys.readouterr().out
     assert "differ in their code: own_weight" in told and "1 of the 2 runs" in told
 
+    paths = ",".join(str(best(cli.folder / x / "0")) for x in ("sweep", "again"))
+    cli("eval", *own_code[:3], f"ckpt_path={paths}", "hydra.sweep.dir=scores")
+    assert [list(x.labels) for x in read_groups(cli.folder / "scores")] == [["code"]] * 2
+
 
 def test_the_code_of_a_job_is_what_it_imports():
     task = {"_target_": "seqlab.tasks.base.Task"}

@@ -58,6 +58,7 @@ ALIASES = {
     "seqlab.training.windows:Turn": "MicroBatch",
     "seqlab.training.windows:Window": "AccumulationStep",
     "seqlab.build:build_trainer": "seqlab.runs.trainer:build_trainer",
+    "seqlab.runs.summary:log": "seqlab.reports.checks:log",
     "seqlab.data.splits:log": "seqlab.data.fields:log",
 }
 

@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import json
-import logging
 import math
 import pkgutil
 import statistics
@@ -12,17 +11,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqlab.compat.stored import without_added
 from seqlab.errors import InputError
+from seqlab.reports.checks import check_code, check_repeats, repeats_a_seed
 from seqlab.reports.runs import Run, find_runs
-from seqlab.runs.code import as_it_is_now, changed, listed, read_code
+from seqlab.runs.code import read_code
 from seqlab.runs.folder import TRAINED, Status
-
-log = logging.getLogger(__name__)
 
 # Runs that differ in these alone are repeats.
 INCIDENTAL = "seed", "trust_checkpoint", "data.fold", f"{TRAINED}.data.fold"
@@ -106,10 +103,8 @@ def read_groups(folder: str | Path, *more: str | Path) -> list[Group]:
     labels = _labels([members[0] for _, members in parts], [settings for settings, _ in parts])
     groups = [Group(own, members) for own, (_, members) in zip(labels, parts, strict=True)]
     for group in groups:
-        if _repeats_a_seed(group.runs):
-            log.warning("A seed occurs twice in %s, so its deviation is too small.", group.name)
-        _warn_of_missing_folds(group)
-    _warn_of_other_code([run for run in runs if run.status.state == "finished"])
+        check_repeats(group.name, group.runs)
+    check_code(runs)
     return groups
 
 
@@ -171,11 +166,6 @@ def _incidental(status: Status) -> tuple[str, ...]:
     return (*INCIDENTAL, "ckpt_path") if knows_its_model else INCIDENTAL
 
 
-def _repeats_a_seed(runs: list[Run]) -> bool:
-    seeds = [(run.status.seed, run.fold) for run in runs if run.status.state == "finished"]
-    return len(set(seeds)) < len(seeds)
-
-
 def _told_apart(runs: list[Run]) -> list[tuple[dict[str, str], list[Run]]]:
     """The same settings and seed twice are two systems, if their checkpoint or code differs."""
 
@@ -191,7 +181,7 @@ def _told_apart(runs: list[Run]) -> list[tuple[dict[str, str], list[Run]]]:
         earlier, parts = parts, []
         for labels, members in earlier:
             values = {run.folder: describe(run) for run in members}
-            if not _repeats_a_seed(members) or len(kinds := dict.fromkeys(values.values())) < 2:
+            if not repeats_a_seed(members) or len(kinds := dict.fromkeys(values.values())) < 2:
                 parts.append((labels, members))
                 continue
             for kind in kinds:
@@ -199,29 +189,6 @@ def _told_apart(runs: list[Run]) -> list[tuple[dict[str, str], list[Run]]]:
                     (labels | {key: kind}, [x for x in members if values[x.folder] == kind])
                 )
     return parts
-
-
-def _warn_of_missing_folds(group: Group) -> None:
-    count = group.runs[0].status.settings.get("data.num_folds")
-    done = Counter(run.fold for run in group.runs if run.status.state == "finished")
-    if isinstance(count, int) and len(group.runs) > 1 and len({done[x] for x in range(count)}) > 1:
-        runs = [done[fold] for fold in range(count)]
-        log.warning("The folds of %s have %s runs, so its mean is uneven.", group.name, runs)
-
-
-def _warn_of_other_code(runs: list[Run]) -> None:
-    codes = {run.folder: code for run in runs if (code := read_code(run.folder))}
-    first = {name: x for code in codes.values() for name, x in code.items()}
-    if names := sorted({name for code in codes.values() for name in changed(code, first)}):
-        log.warning("These runs differ in their code: %s.", listed(names))
-    stale = {
-        folder: x for folder, code in codes.items() if (x := changed(code, as_it_is_now(code)))
-    }
-    if stale:
-        log.warning(
-            "%d of the %d runs, such as %s, are from other code than today's: %s changed since.",
-            *(len(stale), len(runs), min(stale), listed(sorted({*chain(*stale.values())}))),
-        )
 
 
 def _typed(status: Status) -> dict[str, str]:

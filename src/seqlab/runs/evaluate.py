@@ -51,7 +51,10 @@ def run(given: build.Config, job: Job) -> None:
         build_trainer(config)
 
     with folder.claimed(wanted, "nothing") as status, recording(config, job, status) as trainer:
-        record_start(trainer, config, job, status, code_of_job(__name__, config, job.launch))
+        code = code_of_job(__name__, config, job.launch)
+        for name, entry in trained.run.get("code", {}).items():
+            code[f"{TRAINED}.{name}"] = {"digest": entry["digest"]}
+        record_start(trainer, config, job, status, code)
         metrics: dict[str, float] = {}
         for split in splits:
             data.test_split = split

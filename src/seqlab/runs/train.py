@@ -79,12 +79,7 @@ def run(config: build.Config, job: Job) -> float | None:
     with folder.claimed(wanted, keep) as status:
         if status.state == "finished":
             log.info("This job has finished before: its results are in %s", folder.path)
-            if names := changed(read_code(folder.path), code_of_job(__name__, config, job.launch)):
-                log.warning(
-                    "Those results are from other code: %s changed since. To run the job again, "
-                    "name another hydra.sweep.dir, or delete its folder.",
-                    listed(names),
-                )
+            _warn_of_other_code(read_code(folder.path), code_of_job(__name__, config, job.launch))
             return read_metrics(folder.path).get(config["monitor"])
         config["seed"] = status.seed
         if job.sweep and (last := folder.path / "checkpoints" / "last.ckpt").exists():
@@ -195,6 +190,14 @@ def _train(
         metrics |= _score_tests(trainer, task, data, tests, "test", scored)
         report(trainer, config, metrics)
     return metrics
+
+
+def _warn_of_other_code(then: Code, now: Code) -> None:
+    remedy = "To run the job again, name another hydra.sweep.dir."
+    if not then:
+        log.warning("Those results are from an earlier release. %s", remedy)
+    elif names := listed(changed(then, now)):
+        log.warning("Those results are from other code: %s changed since. %s", names, remedy)
 
 
 def _code_of_run(config: build.Config, job: Job, inherited: dict[str, Any]) -> Code:
