@@ -14,6 +14,7 @@ trust_checkpoint: false # true lets a checkpoint name any code to run
 split: test # with the named test sets; or test_NAME, validation or train
 tags: []
 
+seed: ??? # for sampling
 prefix: ???
 max_source_length: ???
 max_target_length: ???

@@ -11,12 +11,14 @@ input: null # a file or a folder, as for data=files
 output: null # .jsonl
 text_field: null # the column to read; by default the one that was trained on, or text
 pair_field: null
-encoding: utf-8 # these six are as in data/files.yaml
+encoding: utf-8 # these seven are as in data/files.yaml
 format: null
 unit: null
 delimiter: null
 quoting: null
 header: null
+extra_cells: null
+seed: null # for sampling; drawn, and logged, when none is given
 device: cpu
 precision: 32-true # bf16-true changes some answers, and is faster on recent hardware
 

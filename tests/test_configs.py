@@ -32,6 +32,9 @@ def targets(node):
 
 def small_data(folder, data):
     """Overrides that shrink synthetic data, or stand in for a hub's."""
+    if data.get("format") == "conll":
+        (folder / "a.conll").write_text("".join(f"Paris B-LOC\n{i} O\n\n" for i in range(20)))
+        return ["data.train=a.conll", "data.test=a.conll"]
     if "path" not in data:
         return ["data.train_size=40", "data.eval_size=4"]
     rows = {data["text_column"]: [f"Text number {i}. It is short." for i in range(20)]}
@@ -62,8 +65,10 @@ def test_trains_scores_and_predicts(cli, hub_model, pictures, option):
     (answer,) = cli.predict([tested["text"]], f"ckpt_path={best(run)}")
     if "masks" in answer:  # scoring also reads segments, and predicts tokens that are not hidden
         assert len(answer["masks"]) == tested["text"].count("[MASK]")
-    else:
+    elif isinstance(answer["prediction"], float):
         assert answer["prediction"] == pytest.approx(tested["prediction"], abs=1e-5)
+    elif "prediction" in tested:  # a document is scored, and not continued
+        assert answer["prediction"] == tested["prediction"]
 
 
 @pytest.mark.parametrize(

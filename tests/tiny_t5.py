@@ -56,5 +56,5 @@ def generated(theirs, source, mask, **options):
     """Each returned sequence without its start token, and without the padding after its end."""
     if options["num_beams"] == 1:
         options |= {"early_stopping": False, "length_penalty": 1.0}  # or transformers objects
-    rows = theirs.generate(source, attention_mask=mask, do_sample=False, **options)[:, 1:].tolist()
+    rows = theirs.generate(source, attention_mask=mask, **options)[:, 1:].tolist()
     return [row[: row.index(END) + 1] if END in row else row for row in rows]

@@ -3,7 +3,8 @@ text_column: text
 pair_column: null # a second text, for a task with a Pair field
 label_column: null
 target_column: null
-label_names: null # what the label numbers stand for, where the data does not say
+label_names: null # of 0, 1, ... as in [neg, pos] or in a file's lines; or a map, as in {1: neg}
+label_separator: null # joins the labels within a cell, for a task that takes several
 check_labels: true # false accepts classes that look like scores, lists or ids
 
 seed: 0 # of splits and synthetic data; the run's own seed never moves them
@@ -17,4 +18,5 @@ batch_size: 32
 max_tokens: null # a budget for each batch, padding included; with batch_size, both hold
 by_length: true # false draws training batches at random, for models that need no padding
 num_workers: 0
+tokenise_workers: null # processes; by default one for each 20,000 rows, up to the cores
 cache_dir: null # by default, inside the cache of `datasets`

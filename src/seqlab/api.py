@@ -24,7 +24,7 @@ from seqlab.runs.job import Job
 from seqlab.runs.sources import names_a_checkpoint, ready_pipeline, trained_model
 from seqlab.search.options import SEARCH
 
-SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length"]
+SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length", "seed"]
 
 
 def load(
@@ -35,7 +35,7 @@ def load(
     config_dir: str | Path | None = None,
     **settings: Any,
 ) -> Pipeline:
-    """A checkpoint, a run's folder, a hub name or a model's folder, ready to `predict(texts)`.
+    """A checkpoint, a run's folder, a hub name or a model's folder, to `predict` or `embed` with.
 
     `settings` are those of seqlab-predict, with the search's under their own names, as `num_beams`.
     """
@@ -47,10 +47,11 @@ def load(
     given["ckpt_path" if names_a_checkpoint(name) else "pretrained"] = name
     given |= {"device": device, "precision": precision, "trust_checkpoint": trust_checkpoint}
     given |= {key: x for key, x in settings.items() if key in SETTINGS}
+    given.setdefault("seed", None)
     given["search"] = {key: x for key, x in settings.items() if key in SEARCH}
     job = Job(config_folders=config_folders(config_dir))
     make_importable(job.config_folders)
-    return ready_pipeline(trained_model(given, job), given)
+    return ready_pipeline(trained_model(given, job, needs_head=False), given)
 
 
 def compose(*overrides: str, config_dir: str | Path | None = None) -> DictConfig:

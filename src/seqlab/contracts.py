@@ -56,6 +56,31 @@ class WritesTokens(Protocol):
     end_id: int
 
 
+class ContinuesSource(Protocol):
+    """A decoder without an encoder. The search takes each source's last token for its start token,
+    and gives `encode` the rest, padded on the left.
+    """
+
+    continues_source: bool
+
+
+class FusesLoss(Protocol):
+    """A language model whose `forward(ids, wanted, gold)` returns the mean cross-entropy."""
+
+    takes_gold: bool
+
+
+class TagsWords(Protocol):
+    """Its `forward` takes `WordWindows`, and returns logits (words, tags)."""
+
+    tags_words: bool
+
+
+class Encodes(Protocol):
+    def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """For `embed`: the last layer's states (B, S, H), and the mask of real tokens (B, S)."""
+
+
 class HasLabelHead(Protocol):
     """Parameter-name prefixes, as ("classifier.",), that `init_from=` resets for new labels."""
 
@@ -87,6 +112,11 @@ class ReadsLongTexts(Protocol):
     """For a predictor, not a model: it gets whole texts, and reads this many tokens at a time."""
 
     window: int
+
+
+class DrawsSamples(Protocol):
+    def start_input(self) -> None:
+        """For a predictor, not a model: a new file or list of texts begins."""
 
 
 Hook = TypeVar("Hook")

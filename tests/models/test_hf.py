@@ -74,7 +74,7 @@ def test_decoding_equals_generate_with_forced_tokens(options, seed, lengths, fir
     source, mask = random_texts(lengths, 24)
     model.inner.generation_config.forced_eos_token_id = None
 
-    expected = model.inner.generate(source, attention_mask=mask, do_sample=False, **asdict(options))
+    expected = model.inner.generate(source, attention_mask=mask, **asdict(options))
     found = [h.tokens for text in beam_search(model, source, mask, options) for h in text]
     assert list(map(until_end, found)) == list(map(until_end, expected[:, 1:].tolist()))
     if first is not None and options.max_length > 2:

@@ -37,6 +37,11 @@ RECIPES = {
     "ngram": ["model=ngram", "model.buckets=512", "model.dropout=0.3"],
     "bert": ["experiment=toy_bert"],
 }
+OTHER_TASKS = {
+    "gpt": ["experiment=toy_gpt", "model.dropout=0.1", "max_source_length=32"],
+    "lstm tagger": ["experiment=toy_tagging"],
+    "bow multilabel": ["experiment=toy_multilabel"],
+}
 POINTS = {
     "mid-epoch": ("on_train_batch_end", 23),
     "epoch's end": ("on_train_epoch_end", 2),
@@ -48,7 +53,18 @@ POINTS = {
 @pytest.mark.parametrize("point", slow_but_the_first(POINTS))
 @pytest.mark.parametrize("name", slow_but_the_first(RECIPES))
 def test_sigkill(cli, trained, name, point):
-    recipe = *RECIPES[name], *COMMON
+    assert_resumes_exactly(cli, trained, RECIPES[name], point)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("point", ["mid-epoch", "validation"])
+@pytest.mark.parametrize("name", OTHER_TASKS)
+def test_sigkill_of_the_other_tasks(cli, trained, name, point):
+    assert_resumes_exactly(cli, trained, OTHER_TASKS[name], point)
+
+
+def assert_resumes_exactly(cli, trained, settings, point):
+    recipe = *settings, *COMMON
     workers = f"data.num_workers={2 * (point == 'mid-epoch')}"  # which have read ahead by then
     codes = launch(cli.folder, *recipe, workers, "hydra.run.dir=cut", killer=Killer(*POINTS[point]))
     assert codes == [-signal.SIGKILL]

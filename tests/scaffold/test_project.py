@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from seqlab.cli import new
-from seqlab.scaffold.parts import FAMILIES
+from seqlab.scaffold.parts import FAMILIES, TASKS
 from seqlab.scaffold.project import write_project
 from seqlab.settings.compare import flatten
 from tests.conftest import ROOT
@@ -21,8 +21,10 @@ NAMES = {
     "lstm": "lstm",
     "bert": "bert",
     "t5": r"(?<![a-z])t5",
+    "gpt": r"(?<![a-z])gpt(?![a-z0-9-])",
 }
-CHOICES = [x for size in range(1, 5) for x in combinations(FAMILIES, size)]
+CHOICES = [x for size in range(1, 6) for x in combinations(FAMILIES, size)]
+CHOICES = [x for x in CHOICES if "gpt" not in x or len(x) in (1, 2, 5)]
 
 
 def texts(folder):
@@ -46,9 +48,15 @@ def test_only_the_chosen_families_are_left_and_all_imports_resolve(tmp_path, kep
         ours, theirs = (yaml.safe_load(x) or {} for x in (files[name], renamed))
         assert set(flatten(theirs)) == set(flatten(ours)), name
 
+    for task, families in TASKS.items():
+        assert (f"src/mylab/tasks/{task}.py" in files) == bool({*families} & {*kept})
+    for name in (x for x in files if x.startswith("configs/") and x.endswith(".yaml")):
+        for group, choice in re.findall(r"^  - (?:override )?/(\w+)\S*: (\w+)", files[name], re.M):
+            assert f"configs/{group}/{choice}.yaml" in files, name
+
     needs = str(tomllib.loads(files["pyproject.toml"])["project"])
-    assert ("sacrebleu" in needs) == bool({"lstm", "t5"} & {*kept})
-    assert ("transformers" in needs) == bool({"bert", "t5"} & {*kept})
+    assert ("sacrebleu" in needs) == bool({"lstm", "t5", "gpt"} & {*kept})
+    assert ("transformers" in needs) == bool({"bert", "t5", "gpt"} & {*kept})
     for name in (x for x in files if x.endswith(".py")):
         for node in ast.walk(ast.parse(files[name])):
             if isinstance(node, ast.ImportFrom) and node.module.startswith(("mylab", "tests")):
@@ -92,7 +100,7 @@ def test_a_project_from_a_wheel_trains_and_can_load_its_tests(project, tmp_path)
     [
         ("used", "in use"),
         ("used/mine.txt --name mylab", "in use"),
-        ("new --keep bow,gpt", "bert,bow,lstm,t5"),
+        ("new --keep bow,rnn", "bert,bow,gpt,lstm,t5,tagging"),
         ("my-lab", "--name my_lab"),
         ("new --name torch", "another package"),
     ],

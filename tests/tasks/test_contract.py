@@ -202,3 +202,5 @@ def test_the_engine_names_no_column_size_or_metric():
         ROOT / f"src/seqlab/data/{x}.py" for x in ("cache", "splits", "files", "module", "schema")
     ]
     assert not [(path.name, m[0]) for path in paths if (m := named.search(path.read_text()))]
+    tasks = re.compile(r"tagg(ing|er)|multi.?label|language.?model|entity|_f1|bits_per_byte", re.I)
+    assert not [(path.name, m[0]) for path in paths if (m := tasks.search(path.read_text()))]

@@ -26,6 +26,9 @@ RECIPES = {
     "t5": ["model=t5", "model.dropout=0", "model.width=32", "search.max_length=5"],
     "lstm": ["model=lstm", "task.loss_per=sequence", "search.max_length=5"],
     "bert": ["model=bert", "model.dropout=0", "model.attention_dropout=0", "max_source_length=64"],
+    "gpt": ["model=gpt", "model.width=32", "max_source_length=36"],
+    "lstm tagger": ["model=lstm_tagger", "model.dropout=0", "model.word_dropout=0"],
+    "bow multilabel": ["model=bow", "task=multilabel"],
 }
 FSDP = "trainer=fsdp", "trainer.devices=2", "trainer.accelerator=cpu"
 
@@ -52,6 +55,10 @@ def test_four_batches_equal_one_four_times_as_large(cli, name):
         pytest.param("bow regression", DDP, marks=pytest.mark.slow),
         pytest.param("t5", DDP, marks=pytest.mark.slow),
         pytest.param("bert", DDP, marks=pytest.mark.slow),
+        pytest.param("gpt", DDP, marks=pytest.mark.slow),
+        pytest.param("lstm tagger", DDP, marks=pytest.mark.slow),
+        pytest.param("bow multilabel", DDP, marks=pytest.mark.slow),
+        pytest.param("gpt", FSDP, marks=pytest.mark.slow),
         pytest.param("t5", FSDP, marks=pytest.mark.slow),
         pytest.param("bert", FSDP, marks=pytest.mark.slow),
     ],

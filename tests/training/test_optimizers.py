@@ -134,7 +134,9 @@ def test_bad_settings_for_a_bow(cli, override, cause):
     assert cause in cli.error("train", "model=bow", *SMALL, override)
 
 
-def test_muon_equals_torchs_two_optimizers(task):
+@pytest.mark.parametrize("has_bf16", [True, False])
+def test_muon_equals_torchs_two_optimizers(task, monkeypatch, has_bf16):
+    monkeypatch.setattr("seqlab.training.muon.HAS_BF16", has_bf16)
     twin = copy.deepcopy(task.model)
     hidden = [block.weight for block in twin.blocks]
     matrices = [twin.tokens.weight, twin.head.weight]
@@ -152,7 +154,9 @@ def test_muon_equals_torchs_two_optimizers(task):
             model().backward()
             for optimizer in optimizers:
                 optimizer.step()
-    assert_close(task.model.state_dict(), twin.state_dict())
+    rounding = {} if has_bf16 else {"atol": 0.005, "rtol": 0}  # theirs is always in bfloat16
+    assert_close(task.model.state_dict(), twin.state_dict(), **rounding)
+    assert torch.equal(task.model.blocks[0].weight, twin.blocks[0].weight) == has_bf16
 
 
 def test_a_group_can_choose_between_muon_and_adamw(task):

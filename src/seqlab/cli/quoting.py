@@ -10,6 +10,8 @@ from seqlab.settings.paths import DATA_PATHS, NAMED_PATHS
 PATHS = {"ckpt_path", "pretrained", "init_from", "input", "output", "tokenizer.name"}
 PATHS |= {"hydra.run.dir", "hydra.sweep.dir", "data.cache_dir", *(f"data.{x}" for x in DATA_PATHS)}
 WORDS = {"prefix", "task.data_module.line_break", "delimiter", "data.delimiter"}
+WORDS |= {"data.label_separator", "data.revision", "task.separator"}
+PATHS_OR_COLLECTIONS = {"data.label_names", "data.data_files"}
 NAMED_PATH = re.compile(rf"data\.({'|'.join(NAMED_PATHS)})\.[\w-]+")
 COLUMN = re.compile(r"data\.\w+_column|\w+_field")
 
@@ -24,7 +26,8 @@ def _quote(argument: str, sweeping: bool) -> str:
     name = key.lstrip("+")
     already_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
     is_word = name in WORDS or COLUMN.fullmatch(name)
-    is_path = name in PATHS or NAMED_PATH.fullmatch(name)
+    is_path = name in PATHS or bool(NAMED_PATH.fullmatch(name))
+    is_path = is_path or (name in PATHS_OR_COLLECTIONS and not value.startswith(("[", "{")))
     if not equals or not (is_word or is_path) or value == "null" or already_quoted:
         return argument
     if is_word:

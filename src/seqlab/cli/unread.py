@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 # goes to a constructor, which refuses one that it does not know.
 ALSO_READ = {
     "train": "task|data|tokenizer",
-    "eval": "seed|loss_scale",
+    "eval": "loss_scale",
     "predict": r"task|\w+_field",
     "export": "task",
 }

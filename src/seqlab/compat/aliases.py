@@ -59,17 +59,23 @@ ALIASES = {
     "seqlab.training.windows:Window": "AccumulationStep",
     "seqlab.build:build_trainer": "seqlab.runs.trainer:build_trainer",
     "seqlab.runs.summary:log": "seqlab.reports.checks:log",
+    "seqlab.data.hub:FILES": "seqlab.compat.data:FILES",
     "seqlab.data.splits:log": "seqlab.data.fields:log",
 }
 
-# `init_from=` may replace one of these with the source's class, as it did when they were released.
+# The built-in models. `init_from=` may replace one of these with the source's class.
 RELEASED_MODELS = [
     "seqlab.models.bert.BertClassifier",
     "seqlab.models.bert.BertPretrainer",
+    "seqlab.models.bert_tagger.BertTagger",
     "seqlab.models.bow.BagOfNgrams",
     "seqlab.models.bow.BagOfWords",
+    "seqlab.models.gpt.Gpt",
     "seqlab.models.hf.HfClassifier",
     "seqlab.models.hf.HfSeq2Seq",
+    "seqlab.models.hf_causal.HfCausal",
+    "seqlab.models.hf_tagger.HfTagger",
     "seqlab.models.lstm.LSTMSeq2Seq",
+    "seqlab.models.lstm_tagger.LstmTagger",
     "seqlab.models.t5.T5",
 ]

@@ -8,6 +8,7 @@ from seqlab.data.fields import STANDARD_FIELDS
 from seqlab.data.schema import Fields, reference_name
 
 IDS, NUMBER, FLAG, TEXT = List(Value("int32")), Value("int32"), Value("bool"), Value("string")
+FILES = {"train": "train*.parquet", "validation": "val*.parquet", "test": "test*.parquet"}
 COLUMNS: dict[str, dict[str, Any]] = {
     "text": {"source_ids": IDS, "source_length": NUMBER, "source_cut": FLAG},
     "target": {"target_ids": IDS, "target_length": NUMBER, "target_cut": FLAG},

@@ -1,6 +1,7 @@
 """Read the checkpoints and run folders of earlier releases."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 # Settings that the configs have gained. While one has this value, a run is what it was without it.
@@ -16,6 +17,21 @@ ADDED_SETTINGS: dict[str, Any] = {
     "data.num_folds": None,
     "data.fold": None,
     "data.check_labels": True,
+    "data.label_separator": None,
+    "data.tokenise_workers": None,
+    "data.extra_cells": None,
+    "data.revision": None,
+    "data.data_files": None,
+    "data.splits": {"train": None, "validation": None, "test": None},
+    "data.splits.train": None,
+    "data.splits.validation": None,
+    "data.splits.test": None,
+    "search.max_new_tokens": None,
+    "search.repetition_penalty": 1.0,
+    "search.do_sample": False,
+    "search.temperature": 1.0,
+    "search.top_k": 50,
+    "search.top_p": 1.0,
 }
 
 
@@ -31,7 +47,7 @@ def upgrade_from_1(entry: dict[str, Any]) -> dict[str, Any]:
     }
     for key, value in ADDED_SETTINGS.items():
         section, _, name = key.rpartition(".")
-        (config.get(section) or {} if section else config).setdefault(name, value)
+        (config.get(section) or {} if section else config).setdefault(name, copy(value))
     run = dict(entry.get("run", {}))
     if guessed_direction(config.get("monitor", "loss"), config.get("monitor_mode")) == "max":
         run["assumed_mode"] = None if config.get("monitor_mode") else "max"

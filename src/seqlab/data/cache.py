@@ -4,8 +4,11 @@ import hashlib
 import inspect
 import json
 import logging
+import multiprocessing
+import os
 import secrets
 import shutil
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import datasets
+import numpy as np
 import pyarrow as pa
 from datasets import Dataset, Features
 from filelock import FileLock
@@ -20,15 +24,19 @@ from tokenizers import Tokenizer
 
 from seqlab.data.fields import Field, Text, texts_in
 from seqlab.data.labels import spelling_in
+from seqlab.data.lists import as_list
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import Encoder, join_learned
-from seqlab.data.splits import CHUNK, Split
+from seqlab.data.splits import CHUNK, Scan, Split
 from seqlab.data.tokenizers import TokenizerRecipe
 from seqlab.outputs.files import write_json, write_text
 
 log = logging.getLogger(__name__)
 
 SIZES = "sizes.json"  # in each entry: the size of each of its files, written once they are whole
+ROWS_PER_WORKER = 20_000  # for fewer, starting a process costs more than it saves
+MOST_WORKERS = 16
+SETTLED_SECONDS = 2  # the coarsest clock of a file system
 
 
 @dataclass
@@ -42,9 +50,36 @@ class _Texts:
 
 
 class Cache:
-    def __init__(self, folder: str | None = None) -> None:
+    def __init__(self, folder: str | None = None, workers: int | None = None) -> None:
+        self.workers = workers
         default = Path(datasets.config.HF_DATASETS_CACHE) / "seqlab"
         self.folder = Path(folder).expanduser() if folder else default
+
+    def digest_of(self, paths: Sequence[Path]) -> str:
+        """Of the files' bytes, which are read again only if a file may have changed."""
+        if (stamps := _stamps(paths)) is None:
+            return _content_digest(paths)
+        with self.entry(stamps) as folder:
+            if not (path := folder / "sha256").exists():
+                write_text(path, _content_digest(paths))
+            return path.read_text()
+
+    def scan(self, split: Split) -> Scan:
+        """Kept for rows that `datasets` holds in files, and knows by a fingerprint."""
+        if not (files := [Path(x["filename"]) for x in split.rows.cache_files]):
+            return split.read_through()
+        fields = {name: (type(x), vars(x)) for name, x in split.fields_read.items()}
+        code = [
+            code_of(x) for x in (Split, Field, Encoder, as_list, *(x for x, _ in fields.values()))
+        ]
+        naming = split.label_names, split.label_codes, split.label_separator
+        stored = split.rows._fingerprint, [(x, x.stat().st_mtime_ns) for x in files]
+        with self.entry(stored, split.columns, fields, naming, code) as folder:
+            if not (path := folder / "scan.npz").exists():
+                np.savez(path, **split.read_through()._asdict())
+            with np.load(path) as found:
+                digest, hashes, several = (found[name] for name in Scan._fields)
+        return Scan(str(digest), hashes, int(several))
 
     def tokenizer(self, recipe: TokenizerRecipe, train: Split) -> Tokenizer:
         names = [name for name, field in train.fields_read.items() if isinstance(field, Text)]
@@ -82,7 +117,7 @@ class Cache:
     ) -> Dataset:
         """`encode` of each chunk and its row numbers. `key` is all else that it depends on."""
         with self.entry(split.digest, key) as folder:
-            if not (path := folder / "rows.arrow").exists():
+            if not any(folder.glob("rows*.arrow")):
                 split.rows.map(
                     encode,
                     batched=True,
@@ -90,11 +125,19 @@ class Cache:
                     with_indices=True,
                     remove_columns=split.rows.column_names,
                     features=features,
-                    cache_file_name=str(path),
+                    cache_file_name=str(folder / "rows.arrow"),
+                    num_proc=self._processes(len(split.rows)),
                     new_fingerprint=folder.name,
                     desc=f"Tokenising {split.name}",
                 )
-        return Dataset.from_file(str(path))
+            parts = [Dataset.from_file(str(x)) for x in sorted(folder.glob("rows*.arrow"))]
+        return datasets.concatenate_datasets(parts) if parts[1:] else parts[0]
+
+    def _processes(self, rows: int) -> int | None:
+        """None has this process do the work. A daemon process cannot start others."""
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        count = min(self.workers or min(cores or 1, MOST_WORKERS, rows // ROWS_PER_WORKER), rows)
+        return count if count > 1 and not multiprocessing.current_process().daemon else None
 
     @contextmanager
     def entry(self, *key: object) -> Iterator[Path]:
@@ -110,6 +153,22 @@ class Cache:
             yield folder
             if not was_whole:
                 write_json(folder / SIZES, _sizes(folder))
+
+
+def _stamps(paths: Sequence[Path]) -> list[Any] | None:
+    """Any edit moves a file's ctime. None if one is so new that an edit might get the same time."""
+    found = [(path.resolve(), path.stat()) for path in paths]
+    if os.name != "posix" or any(time.time() - x.st_ctime < SETTLED_SECONDS for _, x in found):
+        return None
+    return [(path, x.st_ino, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for path, x in found]
+
+
+def _content_digest(paths: Sequence[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]
 
 
 def _sizes(folder: Path) -> dict[str, int]:

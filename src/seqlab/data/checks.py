@@ -7,7 +7,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from seqlab.data.coverage import SAMPLE, check_inputs, check_targets
-from seqlab.data.fields import Target, Text, texts_in
+from seqlab.data.fields import Text, texts_in
 from seqlab.data.module import TextDataModule
 from seqlab.data.splits import Split
 
@@ -33,7 +33,7 @@ def _check_tokenizer(tokenizer: Tokenizer, splits: Sequence[Split]) -> None:
     for split in splits:
         for name, values in split.sample(SAMPLE).items():
             if isinstance(field := split.fields[name], Text) and name not in warned:
-                check = check_targets if isinstance(field, Target) else check_inputs
+                check = check_targets if field.is_written else check_inputs
                 texts = [text for value in values for text in texts_in(value)]
                 if not check(tokenizer, texts, f"the {split.name} split's {name}"):
                     warned.add(name)

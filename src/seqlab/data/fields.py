@@ -22,7 +22,7 @@ import torch
 from torch import Tensor
 
 from seqlab.data.batch import Row, Tokens
-from seqlab.data.labels import distinct_names, spelling_in
+from seqlab.data.labels import FOR_LISTS, distinct_names, spelling_in
 from seqlab.data.preprocess import Preprocessor
 from seqlab.nn.sequences import concatenate
 
@@ -40,6 +40,9 @@ class Field:
 
     categorical: ClassVar[bool] = False  # cells are class names, or numbers that stand for names
     nested: ClassVar[bool] = False  # a cell may be a list or an object; a file gives it as JSON
+    # With both of those: a cell is a list of classes, which `parse` gets divided and named.
+    listed: ClassVar[bool] = False
+    separator: ClassVar[str | None] = None  # of that list, unless data.label_separator is set
 
     def parse(self, cell: Any) -> Any:
         """Check a cell, and return a value that JSON can hold. Cells from files are strings.
@@ -47,6 +50,17 @@ class Field:
         A ValueError is reported with the cell's file and line.
         """
         return cell
+
+    def parse_in_row(self, value: Any, row: Mapping[str, Any]) -> Any:
+        """A second step, for a value that has to fit the parsed values of the row's other fields.
+
+        The fields take this step in order, and each sees what the earlier ones have returned.
+        """
+        return value
+
+    def as_text(self, value: Any) -> str:
+        """How an input is shown in the predictions."""
+        return value if isinstance(value, str) else json.dumps(value)
 
     def learn(self, values: Iterable[Any]) -> Any:
         """What to remember of the training split, as plain values. The checkpoint keeps it."""
@@ -114,6 +128,8 @@ class Label(Field):
     # What the user is told to do if the column turns out to hold scores.
     for_scores: str = with_options(default="use a task with a Number field", compare=False)
 
+    for_lists: ClassVar[str] = FOR_LISTS
+
     categorical = True
 
     def parse(self, cell: Any) -> str:
@@ -157,16 +173,18 @@ class Text(Field):
 
     role: Role = "input"
     limit: ClassVar[str] = "max_source_length"
+    is_written: ClassVar[bool] = False  # by the model, so the tokenizer has to give it back intact
 
     def parse(self, cell: Any) -> str:
         if not isinstance(cell, str):
             raise ValueError("text is needed")
         return cell
 
-    def tokenise(
-        self, texts: list[Any], preprocessor: Preprocessor
-    ) -> tuple[list[list[int]], list[bool]]:
-        """Each text's ids, and whether it was cut. This takes the place of `encode`, for speed."""
+    def tokenise(self, texts: list[Any], preprocessor: Preprocessor) -> tuple[list[Any], ...]:
+        """Each text's ids, whether it was cut, and any further lists that `to_cache` takes.
+
+        This takes the place of `encode`, for speed.
+        """
         return preprocessor.sources(texts)
 
     def collate(self, encoded: list[Tensor]) -> Tokens:
@@ -180,9 +198,9 @@ class Text(Field):
         types = {"ids": pa.list_(pa.int32()), "length": pa.int32(), "cut": pa.bool_()}
         return {f"{self.cache_name(name)}_{part}": kind for part, kind in types.items()}
 
-    def to_cache(self, name: str, encoded: list[tuple[list[int], bool]]) -> dict[str, list[Any]]:
-        ids, cut = map(list, zip(*encoded, strict=True))
-        return dict(zip(self.cache_types(name), [ids, list(map(len, ids)), cut], strict=True))
+    def to_cache(self, name: str, encoded: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
+        ids, *others = map(list[Any], zip(*encoded, strict=True))
+        return dict(zip(self.cache_types(name), [ids, list(map(len, ids)), *others], strict=True))
 
     def from_cache(self, name: str, row: Row) -> Any:
         return row[f"{self.cache_name(name)}_ids"]
@@ -198,6 +216,7 @@ class Target(Text):
 
     role: Role = "reference"
     limit = "max_target_length"
+    is_written = True
 
     def parse(self, cell: Any) -> Any:
         if not (isinstance(cell, list) and cell):

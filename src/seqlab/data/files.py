@@ -1,6 +1,5 @@
 """The user's own data: a file, a folder or two aligned files for each split."""
 
-import hashlib
 import json
 from array import array
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,14 +9,21 @@ from typing import Any
 import datasets
 from datasets import Dataset, Features, List, Value
 
+from seqlab import readers
+from seqlab.data.cache import code_of
+from seqlab.data.class_names import by_number
 from seqlab.data.fields import texts_in
-from seqlab.data.labels import as_whole_number, spelling_in
+from seqlab.data.labels import as_whole_number
 from seqlab.data.module import TextDataModule, named_tests
-from seqlab.data.schema import class_field, file_column
+from seqlab.data.schema import class_field, file_column, with_role
 from seqlab.data.splits import WHERE
 from seqlab.errors import InputError
-from seqlab.readers.base import Format, Settings, Unit
-from seqlab.readers.records import read_columns
+from seqlab.outputs.files import write_json
+from seqlab.readers.base import Columns, ExtraCells, Format, Settings, Unit
+from seqlab.readers.records import list_folder, read_columns
+from seqlab.settings.paths import is_test
+
+SURVEY = "survey.json"  # beside a file's cached rows: what its first reading found
 
 
 class FileData(TextDataModule):
@@ -39,10 +45,12 @@ class FileData(TextDataModule):
         quoting: bool | None = None,
         header: list[str] | None = None,
         test_targets: Mapping[str, str | None] | None = None,
+        extra_cells: ExtraCells | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         self.settings = Settings(encoding, format, unit, delimiter, quoting, header, "data.")
+        self.settings.extra_cells = extra_cells
         given = {
             "train": (train, train_target),
             "validation": (validation, validation_target),
@@ -68,47 +76,94 @@ class FileData(TextDataModule):
     def test_sources(self) -> Mapping[str, str]:
         return {split: split for split in self._tests}
 
-    def rows_in_file(self, split: str) -> Sequence[int] | None:
-        return None if self.split(split).whole else self._file_rows.get(split)
+    def numbers_in_file(self, split: str) -> Sequence[int] | None:
+        return self._file_rows.get(split)
 
     def _read(self, split: str) -> Dataset:
-        # This first reading also lets a bad line's message out: `datasets` would wrap it.
-        digest, count, empty = hashlib.sha256(), 0, 0
-        with_lists, numbers = set[str](), array("q")
-        columns = list(self.columns_of(split).values())
-        for row in self._rows(split):
-            digest.update(json.dumps(row).encode())
-            numbers.append(row[WHERE].row)
-            count, empty = count + 1, empty + (not str(row[columns[0]]).strip())
-            with_lists.update(name for name, cell in row.items() if isinstance(cell, list))
-        if empty and len(columns) > 1:
-            self.settings.tell(f"{empty} of the {count} texts in {split} are empty, and are kept.")
-        if not count:
-            raise InputError(f"The {split} split has no rows: {self.paths[split][0]} is empty.")
-        if numbers[-1] != count - 1 and Path(self.paths[split][0] or "").expanduser().is_file():
-            self._file_rows[split] = numbers
-        features = Features({name: Value("string") for name in [*columns, WHERE]})
-        features.update(dict.fromkeys(with_lists, List(Value("string"))))
+        wanted, (path, answers) = self._columns_of(split), self._paths(split)
+        references = with_role(self.fields, "reference")
+        may_lack = [] if answers else list(references) if is_test(split) else self.read_if_present()
+        read, left = list_folder(path, self.settings) if path.is_dir() else (_files_at(path), [])
+        read += _files_at(answers)
+        source = split, read, left, self.cache.digest_of(read), self.settings.silent()
+        meaning = wanted, may_lack, self.columns, self.label_names, bool(self._label_codes)
+        code = [code_of(type(self)), code_of(FileData), code_of(by_number), *_code_of_readers()]
+        with self.cache.entry(source, meaning, code, datasets.__version__) as folder:
+            if not (folder / SURVEY).exists():
+                present = _with_values(path, wanted, may_lack, self.settings)
+                write_json(folder / SURVEY, self._survey(split, present))
+            survey = json.loads((folder / SURVEY).read_bytes())
+            columns = {name: wanted[name] for name in survey["fields"]}
+            for level, message in survey["messages"]:
+                self.settings.log(level, message)
+            if survey["numbers"]:
+                self._file_rows[split] = survey["numbers"]
+            names = [self.columns[name] for name in columns]
+            features = Features({name: Value("string") for name in [*names, WHERE]})
+            features.update(dict.fromkeys(survey["with_lists"], List(Value("string"))))
 
-        def rows() -> Iterator[dict[str, Any]]:
-            for row in self._rows(split):
-                yield row | {name: texts_in(row[name]) for name in with_lists}
+            def rows() -> Iterator[dict[str, Any]]:
+                for row in self._rows(split, columns, self.settings):
+                    yield row | {name: texts_in(row[name]) for name in survey["with_lists"]}
 
-        with self.cache.entry(digest.hexdigest(), datasets.__version__) as folder:
             return Dataset.from_generator(rows, features, str(folder), fingerprint=folder.name)
 
-    def _rows(self, split: str) -> Iterator[dict[str, Any]]:
-        path, answers = (Path(x).expanduser() if x else None for x in self.paths[split])
-        assert path is not None
+    def _survey(self, split: str, columns: Columns) -> dict[str, Any]:
+        """This first reading also lets a bad line's message out: `datasets` would wrap it."""
+        settings = self.settings.silent()
+        with_lists, numbers, empty = set[str](), array("q"), 0
+        first = self.columns[next(iter(columns))]
+        for row in self._rows(split, columns, settings):
+            numbers.append(row[WHERE].row)
+            empty += not str(row[first]).strip()
+            with_lists.update(name for name, cell in row.items() if isinstance(cell, list))
+        if not (count := len(numbers)):
+            raise InputError(f"The {split} split has no rows: {self.paths[split][0]} is empty.")
+        if empty and len(columns) > 1:
+            settings.tell(f"{empty} of the {count} texts in {split} are empty, and are kept.")
+        has_gaps = numbers[-1] != count - 1 and self._paths(split)[0].is_file()
+        return {
+            "fields": list(columns),
+            "messages": settings.messages,
+            "numbers": numbers.tolist() if has_gaps else None,
+            "with_lists": sorted(with_lists),
+        }
+
+    def _paths(self, split: str) -> tuple[Path, Path | None]:
+        path, answers = self.paths[split]
+        return Path(path or "").expanduser(), Path(answers).expanduser() if answers else None
+
+    def _columns_of(self, split: str) -> Columns:
         columns = {}
         for name, column in self.columns_of(split).items():
             spellings = [column, name] if name in self.inherited_columns else [column]
             columns[name] = file_column(self.fields[name], spellings, f"data.{name}_column")
-        names, classes = self.label_names or [], class_field(self.fields)
-        numbered = {
-            str(i): name for i, name in enumerate(names) if spelling_in(names, str(i)) not in names
-        }
-        for where, cells in read_columns(path, columns, self.settings, answers):
-            if classes:
+        return columns
+
+    def _rows(self, split: str, columns: Columns, settings: Settings) -> Iterator[dict[str, Any]]:
+        path, answers = self._paths(split)
+        classes = class_field(self.fields) or ""
+        is_numbered = classes in columns and not (columns[classes].listed or self._label_codes)
+        numbered = by_number(self.label_names or [])
+        for where, cells in read_columns(path, columns, settings, answers):
+            if is_numbered:
                 cells[classes] = numbered.get(as_whole_number(cells[classes]), cells[classes])
             yield {self.columns[name]: cell for name, cell in cells.items()} | {WHERE: where}
+
+
+def _with_values(path: Path, columns: Columns, may_lack: list[str], settings: Settings) -> Columns:
+    """Less the columns that the file `may_lack`, if no row has a value in any of them."""
+    lenient = {name: x._replace(optional=name in may_lack) for name, x in columns.items()}
+    records = read_columns(path, lenient, settings.silent()) if may_lack else ()
+    if any(cells[name] not in (None, "", "[]") for _, cells in records for name in may_lack):
+        return columns
+    return {name: column for name, column in columns.items() if name not in may_lack}
+
+
+def _files_at(path: Path | None) -> list[Path]:
+    found = [path, *sorted(path.rglob("*"))] if path else []
+    return [x for x in found if x.is_file()]
+
+
+def _code_of_readers() -> list[bytes]:
+    return [path.read_bytes() for path in sorted(Path(readers.__file__).parent.glob("*.py"))]

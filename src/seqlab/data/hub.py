@@ -1,9 +1,9 @@
 """Data sets from the Hugging Face hub, or from a local copy."""
 
 import glob
-import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,9 @@ from datasets import Dataset
 from datasets.exceptions import DatasetGenerationError, DatasetNotFoundError
 from pyarrow import ArrowInvalid, parquet
 
+from seqlab.data.hub_splits import DataFiles, choose_splits, listed_files, split_files
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError, brief
-
-FILES = {"train": "train*.parquet", "validation": "val*.parquet", "test": "test*.parquet"}
 
 
 class HubData(TextDataModule):
@@ -26,47 +25,62 @@ class HubData(TextDataModule):
         name: str | None = None,
         subset: str | None = None,
         path: str | None = None,
+        splits: Mapping[str, str | None] | None = None,
+        revision: str | None = None,
+        data_files: DataFiles = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         if name is None and path is None:
             raise InputError("Name a data set with data.name=, or a local copy with data.path=.")
+        if revision is not None and path is not None:
+            raise InputError("data.revision= is a version on the hub: remove it, or data.path=.")
         self.name, self.subset, self.path = name, subset, path
+        self._split_names = {split: x for split, x in (splits or {}).items() if x is not None}
+        self._revision, self._data_files = revision, data_files
 
     def load(self) -> Mapping[str, Dataset]:
-        return self._download() if self.path is None else self._read(Path(self.path).expanduser())
+        if self.path is None:
+            loaded = self._download()
+            return {split: loaded[x] for split, x in self._choose(loaded).items()}
+        files = self._files(Path(self.path).expanduser())
+        return {split: self._read_split(x, files[x]) for split, x in self._choose(files).items()}
 
     def _download(self) -> Mapping[str, Dataset]:
+        given = {"revision": self._revision, "data_files": self._data_files}
+        options = {key: value for key, value in given.items() if value}
+        load = partial(datasets.load_dataset, self.name, self.subset, **options)
         try:
             try:
-                return datasets.load_dataset(self.name, self.subset)
+                return load()
             except (ArrowInvalid, json.JSONDecodeError, OSError) as error:
                 if isinstance(error, ConnectionError | DatasetNotFoundError):
                     raise
                 # The tables in the cache of `datasets` are damaged. This builds them again.
-                mode = datasets.DownloadMode.REUSE_CACHE_IF_EXISTS
-                return datasets.load_dataset(self.name, self.subset, download_mode=mode)
+                return load(download_mode=datasets.DownloadMode.REUSE_CACHE_IF_EXISTS)
         except Exception as error:  # the hub's clients share no base class for their failures
             raise InputError(
                 f"Could not load {self.name} from the hub ({brief(error)}). Check the name and "
                 "the network, or point data.path= at a local copy."
             ) from error
 
-    def _read(self, folder: Path) -> Mapping[str, Dataset]:
+    def _choose(self, available: Collection[str]) -> dict[str, str]:
+        """The data set's name for each split that is read."""
+        return choose_splits(available, self._split_names, self._tests)
+
+    def test_sources(self) -> Mapping[str, str]:
+        return {split: split for split in self._tests}
+
+    def _files(self, folder: Path) -> dict[str, list[Path]]:
         if self.subset and (folder / self.subset).is_dir():
             folder = folder / self.subset
-        found = {split: sorted(folder.glob(pattern)) for split, pattern in FILES.items()}
-        for split in self._tests.values():
-            if split not in FILES:  # test_hard.parquet is then no part of the test split
-                own = sorted(folder.glob(f"{glob.escape(split)}[.-]*parquet"))
-                found = {name: [x for x in paths if x not in own] for name, paths in found.items()}
-                found[split] = own
-        if not any(found.values()):
+        found = listed_files(folder, self._data_files) if self._data_files else split_files(folder)
+        if not found:
             raise InputError(
                 f"There are no splits in {folder}: point data.path= at a folder that holds "
-                "train.parquet, test.parquet and so on."
+                "train.parquet, test.parquet and so on, or name its subfolder in data.subset=."
             )
-        return {split: self._read_split(split, paths) for split, paths in found.items() if paths}
+        return found
 
     def _read_split(self, split: str, paths: list[Path]) -> Dataset:
         try:
@@ -76,18 +90,10 @@ class HubData(TextDataModule):
             # `datasets` knows a file by its size and time, and would miss an edit that keeps both.
             names: list[Any] = [glob.escape(str(path.resolve())) for path in filled]
             seen_as = names, [path.stat().st_mtime for path in filled], datasets.__version__
-            with self.cache.entry(_content_digest(filled), seen_as) as folder:
+            with self.cache.entry(self.cache.digest_of(filled), seen_as) as folder:
                 return Dataset.from_parquet(names, cache_dir=str(folder))
         except (ArrowInvalid, DatasetGenerationError) as error:
             raise InputError(
                 f"Could not read the {split} split in {paths[0].parent} "
                 f"({brief(error.__cause__ or error)}): copy or write its files again."
             ) from error
-
-
-def _content_digest(paths: list[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:32]

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from seqlab.errors import InputError
@@ -11,6 +12,10 @@ log = logging.getLogger(__name__)
 MOST_CLASSES = 20_000
 MOST_FRACTIONS = 20  # half stars from 0.5 to 5 may be meant as classes, and 100 scores are not
 FEWEST_IDS = 100  # in a smaller data set, each row may well have a class of its own
+FOR_LISTS = (
+    "this task takes one label for each row, so keep one, or use the multi-label task, as in "
+    "task=multilabel data.label_separator=,"
+)
 _FRACTION = re.compile(r"[+-]?\d*\.\d*[1-9]\d*([eE][+-]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 _SEPARATOR = re.compile(r"\s*[,;|]\s*")
@@ -21,6 +26,10 @@ def as_whole_number(name: str) -> str:
     if re.fullmatch(r"-?(?!0\d)\d{1,15}(\.\d+([eE][+-]\d\d)?)?", name) and float(name).is_integer():
         return str(int(float(name)))
     return name
+
+
+def clean_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def distinct_names(values: Iterable[str]) -> list[str]:
@@ -40,7 +49,9 @@ def spelling_in(names: Sequence[str], value: str) -> str:
     return next((name for name in names if as_whole_number(name) == number), value)
 
 
-def check_classes(names: Sequence[str], rows: int, column: str, for_scores: str) -> None:
+def check_classes(
+    names: Sequence[str], rows: int, column: str, for_scores: str, for_lists: str = FOR_LISTS
+) -> None:
     """Refuse a column that cannot be meant as classes, and warn of one that may not be.
 
     `names` are its distinct values in `rows` rows. `for_scores` is the remedy if they are scores.
@@ -50,10 +61,7 @@ def check_classes(names: Sequence[str], rows: int, column: str, for_scores: str)
     are_numbers = all(re.fullmatch(r"[+-]?[\d.,]+([eE][+-]?\d+)?", name) for name in names)
     if lists:
         kind, examples, certain = "lists of labels", lists, len(lists) > 1
-        remedy = (
-            "this task takes one label for each row, so keep one, or write a multi-label task "
-            "(docs/extending.md)"
-        )
+        remedy = for_lists
     elif fractions and are_numbers:
         kind, examples, certain = "scores", fractions, len(fractions) > MOST_FRACTIONS
         remedy = f"to predict a number, {for_scores}"

@@ -2,24 +2,32 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
-from annotated_types import Le
-from datasets import Dataset
+from annotated_types import Le, MinLen
+from datasets import ClassLabel, Dataset
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from seqlab.data.batching import Batches, LengthBatches, check_limits
 from seqlab.data.cache import Cache
+from seqlab.data.class_names import LabelNames, read_label_names
 from seqlab.data.fields import STANDARD_FIELDS, Pair
 from seqlab.data.loaders import Loader, TrainingLoader
 from seqlab.data.preprocess import Preprocessor
-from seqlab.data.schema import Fields, choose_columns, length_columns, needed_in
+from seqlab.data.schema import (
+    Fields,
+    choose_columns,
+    class_field,
+    length_columns,
+    needed_in,
+    with_role,
+)
 from seqlab.data.splits import Split
+from seqlab.data.unlabelled import has_answers, labelled_rows, tell_unlabelled
 from seqlab.errors import InputError
 from seqlab.ranges import NonNegativeInt, PositiveInt
 from seqlab.settings.paths import SPLITS, is_test
@@ -39,7 +47,7 @@ class TextDataModule(LightningDataModule):
         pair_column: str | None = None,
         label_column: str | None = None,
         target_column: str | None = None,
-        label_names: list[str] | None = None,
+        label_names: LabelNames = None,
         validation_fraction: float = 0.1,
         seed: NonNegativeInt = 0,
         batch_size: int | None = 32,
@@ -52,6 +60,8 @@ class TextDataModule(LightningDataModule):
         num_folds: PositiveInt | None = None,
         fold: NonNegativeInt | None = None,
         check_labels: bool = True,
+        label_separator: Annotated[str, MinLen(1)] | None = None,
+        tokenise_workers: Annotated[PositiveInt, Le(1024)] | None = None,
         **other_columns: str | None,
     ) -> None:
         """A task's field NAME is read from the column that `NAME_column` names."""
@@ -62,8 +72,6 @@ class TextDataModule(LightningDataModule):
                 f"validation_fraction lies between 0 and 1, not {validation_fraction}."
             )
         _check_folds(num_folds, fold)
-        if twice := [name for name, count in Counter(label_names or []).items() if count > 1]:
-            raise InputError(f"label_names has {twice[0]!r} twice: give each class its own name.")
         if unknown := [key for key in other_columns if not key.endswith("_column")]:
             raise InputError(f"{type(self).__name__} has no setting {unknown[0]}: remove it.")
         standard = text_column, pair_column, label_column, target_column
@@ -73,16 +81,23 @@ class TextDataModule(LightningDataModule):
         self._unset = [name for name, column in columns.items() if column is None]
         self.fields: Fields = {x: STANDARD_FIELDS[x] for x in self.columns if x in STANDARD_FIELDS}
         self.learned: Mapping[str, Any] = {}  # by the fields, apart from the predicted classes
-        self.label_names = label_names
+        self.label_names, self._label_codes = read_label_names(label_names)
+        self._label_separator = label_separator
+        self._kept_rows: dict[str, np.ndarray] = {}  # of the splits that have lost some
         # Private, since a subclass may well have a `fold` or `train_rows` of its own.
         self._tests, self._check_labels = named_tests(tests), check_labels
         self._train_rows, self._num_folds, self._fold = train_rows, num_folds, fold
         self.validation_fraction, self.seed = validation_fraction, seed
         self.batch_size, self.max_tokens, self.by_length = batch_size, max_tokens, by_length
         self.num_workers = num_workers
-        self.cache = Cache(cache_dir)
+        self.cache = Cache(cache_dir, tokenise_workers)
         self.start: tuple[int, int | None] = 0, 0  # the epoch and the batch at which to resume
         self.test_split = "test"  # what `Trainer.test` scores
+
+    @classmethod
+    def complete_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """Fill in settings that follow from others, before a run's config is stored."""
+        return settings
 
     def load(self) -> Mapping[str, Dataset]:
         """The raw splits, by name. Without `validation`, a seeded part of `train` stands in."""
@@ -106,6 +121,11 @@ class TextDataModule(LightningDataModule):
                 )
         self.columns = choose_columns(fields, self.columns, self._unset)
         self.fields = {name: fields[name] for name in self.columns}
+        if self._label_separator and not any(field.listed for field in self.fields.values()):
+            raise InputError(
+                "data.label_separator divides a cell into several labels, and this task takes no "
+                "list of them: remove it, or choose a task that does."
+            )
 
     def columns_of(self, split: str) -> dict[str, str]:
         """By field. A column that only training needs is not demanded of the other splits."""
@@ -120,11 +140,53 @@ class TextDataModule(LightningDataModule):
                 f"data.tests names the split {missing[0]!r}, and the data has only "
                 f"{', '.join(loaded)}. With data=files, it names files."
             )
-        make = partial(
-            Split, label_names=self.label_names, fields=self.fields, check_labels=self._check_labels
-        )
-        splits = {name: make(name, loaded[x], self.columns_of(name)) for name, x in sources.items()}
+        tables = {name: self._flattened(loaded[x]) for name, x in sources.items()}
+        for name in self.read_if_present():
+            if not any(self.columns[name] in rows.column_names for rows in tables.values()):
+                log.info("The data has no %r column, so none is read.", self.columns.pop(name))
+                self.fields = {x: field for x, field in self.fields.items() if x != name}
+        splits = {
+            name: self._split(name, rows, tables.get("train")) for name, rows in tables.items()
+        }
         return splits | self._parts_of_train(splits) if "train" in splits else splits
+
+    def read_if_present(self) -> list[str]:
+        """Optional references whose column has its default name, unless the model has had them."""
+        optional = (x for x, field in with_role(self.fields, "reference").items() if field.optional)
+        return [
+            name for name in optional if self.columns[name] == name and name not in self.learned
+        ]
+
+    def _flattened(self, rows: Dataset) -> Dataset:
+        """`flatten` makes a column translation.de of the field de within the column translation."""
+        missing = set(self.columns.values()) - set(rows.column_names)
+        return rows.flatten() if any("." in column for column in missing) else rows
+
+    def _split(self, name: str, rows: Dataset, train: Dataset | None) -> Split:
+        columns, classes = (
+            self.columns_of(name),
+            self.columns.get(class_field(self.fields) or "", ""),
+        )
+        is_named = self.label_names or isinstance(rows.features.get(classes), ClassLabel)
+        is_numbered = bool(is_named) and "-1" not in (self._label_codes or {})
+        answers = {x: columns[x] for x in with_role(self.fields, "reference")}
+        found = (has_answers(rows, x, train, not is_numbered) for x in answers.values())
+        if is_test(name) and answers and len(rows) and not any(found):
+            tell_unlabelled(name, answers)
+            columns = {x: column for x, column in columns.items() if x not in answers}
+        elif is_numbered and (kept := labelled_rows(rows, classes, name)) is not None:
+            rows, self._kept_rows[name] = rows.select(kept, keep_in_memory=True), kept
+        return Split(
+            name,
+            rows,
+            columns,
+            self.label_names,
+            fields=self.fields,
+            check_labels=self._check_labels,
+            label_codes=self._label_codes,
+            label_separator=self._label_separator,
+            stored_scan=self.cache.scan,
+        )
 
     def _parts_of_train(self, splits: Mapping[str, Split]) -> dict[str, Split]:
         train, validation, least = splits["train"], splits.get("validation"), self.fewest_held_out
@@ -152,6 +214,13 @@ class TextDataModule(LightningDataModule):
 
     def rows_in_file(self, split: str) -> Sequence[int] | None:
         """Each row's number in the user's file, if skipped rows make that differ from its index."""
+        if self.split(split).whole:
+            return None
+        kept = self._kept_rows.get(split)
+        return self.numbers_in_file(split) if kept is None else kept.tolist()
+
+    def numbers_in_file(self, split: str) -> Sequence[int] | None:
+        """The same for the rows that `load` returns."""
         return None
 
     def fingerprints(self) -> dict[str, dict[str, Any]]:

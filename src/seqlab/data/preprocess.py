@@ -1,6 +1,6 @@
 """From text to token ids, the same way in training, evaluation and prediction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -11,6 +11,7 @@ from seqlab.errors import InputError
 from seqlab.settings.instantiate import parameters
 
 Text = str | tuple[str, str]  # one text, or a pair for a classifier
+END_TOKENS = "<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"  # where none closes a text
 MOST_TOKENS = 32_768  # of a text that a model with attention reads or writes in full
 
 
@@ -33,10 +34,20 @@ class Preprocessor:
     @property
     def end_id(self) -> int:
         """The special token that closes every text."""
-        special = self.tokenizer.encode("").ids
-        if not special:
+        named = (self.tokenizer.token_to_id(name) for name in END_TOKENS)
+        if not (found := self.special_ids[1][-1:] or [x for x in named if x is not None]):
             raise InputError("This tokenizer adds no end token, and a decoder needs one.")
-        return special[-1]
+        return found[0]
+
+    @property
+    def special_ids(self) -> tuple[list[int], list[int]]:
+        """The tokens that the tokenizer puts before a text, and those after it."""
+        encoding = self.tokenizer.encode("a")
+        before = sum(takewhile(bool, encoding.special_tokens_mask))
+        after = sum(takewhile(bool, reversed(encoding.special_tokens_mask)))
+        if before == len(encoding):  # the tokenizer drops the letter
+            before = 0
+        return encoding.ids[:before], encoding.ids[len(encoding) - after :]
 
     def sources(self, texts: Sequence[Text]) -> tuple[list[list[int]], list[bool]]:
         """Each text's ids, and whether it had to be cut."""
@@ -63,8 +74,8 @@ class Preprocessor:
     def _encode(self, texts: list[str], limit: int | None) -> tuple[list[list[int]], list[bool]]:
         rows = [encoding.ids for encoding in self.tokenizer.encode_batch_fast(texts)]
         cut = [limit is not None and len(ids) > limit for ids in rows]
-        # Most tokenizers close a text with one token, mBART with two and GPT-2 with none.
-        closing = sum(takewhile(bool, reversed(self.tokenizer.encode("a").special_tokens_mask)))
+        # Most tokenizers close a text with one token, mBART with two, and some with none.
+        closing = len(self.special_ids[1])
         for ids, too_long in zip(rows, cut, strict=True):
             if too_long and limit is not None:
                 del ids[limit - closing : len(ids) - closing]
@@ -86,9 +97,13 @@ class Preprocessor:
         return rows, cut
 
 
-def tokenizer_sizes(tokenizer: Tokenizer, model_class: Any) -> dict[str, int]:
-    """The constructor arguments that a model can take from the tokenizer."""
+def tokenizer_sizes(
+    tokenizer: Tokenizer, model_class: Any, known: Collection[str] = ()
+) -> dict[str, int]:
+    """The constructor arguments that a model can take from the tokenizer, unless `known`."""
     sizes = {"vocab_size": tokenizer.get_vocab_size()}
-    if "end_id" in parameters(model_class):  # only a decoder needs a tokenizer that has one
+    if (
+        "end_id" in parameters(model_class).keys() - known
+    ):  # only a decoder needs a tokenizer that has one
         sizes["end_id"] = Preprocessor(tokenizer).end_id
     return sizes

@@ -1,7 +1,6 @@
 """The DataModule for pretraining: any data set's texts, as documents to draw pairs from."""
 
 import logging
-from collections.abc import Mapping
 from typing import Any
 
 from datasets import Dataset
@@ -14,14 +13,13 @@ from seqlab.data.schema import Fields
 from seqlab.data.sentences import split_sentences
 from seqlab.data.spans import SPAN_FEATURES, SpanCutter
 from seqlab.data.splits import Split
+from seqlab.data.wrapper import DataWrapper
 from seqlab.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
-class PretrainingData(TextDataModule):
-    """`options` are the settings of `source`, which only loads the rows."""
-
+class PretrainingData(DataWrapper):
     def __init__(
         self,
         source: TextDataModule,
@@ -29,8 +27,8 @@ class PretrainingData(TextDataModule):
         line_break: str | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(**options)
-        self.source, self.next_sentence, self.line_break = source, next_sentence, line_break
+        super().__init__(source, **options)
+        self.next_sentence, self.line_break = next_sentence, line_break
         self.fewest_held_out = 2 if next_sentence else 1
 
     def use_fields(self, fields: Fields) -> None:
@@ -40,13 +38,9 @@ class PretrainingData(TextDataModule):
                 "of its own: remove that field from the task."
             )
         super().use_fields(fields)
-        self.source.use_fields(fields)
 
-    def load(self) -> Mapping[str, Dataset]:
-        return self.source.load()
-
-    def test_sources(self) -> Mapping[str, str]:
-        return self.source.test_sources()
+    def numbers_in_file(self, split: str) -> None:
+        """An example is no row of the file."""
 
     @property
     def window(self) -> int:

@@ -78,7 +78,8 @@ def choose_columns(
 
 def file_column(field: Field, names: Sequence[str], setting: str) -> Column:
     """What a file reader needs to know of a field."""
-    return Column(names, setting, field.categorical, field.nested, isinstance(field, Target))
+    kind = field.categorical, field.nested, isinstance(field, Target), field.listed
+    return Column(names, setting, *kind)
 
 
 def parse_cell(field: Field, cell: Any, column: str, where: Callable[[], str], setting: str) -> Any:
@@ -86,6 +87,21 @@ def parse_cell(field: Field, cell: Any, column: str, where: Callable[[], str], s
         return field.parse(cell)
     except ValueError as error:
         raise bad_cell(where(), cell, column, str(error), setting) from error
+
+
+def parse_rows(fields: Fields, records: Records, where: Callable[[int], str]) -> Records:
+    """The fields' `parse_in_row`, for a chunk of parsed values."""
+    for name, field in fields.items():
+        if type(field).parse_in_row is not Field.parse_in_row:
+            values: list[Any] = []
+            for number, cells in enumerate(zip(*records.values(), strict=True)):
+                row = dict(zip(records, cells, strict=True))
+                try:
+                    values.append(field.parse_in_row(row[name], row))
+                except ValueError as error:
+                    raise InputError(f"{where(number)} {error}: fix the row.") from error
+            records = records | {name: values}
+    return records
 
 
 def bad_cell(where: str, cell: Any, column: str, reason: str, setting: str) -> InputError:
@@ -119,9 +135,9 @@ class Encoder:
             if not isinstance(field, Text):
                 columns |= field.to_cache(name, self._encode(name, records[name], where))
             elif not isinstance(field, Pair):
-                ids, cut = field.tokenise(self._with_pairs(name, records), self.preprocessor)
+                ids, *more = field.tokenise(self._with_pairs(name, records), self.preprocessor)
                 self.preprocessor.check_lengths(ids, field.limit, where)
-                columns |= field.to_cache(name, list(zip(ids, cut, strict=True)))
+                columns |= field.to_cache(name, list(zip(ids, *more, strict=True)))
         return columns
 
     def _kept(self, name: str, values: list[Any]) -> dict[str, list[str]]:
@@ -133,6 +149,9 @@ class Encoder:
             return {name: [texts_in(x)[0] for x in values], f"{name}_all": several}
         if isinstance(field, Label) and _is_string(field):
             return {name: [spelling_in(self.learned.get(name) or [], x) for x in values]}
+        if isinstance(field, Label) and field.listed:
+            known = self.learned.get(name) or []
+            values = [[spelling_in(known, x) for x in names] for names in values]
         return {name: [x if _is_string(field) else json.dumps(x) for x in values]}
 
     def _encode(self, name: str, values: list[Any], where: Callable[[int], str]) -> list[Any]:
@@ -175,15 +194,16 @@ def examples_of(fields: Fields, rows: list[Row]) -> list[Example]:
         return []
     reference = next((x for x in with_role(fields, "reference") if x in rows[0]), inputs[0])
 
-    def read(row: Row) -> Any:
-        if several := row.get(f"{reference}_all"):
+    def read(row: Row, name: str) -> Any:
+        if several := row.get(f"{name}_all"):
             return json.loads(several)
-        return str(row[reference]) if _is_string(fields[reference]) else json.loads(row[reference])
+        return str(row[name]) if _is_string(fields[name]) else json.loads(row[name])
 
-    return [
-        Example(int(row["row"]), "\t".join(str(row[x]) for x in inputs), read(row)) for row in rows
-    ]
+    def text(row: Row) -> str:
+        return "\t".join(fields[name].as_text(read(row, name)) for name in inputs)
+
+    return [Example(int(row["row"]), text(row), read(row, reference)) for row in rows]
 
 
 def _is_string(field: Field) -> bool:
-    return isinstance(field, Text) or (field.categorical and not field.nested)
+    return (isinstance(field, Text) or field.categorical) and not field.nested

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from dataclasses import field as with_default
 from functools import cached_property, partial
@@ -10,9 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from datasets import ClassLabel, Dataset
+from xxhash import xxh3_64_intdigest
 
+from seqlab.data.class_names import by_number
 from seqlab.data.fields import STANDARD_FIELDS, Label, Target
-from seqlab.data.labels import check_classes
+from seqlab.data.labels import as_whole_number, check_classes
+from seqlab.data.lists import as_list
 from seqlab.data.schema import (
     Fields,
     Records,
@@ -20,6 +23,7 @@ from seqlab.data.schema import (
     class_field,
     needed_in,
     parse_cell,
+    parse_rows,
     split_learned,
     with_role,
 )
@@ -33,13 +37,14 @@ class Scan(NamedTuple):
     """What one reading of a split finds out."""
 
     digest: str
-    input_hashes: np.ndarray  # one for each row, comparable within this process
+    input_hashes: np.ndarray  # one for each row
     rows_with_several_targets: int
 
 
 def hash_rows(columns: list[list[Any]]) -> np.ndarray:
     stripped = ([str(value).strip() for value in column] for column in columns)
-    return np.fromiter(map(hash, zip(*stripped, strict=True)), np.int64)
+    rows = ("\0".join(row).encode(errors="replace") for row in zip(*stripped, strict=True))
+    return np.fromiter(map(xxh3_64_intdigest, rows), np.uint64)
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,9 @@ class Split:
     whole: "Split | None" = None  # what this split is a part of
     fields: Fields = with_default(default_factory=lambda: STANDARD_FIELDS)
     check_labels: bool = True
+    label_codes: Mapping[str, str] | None = None  # in place of the numbers 0, 1, ...
+    label_separator: str | None = None
+    stored_scan: "Callable[[Split], Scan] | None" = None  # spares a warm start the reading
 
     def __post_init__(self) -> None:
         if len(self.rows) == 0:
@@ -66,6 +74,11 @@ class Split:
     def fields_read(self) -> Fields:
         return {name: self.fields[name] for name in self.columns}
 
+    @property
+    def is_scored(self) -> bool:
+        """False for a test split without answers."""
+        return with_role(self.fields, "reference").keys() <= self.columns.keys()
+
     def where(self, row: int) -> str:
         known = WHERE in self.rows.column_names
         return self.rows[row][WHERE] if known else f"Row {row + 1} of the {self.name} split"
@@ -76,7 +89,8 @@ class Split:
             yield self.records(chunk, first_row=number * CHUNK)
 
     def records(self, chunk: Mapping[str, list[Any]], first_row: int) -> Records:
-        return {name: self._parse(name, chunk[x], first_row) for name, x in self.columns.items()}
+        cells = {name: self._parse(name, chunk[x], first_row) for name, x in self.columns.items()}
+        return parse_rows(self.fields_read, cells, lambda number: self.where(first_row + number))
 
     def sample(self, size: int) -> Records:
         """Rows from all over the split, which may be sorted by class or by language."""
@@ -85,6 +99,9 @@ class Split:
 
     @cached_property
     def scan(self) -> Scan:
+        return self.stored_scan(self) if self.stored_scan else self.read_through()
+
+    def read_through(self) -> Scan:
         digest, hashes, several = hashlib.sha256(), [], 0
         inputs = with_role(self.fields_read, "input")
         targets = [name for name, field in self.fields_read.items() if isinstance(field, Target)]
@@ -159,9 +176,10 @@ class Split:
         split = self.whole if self.whole and field.categorical else self
         one_column = replace(split, columns={name: self.columns[name]})
         learned = field.learn(value for chunk in one_column.chunks() for value in chunk[name])
-        is_predicted = name == class_field(self.fields) and not field.nested
+        is_predicted = name == class_field(self.fields) and field.nested == field.listed
         if self.check_labels and is_predicted and isinstance(field, Label):
-            check_classes(learned, len(split.rows), self.columns[name], field.for_scores)
+            remedies = field.for_scores, field.for_lists
+            check_classes(learned, len(split.rows), self.columns[name], *remedies)
         return learned
 
     def _class_names(self, name: str) -> Sequence[str] | None:
@@ -169,19 +187,36 @@ class Split:
         if not self.fields[name].categorical:
             return None
         feature = self.rows.features[self.columns[name]]
+        feature = getattr(feature, "feature", feature)  # of a list's items
         configured = self.label_names if name == class_field(self.fields) else None
         return configured or (feature.names if isinstance(feature, ClassLabel) else None)
 
     def _parse(self, name: str, cells: list[Any], first_row: int) -> list[Any]:
         field, column, setting = self.fields[name], self.columns[name], f"data.{name}_column"
-        names, values = self._class_names(name), []
+        to_name, values = self._naming(name), []
         for row, cell in enumerate(cells, first_row):
+            value = as_list(cell, self.label_separator or field.separator) if field.listed else cell
+            try:
+                is_list = field.listed and value is not None
+                value = [*map(to_name, value)] if is_list else to_name(value)
+            except ValueError as error:
+                raise bad_cell(self.where(row), cell, column, str(error), setting) from error
+            values.append(parse_cell(field, value, column, partial(self.where, row), setting))
+        return values
+
+    def _naming(self, name: str) -> Callable[[Any], Any]:
+        """From a class's number or code to its name. Anything else is left as it is."""
+        names = self._class_names(name) or []
+        codes = self.label_codes if name == class_field(self.fields) else None
+        written = codes or (by_number(names) if self.fields[name].listed else {})
+
+        def to_name(cell: Any) -> Any:
             if names and isinstance(cell, float) and cell.is_integer():
                 cell = int(cell)
-            if names and isinstance(cell, int):
+            if names and isinstance(cell, int) and not codes:
                 if not 0 <= cell < len(names):
-                    reason = f"a label from 0 to {len(names) - 1} is needed"
-                    raise bad_cell(self.where(row), cell, column, reason, setting)
-                cell = names[cell]
-            values.append(parse_cell(field, cell, column, partial(self.where, row), setting))
-        return values
+                    raise ValueError(f"a label from 0 to {len(names) - 1} is needed")
+                return names[cell]
+            return written.get(as_whole_number(str(cell)), cell) if written else cell
+
+        return to_name

@@ -19,6 +19,8 @@ FILLERS = ["the", "a", "was", "today", "very", "and", "then", "we", "saw", "of",
 PRAISE = ["good", "fine", "lovely", "superb"]
 COMPLAINTS = ["bad", "dull", "slow", "awful"]
 
+NAMES = ["Florence", "Sydney", "Victoria", "Jordan", "Austin", "Georgia", "Orlando", "Chester"]
+
 ANIMALS = {  # its sound, and its food
     "cat": ("purrs", "fish"),
     "dog": ("barks", "bones"),
@@ -98,6 +100,17 @@ class Topics(SyntheticData):
         return {"text": " ".join(words), "label": topic}
 
 
+class MixedTopics(SyntheticData):
+    """Name every topic that has a word in the text. There may be none."""
+
+    def draw(self, rng: random.Random) -> dict[str, Any]:
+        topics = sorted(rng.sample(list(TOPICS), rng.randint(0, len(TOPICS))))
+        words = [x for topic in topics for x in rng.choices(TOPICS[topic], k=rng.randint(1, 2))]
+        words += rng.choices(FILLERS, k=rng.randint(3, 8))
+        rng.shuffle(words)
+        return {"text": " ".join(words), "label": topics}
+
+
 class Ratings(SyntheticData):
     """Rate a text: each word of praise adds half a point, and each complaint takes one off."""
 
@@ -106,6 +119,22 @@ class Ratings(SyntheticData):
         words = [*praise, *complaints, *rng.choices(FILLERS, k=rng.randint(3, 8))]
         rng.shuffle(words)
         return {"text": " ".join(words), "label": len(praise) / 2 - len(complaints)}
+
+
+class Travels(SyntheticData):
+    """Tag who went where, in IOB2. Some names are of people and of places, so context decides."""
+
+    def draw(self, rng: random.Random) -> dict[str, Any]:
+        person = [rng.choice(NAMES) for _ in range(rng.randint(1, 2))]
+        parts = [
+            (rng.choices(FILLERS, k=rng.randint(0, 3)), None),
+            (person, "PER"),
+            (rng.choice(["went to", "left", "lives in"]).split(), None),
+            (["New"] * rng.randint(0, 1) + [rng.choice(NAMES)], "LOC"),
+            (rng.choices(FILLERS, k=rng.randint(0, 3)), None),
+        ]
+        tags = [f"{'BI'[i > 0]}-{x}" if x else "O" for words, x in parts for i in range(len(words))]
+        return {"text": " ".join(word for words, _ in parts for word in words), "label": tags}
 
 
 class Stories(SyntheticData):

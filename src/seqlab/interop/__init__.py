@@ -2,4 +2,5 @@
 
 `folder.py` reads and writes them, with `storage.py` and `tokenizer.py`. Each of the other modules
 translates one family, and has the name of its file in `models/`. Only `hf.py` needs transformers.
+A model in `models/NAME_more.py` belongs to the family NAME.
 """

@@ -6,11 +6,12 @@ from typing import Any
 from torch import Tensor
 
 from seqlab.errors import InputError
-from seqlab.interop.defaults import CLASSIFICATION, Translated, label_names
+from seqlab.interop.defaults import TAGGING, Translated, labelling_task
 from seqlab.interop.storage import refuse_missing, refuse_spare, report_unused
 from seqlab.models.bert import with_preset
 
 PRETRAINER, CLASSIFIER = "seqlab.models.bert.BertPretrainer", "seqlab.models.bert.BertClassifier"
+TAGGER = "seqlab.models.bert_tagger.BertTagger"
 PRETRAINING = {
     "_target_": "seqlab.tasks.pretraining.Pretraining",
     "predictor": {"_target_": "seqlab.predictors.mask_filler.MaskFiller"},
@@ -55,6 +56,7 @@ def _layers(layers: Mapping[str, str]) -> dict[str, str]:
 POOLER = _layers({"pooler": "bert.pooler.dense"})
 NEXT_SENTENCE = POOLER | _layers({"next_sentence": "cls.seq_relationship"})
 LABELS = POOLER | _layers({"classifier": "classifier"})
+TAGS = _layers({"tagger": "classifier"})
 MASKED_LM = {"token_bias": "cls.predictions.bias"} | _layers(
     {
         "transform": "cls.predictions.transform.dense",
@@ -91,12 +93,13 @@ def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) 
     def has(head: Mapping[str, str]) -> bool:
         return all(name in tensors for name in head.values())
 
-    labels, lacks = label_names(config) if has(LABELS) else [], None
-    task: dict[str, Any] = PRETRAINING | {"next_sentence": has(NEXT_SENTENCE)}
-    if labels:
-        model |= {"_target_": CLASSIFIER, "num_classes": len(labels)}
-        names, task = names | LABELS, CLASSIFICATION
+    (task, labels), lacks = labelling_task(config), None
+    kind, head = (TAGGER, TAGS) if task == TAGGING else (CLASSIFIER, LABELS)
+    if labels and has(head):
+        model |= {"_target_": kind, "num_classes": len(labels)}
+        names |= head
     else:
+        task, labels = PRETRAINING | {"next_sentence": has(NEXT_SENTENCE)}, []
         model |= {"_target_": PRETRAINER, "next_sentence": has(NEXT_SENTENCE)}
         if has(MASKED_LM):
             names |= MASKED_LM | (NEXT_SENTENCE if has(NEXT_SENTENCE) else {})
@@ -121,6 +124,8 @@ def to_transformers(
     config = {theirs: model.get(ours, default) for ours, (theirs, default) in SETTINGS.items()}
     if model["_target_"] == CLASSIFIER:
         kind, head = "BertForSequenceClassification", LABELS
+    elif model["_target_"] == TAGGER:
+        kind, head = "BertForTokenClassification", TAGS
     elif "next_sentence.weight" in weights:
         kind, head = "BertForPreTraining", MASKED_LM | NEXT_SENTENCE
     else:

@@ -23,6 +23,12 @@ SEQ2SEQ = {
     "predictor": {"_target_": "seqlab.predictors.generator.Generator"},
     "metrics": ["exact_match", "bleu", "rouge"],
 }
+TAGGING = {"_target_": "seqlab.tasks.tagging.Tagging"}
+MULTILABEL = {"_target_": "seqlab.tasks.multilabel.MultiLabel"}
+LANGUAGE_MODEL = {
+    "_target_": "seqlab.tasks.language_model.LanguageModel",
+    "predictor": {"_target_": "seqlab.predictors.continuer.Continuer"},
+}
 
 
 class Translated(NamedTuple):
@@ -34,15 +40,39 @@ class Translated(NamedTuple):
     labels: list[str]
     lacks: str | None = None  # as in `Checkpoint`
 
+    @property
+    def task_inputs(self) -> list[str] | None:
+        """As in `Blueprint`."""
+        task = self.settings["task"]
+        return None if task.get("predictor") and task != LANGUAGE_MODEL else ["text"]
+
 
 def label_names(config: Mapping[str, Any]) -> list[str]:
     """Empty unless config.json describes a classifier that gives a whole text one label."""
-    kind = "".join(config.get("architectures") or [])
-    single = config.get("problem_type") in (None, "single_label_classification")
-    names = config.get("id2label") or {0: "LABEL_0", 1: "LABEL_1"}
-    if not (kind.endswith("ForSequenceClassification") and single and len(names) > 1):
-        return []
-    return [str(names[number]) for number in sorted(names, key=int)]
+    task, names = labelling_task(config)
+    return names if task == CLASSIFICATION else []
+
+
+def labelling_task(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The task for the head that config.json describes, and its labels, if it has any."""
+    numbered = config.get("id2label") or {0: "LABEL_0", 1: "LABEL_1"}
+    names = [str(numbered[number]) for number in sorted(numbered, key=int)]
+    problem = config.get("problem_type") or "single_label_classification"
+    if has_head(config, "ForTokenClassification"):
+        return TAGGING, names
+    if not has_head(config, "ForSequenceClassification"):
+        return CLASSIFICATION, []
+    if problem == "multi_label_classification":
+        return MULTILABEL | {"threshold": config.get("thresholds", 0.5)}, names
+    return CLASSIFICATION, names if problem == "single_label_classification" and names[1:] else []
+
+
+def has_head(config: Mapping[str, Any], *endings: str) -> bool:
+    return "".join(config.get("architectures") or []).endswith(endings)
+
+
+def is_causal(config: Mapping[str, Any]) -> bool:
+    return has_head(config, "ForCausalLM", "LMHeadModel") and not config.get("is_encoder_decoder")
 
 
 def base_classes(target: str | None) -> list[str]:

@@ -12,11 +12,18 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer
 
 from seqlab.errors import InputError
-from seqlab.interop.defaults import SETTINGS, base_classes
+from seqlab.interop.defaults import SETTINGS, base_classes, has_head, is_causal
 from seqlab.interop.storage import fetch, read_json, read_tensors
-from seqlab.interop.tokenizer import TOKENIZER_FILES, describe, fitted_to, read_tokenizer
+from seqlab.interop.tokenizer import (
+    TOKENIZER_FILES,
+    describe,
+    fitted_to,
+    for_prompts,
+    read_tokenizer,
+)
 from seqlab.outputs.files import filling
-from seqlab.search.options import SEARCH
+from seqlab.search.options import SAMPLING, SEARCH
+from seqlab.settings.instantiate import locate
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
 
 log = logging.getLogger(__name__)
@@ -41,12 +48,15 @@ def read_pretrained(name: str, wanted: str | None = None) -> Checkpoint:
             model = adapter.read(folder := fetch(name, *FILES), config, wanted)
         else:
             folder = fetch(name, *FILES)
+            if has_head(config, "ForTokenClassification") and wanted and not _tags_words(wanted):
+                config["architectures"] = []  # then all is kept that another head can use
             model = _translator(kind, kind).from_transformers(config, read_tensors(folder))
         tokenizer = fitted_to(read_tokenizer(folder), model.architecture["vocab_size"])
         settings = SETTINGS | model.settings | {"search": _read_search(folder, config)}
     except InputError as error:
         raise InputError(f"Cannot load {name}: {error}") from error
-    blueprint = Blueprint(settings, model.architecture, tokenizer.to_str(), model.labels)
+    parts = settings, model.architecture, tokenizer.to_str(), model.labels
+    blueprint = Blueprint(*parts, task_inputs=model.task_inputs)
     return Checkpoint(blueprint, model.weights, model.lacks)
 
 
@@ -58,25 +68,38 @@ def write_pretrained(checkpoint: Checkpoint, folder: Path) -> None:
         config, tensors = translator.to_transformers(blueprint.architecture, checkpoint.weights)
     except InputError as error:
         raise InputError(f"Cannot export this checkpoint: {error}") from error
-    if blueprint.architecture.get("num_classes") == 1:
+    if blueprint.architecture.get("num_classes") == 1 and not blueprint.labels:
         config |= {"id2label": {0: "LABEL_0"}, "problem_type": "regression"}
+    if checkpoint.task_weights:
+        config |= locate(blueprint.config["task"], "task").exported_settings(
+            checkpoint.task_weights
+        )
     if blueprint.labels:
         config["id2label"] = dict(enumerate(blueprint.labels))
         config["label2id"] = {label: i for i, label in enumerate(blueprint.labels)}
     limit = blueprint.config["max_source_length"] or config.get("max_position_embeddings")
+    tokenizer = Tokenizer.from_str(blueprint.tokenizer)
+    if is_causal(config):
+        tokenizer = for_prompts(tokenizer, config["bos_token_id"])
     documents = {
         "config.json": config,
-        "tokenizer.json": json.loads(blueprint.tokenizer),
-        "tokenizer_config.json": describe(Tokenizer.from_str(blueprint.tokenizer), config, limit),
+        "tokenizer.json": json.loads(tokenizer.to_str()),
+        "tokenizer_config.json": describe(tokenizer, config, limit),
     }
-    if config.get("is_encoder_decoder"):
+    if config.get("is_encoder_decoder") or is_causal(config):
         special = {key: x for key, x in config.items() if key.endswith("_token_id")}
-        documents["generation_config.json"] = special | _for_generate(blueprint.config["search"])
+        documents["generation_config.json"] = special | _for_generate(
+            blueprint.config["search"], is_causal(config)
+        )
     with filling(folder) as draft:
         for name, document in documents.items():
             text = json.dumps(document, indent=2, ensure_ascii=False)
             (draft / name).write_text(text + "\n", encoding="utf-8")
         save_file(tensors, draft / "model.safetensors", metadata={"format": "pt"})
+
+
+def _tags_words(target: str) -> bool:
+    return hasattr(locate({"_target_": target}, "model"), "tags_words")
 
 
 def _families() -> set[str]:
@@ -87,7 +110,7 @@ def _families() -> set[str]:
 def _family_of(target: str) -> str:
     """A class from outside `models/` belongs to no family, whatever its file is called."""
     package, _, module = target.rpartition(".")[0].rpartition(".")
-    return module if package == "seqlab.models" else target
+    return module.partition("_")[0] if package == "seqlab.models" else target
 
 
 def _translator(family: str, kind: str) -> ModuleType:
@@ -102,15 +125,23 @@ def _translator(family: str, kind: str) -> ModuleType:
 
 
 def _read_search(folder: Path, config: dict[str, Any]) -> dict[str, Any]:
+    has_prompts = is_causal(config)
     if (path := folder / "generation_config.json").is_file():
         config = read_json(path)
         if ignored := sorted(set(config) - set(SEARCH) - HARMLESS):
             log.warning("The search ignores these of the model's settings: %s", ", ".join(ignored))
     options = {key: config[key] for key in SEARCH if config.get(key) is not None}
+    if has_prompts:  # their lengths count a prompt's tokens, and ours do not
+        options = {key: x for key, x in options.items() if key not in ("min_length", "max_length")}
     return {"_target_": "seqlab.search.options.SearchOptions", **options}
 
 
-def _for_generate(search: dict[str, Any]) -> dict[str, Any]:
-    """transformers objects to the beam search's own options when there is one beam."""
+def _for_generate(search: dict[str, Any], has_prompts: bool) -> dict[str, Any]:
+    """transformers objects to the options of beams when there is one, and of sampling without."""
     idle = {"early_stopping", "length_penalty"} if search.get("num_beams", 1) == 1 else set()
-    return {key: search[key] for key in SEARCH if key in search and key not in idle}
+    idle |= set() if search.get("do_sample") else {*SAMPLING}
+    if has_prompts:
+        new_tokens = search.get("max_new_tokens") or search.get("max_length", 128) - 1
+        search, idle = search | {"max_new_tokens": new_tokens}, idle | {"min_length", "max_length"}
+    search = search | {"top_k": 0} if search.get("top_k", 0) is None else search
+    return {key: search[key] for key in SEARCH if search.get(key) is not None and key not in idle}

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer, decoders, pre_tokenizers
+from tokenizers import Tokenizer, decoders, pre_tokenizers, processors
 
+from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError, brief
 from seqlab.interop.storage import fetch, read_json
 
@@ -91,6 +92,16 @@ def fitted_to(tokenizer: Tokenizer, vocab_size: int) -> Tokenizer:
         raise InputError(f"its {misfit}")
     if size < vocab_size - SPARE_ROWS:
         log.warning("The model's %s", misfit)
+    return tokenizer
+
+
+def for_prompts(tokenizer: Tokenizer, start_id: int) -> Tokenizer:
+    """A prompt must not be closed with an end token: it gets the start token in front instead."""
+    opening, closing = Preprocessor(tokenizer).special_ids
+    if closing:
+        first = [(tokenizer.id_to_token(x), x) for x in opening or [start_id]]
+        template = [*(name for name, _ in first), "$A"]
+        tokenizer.post_processor = processors.TemplateProcessing(template, special_tokens=first)
     return tokenizer
 
 

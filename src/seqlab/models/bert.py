@@ -173,6 +173,15 @@ class Bert(nn.Module):
                 x = block(x, layout)
         return asked.pad(x)
 
+    def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        ids, mask = to_grid(ids, lengths)
+        positions = torch.arange(ids.size(1), device=ids.device).expand_as(ids)
+        return self.encode(ids, mask, self._segments(ids), positions, mask), mask
+
+    def _segments(self, ids: Tensor) -> Tensor:
+        has_two = self.segments.num_embeddings > 1
+        return segments_of(ids, getattr(self, "separator_id", None) if has_two else None)
+
     def shard_units(self) -> list[nn.Module]:
         return list(self.blocks)
 
@@ -224,7 +233,7 @@ class BertClassifier(Bert):
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         ids, mask = to_grid(ids, lengths)
-        segments = segments_of(ids, self.separator_id if self.segments.num_embeddings > 1 else None)
+        segments = self._segments(ids)
         first = self.encode(ids, mask, segments, torch.zeros_like(ids[:, :1]), mask[:, :1])[:, 0]
         return self.classifier(self.dropout(self.pooler(first).tanh()))  # (B, classes)
 

@@ -86,13 +86,21 @@ class BagOfNgrams(nn.Module):
 
     @torch.no_grad()
     def count(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
-        """Set the ratios from the training data's (ids, lengths, labels)."""
+        """Set the ratios from the training data's (ids, lengths, labels).
+
+        `labels` is (B,), or 0s and 1s (B, C) if a text can have several.
+        """
         counts = torch.zeros_like(self.ratios)  # (buckets, C)
+        totals = torch.zeros_like(counts[:, :1])
         for ids, lengths, labels in batches:
             text, bucket = self.features(ids, lengths)
-            counts.index_put_((bucket, labels[text]), counts.new_ones(()), accumulate=True)
+            if labels.ndim == 1:
+                counts.index_put_((bucket, labels[text]), counts.new_ones(()), accumulate=True)
+            else:
+                counts.index_add_(0, bucket, labels[text].to(counts))
+            totals.index_put_((bucket,), counts.new_ones(()), accumulate=True)
         inside = counts + self.smoothing
-        outside = counts.sum(dim=1, keepdim=True) - counts + self.smoothing
+        outside = totals - counts + self.smoothing
         self.ratios = (inside / inside.sum(dim=0)).log() - (outside / outside.sum(dim=0)).log()
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:

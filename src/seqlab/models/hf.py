@@ -18,7 +18,7 @@ from seqlab.nn.sequences import segments_of, to_grid
 
 
 class HfClassifier(nn.Module):
-    auto = transformers.AutoModelForSequenceClassification
+    auto: Any = transformers.AutoModelForSequenceClassification
     separator_id: int | None = None  # set when it reads pairs
 
     def __init__(
@@ -30,13 +30,16 @@ class HfClassifier(nn.Module):
     ) -> None:
         super().__init__()
         sizes = {"vocab_size": vocab_size, "num_labels": num_classes}
-        self.inner = _build(self.auto, config | sizes, config_overrides)
-        self.max_positions = _max_positions(self.inner)
+        self.inner = build(self.auto, config | sizes, config_overrides)
+        self.max_positions = max_positions_of(self.inner)
         body = self.inner.base_model_prefix
         self.label_head = tuple(f"inner.{x}." for x, _ in self.inner.named_children() if x != body)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         return self.inner(**_encoder_inputs(self.inner, ids, lengths, self.separator_id)).logits
+
+    def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        return token_states_of(self.inner, ids, lengths, self.separator_id)
 
 
 class HfEncoder(nn.Module):
@@ -53,10 +56,10 @@ class HfEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self.inner = self.body_of(
-            _build(self.auto, config | {"vocab_size": vocab_size}, config_overrides)
+            build(self.auto, config | {"vocab_size": vocab_size}, config_overrides)
         )
         self.width: int = self.inner.config.hidden_size
-        self.max_positions = _max_positions(self.inner)
+        self.max_positions = max_positions_of(self.inner)
 
     @staticmethod
     def body_of(model: Any) -> Any:
@@ -74,6 +77,8 @@ class HfEncoder(nn.Module):
         """The last layer's states (B, S, H), and a mask (B, S) that is 0 on padding."""
         inputs = _encoder_inputs(self.inner, ids, lengths, self.separator_id)
         return self.inner(**inputs).last_hidden_state, inputs["attention_mask"]
+
+    token_states = encode
 
 
 @dataclass
@@ -110,12 +115,9 @@ class HfSeq2Seq(nn.Module):
     ) -> None:
         super().__init__()
         ids = {"vocab_size": vocab_size, "eos_token_id": end_id, "decoder_start_token_id": start_id}
-        self.inner = _build(self.auto, config | ids, config_overrides)
-        for name in untied:
-            module, _, key = name.rpartition(".")
-            setattr(self.inner.get_submodule(module), key, deepcopy(self.inner.get_parameter(name)))
+        self.inner = untie(build(self.auto, config | ids, config_overrides), untied)
         self.start_id, self.end_id = start_id, end_id
-        self.max_positions = _max_positions(self.inner)
+        self.max_positions = max_positions_of(self.inner)
 
     def forward(
         self, source: Tensor, source_mask: Tensor, previous: Tensor, target_mask: Tensor
@@ -128,6 +130,9 @@ class HfSeq2Seq(nn.Module):
     def encode(self, source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         inputs = _inputs(self.inner, source, mask)
         return self.inner.get_encoder()(**inputs)[0], inputs["attention_mask"]  # (B, S, H), (B, S)
+
+    def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        return token_states_of(self.inner, ids, lengths)
 
     def init_state(self, memory: Any, num_beams: int, max_length: int) -> Past:
         if self.max_positions and max_length > self.max_positions + 1:
@@ -151,17 +156,32 @@ class HfSeq2Seq(nn.Module):
         return logits, Past(state.num_beams, output.cache)
 
 
-def _build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -> Any:
+def build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -> Any:
     kind = str(config.get("model_type"))
     if kind not in transformers.CONFIG_MAPPING:
         raise InputError(f"transformers has no model_type {kind!r}: fix model.config.model_type.")
     try:
         given = transformers.CONFIG_MAPPING[kind].from_dict(config | (overrides or {}))
-        if getattr(given, "pad_token_id", None) is None:  # as in GPT-2
+        if getattr(given, "pad_token_id", None) is None:  # as in most language models
             given.pad_token_id = getattr(given, "eos_token_id", None) or 0
         return auto.from_config(given, dtype=torch.float32, trust_remote_code=False).train()
     except Exception as error:  # the checks of a config share no base class
         raise InputError(f"transformers cannot build this {kind}: {brief(error)}.") from error
+
+
+def untie(model: Any, names: Sequence[str]) -> Any:
+    for name in names:
+        module, _, key = name.rpartition(".")
+        setattr(model.get_submodule(module), key, deepcopy(model.get_parameter(name)))
+    return model
+
+
+def token_states_of(
+    model: Any, ids: Tensor, lengths: Tensor, separator_id: int | None = None
+) -> tuple[Tensor, Tensor]:
+    body = model.base_model.get_encoder() if model.config.is_encoder_decoder else model.base_model
+    inputs = _encoder_inputs(model, ids, lengths, separator_id)
+    return body(**inputs)[0], inputs["attention_mask"]
 
 
 def _encoder_inputs(
@@ -185,9 +205,11 @@ def _inputs(model: Any, ids: Tensor, mask: Tensor) -> dict[str, Tensor]:
     }
 
 
-def _max_positions(model: Any) -> int | None:
+def max_positions_of(model: Any) -> int | None:
     total = getattr(model.config, "max_position_embeddings", None) or 0
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
-    if (padding := getattr(table, "padding_idx", None)) is not None:  # RoBERTa counts from there on
+    if (
+        padding := getattr(table, "padding_idx", None)
+    ) is not None:  # positions count from there on
         total -= padding + 1
     return total if total > 0 else None

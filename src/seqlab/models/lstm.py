@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.attention import attend, attention_weights
 from seqlab.nn.scan import scan
+from seqlab.nn.sequences import to_grid
 from seqlab.ranges import NonNegativeFloat, NonNegativeInt, Probability
 
 
@@ -214,6 +215,10 @@ class LSTMSeq2Seq(nn.Module):
         layers = self.encoder.num_layers
         hidden, cell = (x.transpose(0, 1).reshape(len(source), layers, -1) for x in final)
         return Memory(self.keys(values), values, mask, hidden, cell)
+
+    def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        source, mask = to_grid(ids, lengths)
+        return self.encode(source, mask).values, mask
 
     def init_state(self, memory: Memory, num_beams: int, max_length: int) -> State:
         first = self._first_state(memory)

@@ -16,6 +16,7 @@ from torch.nn import functional as F
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.caches import BeamCache, SourceCache
 from seqlab.nn.linear import Linear
+from seqlab.nn.sequences import to_grid
 from seqlab.nn.unpadded import to_sources, within_beams, within_texts
 from seqlab.ranges import NonNegativeFloat, NonNegativeInt, PositiveInt, Probability
 
@@ -189,14 +190,23 @@ class T5(nn.Module):
         memory = SourceCache([[] for _ in crosses])
         for ids, real in zip(source.split(rows), mask.split(rows), strict=True):
             lengths = real.sum(dim=1).tolist()
-            attend = partial(within_texts, lengths=lengths, bias=bias, dropout=self._dropout_rate)
-            x = self.dropout(self.embedding(ids[real]))  # (N, H)
-            for block in self.encoder:
-                x = block(x, attend)
-            x = self.dropout(self.encoder_norm(x))
+            x = self._encoded(ids[real], lengths, bias)
             for texts, cross in zip(memory.layers, crosses, strict=True):
                 texts += cross.project(x, lengths)
         return memory
+
+    def _encoded(self, ids: Tensor, lengths: list[int], bias: Tensor) -> Tensor:
+        attend = partial(within_texts, lengths=lengths, bias=bias, dropout=self._dropout_rate)
+        x = self.dropout(self.embedding(ids))  # (N, H)
+        for block in self.encoder:
+            x = block(x, attend)
+        return self.dropout(self.encoder_norm(x))
+
+    def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        self._refuse_fp16(ids.device)
+        rows, mask = to_grid(torch.arange(len(ids), device=ids.device), lengths)
+        states = self._encoded(ids, lengths.tolist(), self.encoder_bias.square(mask.size(1)))
+        return states[rows], mask
 
     def init_state(self, memory: SourceCache, num_beams: int, max_length: int) -> BeamCache:
         return BeamCache.empty(memory, num_beams)

@@ -1,6 +1,7 @@
-"""The two tensor layouts for sequences of unequal length."""
+"""The tensor layouts for sequences of unequal length."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -31,3 +32,31 @@ def segments_of(ids: Tensor, separator_id: int | None) -> Tensor:
         return torch.zeros_like(ids)
     found = (ids == separator_id).long()
     return (found.cumsum(dim=1) - found).clamp(max=1)
+
+
+class WordWindows(NamedTuple):
+    """W stretches of text, with M words together. A short sentence is one window."""
+
+    ids: Tensor  # (N,), all windows' tokens concatenated, with the special ones
+    lengths: Tensor  # (W,), the tokens of each window
+    counts: Tensor  # (W,), its words
+    starts: Tensor  # (M,), the place of each word's first token within its window
+    sizes: Tensor  # (M,), its tokens
+    letters: Tensor  # (M, 20), its UTF-8 bytes, padded with zeros
+
+    def word_ids(self) -> Tensor:
+        """`ids` without the special tokens, so that `sizes` divides them into words."""
+        firsts = self.starts + (self.lengths.cumsum(0) - self.lengths).repeat_interleave(
+            self.counts
+        )
+        skipped = (firsts - (self.sizes.cumsum(0) - self.sizes)).repeat_interleave(self.sizes)
+        return self.ids[skipped + torch.arange(len(skipped), device=skipped.device)]
+
+    def split(self, size: int) -> list["WordWindows"]:
+        """Into parts of `size` windows."""
+        if len(self.lengths) <= size:
+            return [self]
+        lengths, counts = self.lengths.split(size), self.counts.split(size)
+        tokens, words = ([int(x.sum()) for x in parts] for parts in (lengths, counts))
+        by_word = (x.split(words) for x in (self.starts, self.sizes, self.letters))
+        return list(map(WordWindows, self.ids.split(tokens), lengths, counts, *by_word))

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from lightning.fabric.utilities import move_data_to_device
 
+from seqlab.contracts import DrawsSamples, implements
 from seqlab.data.preprocess import Preprocessor
-from seqlab.data.schema import Encoder, length_columns, parse_cell
+from seqlab.data.schema import Encoder, length_columns, parse_cell, parse_rows
 from seqlab.errors import InputError
-from seqlab.predictors.base import Answer, as_answers
+from seqlab.predictors.base import Answer
 from seqlab.predictors.pipeline import Encoded, Pipeline
 
 
@@ -18,14 +19,13 @@ from seqlab.predictors.pipeline import Encoded, Pipeline
 class TaskPredictor:
     model: Any  # the whole task, so that weights of its own move to the device too
 
+    def start_input(self) -> None:
+        if implements(predictor := self.model.given_predictor, DrawsSamples):
+            predictor.start_input()
+
     def __call__(self, rows: list[dict[str, Any]]) -> list[Answer]:
         device = next(self.model.parameters()).device
-        predictions = self.model.predict(move_data_to_device(self.model.collator(rows), device))
-        if predictions is None:
-            raise InputError(
-                f"{type(self.model).__name__} cannot predict: implement predict(batch)."
-            )
-        return as_answers(predictions)
+        return self.model.answers(move_data_to_device(self.model.collator(rows), device))
 
 
 class TaskPipeline(Pipeline):
@@ -39,12 +39,16 @@ class TaskPipeline(Pipeline):
         self.answer_rows = predictor
         self.encoder = Encoder({x: task.fields[x] for x in inputs}, preprocessor, task.learned)
 
+    def _model(self) -> Any:
+        return self.predictor.model.model
+
     def _encode(self, window: list[Any], before: int) -> Encoded:
         def where(index: int) -> str:
             return f"Input {before + index + 1}"
 
         parsed = [self._parse(item, where(index)) for index, item in enumerate(window)]
-        columns = self.encoder({x: [row[x] for row in parsed] for x in self.encoder.fields}, where)
+        records = {name: [row[name] for row in parsed] for name in self.encoder.fields}
+        columns = self.encoder(parse_rows(self.encoder.fields, records, where), where)
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         texts = length_columns(self.encoder.fields)
         lengths = np.array([columns[f"{prefix}_length"] for prefix in texts]).T
@@ -53,7 +57,8 @@ class TaskPipeline(Pipeline):
 
     def _parse(self, item: Any, where: str) -> dict[str, Any]:
         fields = self.encoder.fields
-        cells = item if isinstance(item, tuple | list) else [item]
+        is_one_value = isinstance(item, list) and [x.nested for x in fields.values()] == [True]
+        cells = item if isinstance(item, tuple | list) and not is_one_value else [item]
         if not isinstance(item, Mapping) and len(cells) == len(fields):
             item = dict(zip(fields, cells, strict=True))
         if not isinstance(item, Mapping) or fields.keys() - item.keys():

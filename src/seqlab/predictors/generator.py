@@ -1,7 +1,11 @@
 """Answer with the text that the beam search finds."""
 
+import hashlib
+import logging
+import secrets
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import cast
 
 from tokenizers import Tokenizer
@@ -14,12 +18,24 @@ from seqlab.search.beam import Hypothesis, beam_search
 from seqlab.search.decoder import Decoder
 from seqlab.search.options import SearchOptions
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class Generator:
     model: nn.Module  # also a `Decoder`
     tokenizer: Tokenizer
     search: SearchOptions
+    seed: int | None = field(default=None, kw_only=True)  # for sampling
+    _drawn_seed: int | None = field(default=None, init=False)
+    _seen: Counter[bytes] | None = field(default=None, init=False)
+
+    def start_input(self) -> None:
+        """From here on, a text that comes again gets another sample."""
+        self._seen = Counter()
+        if self.search.do_sample and self.seed is None:
+            self._drawn_seed = secrets.randbelow(2**32)
+            log.info("seed=%d", self._drawn_seed)
 
     @property
     def decoder(self) -> Decoder:
@@ -30,18 +46,33 @@ class Generator:
         return self.answers(*(x.to(device) for x in pad(sources)))
 
     def answers(self, source: Tensor, mask: Tensor) -> list[Answer]:
-        answers = []
-        for hypotheses in beam_search(self.decoder, source, mask, self.search):
+        rows = zip(source.tolist(), mask.sum(dim=1).tolist(), strict=True)
+        sources, answers = [ids[:length] for ids, length in rows], []
+        seeds = [*map(self._seed_of, sources)] if self.search.do_sample else None
+        found = beam_search(self.decoder, source, mask, self.search, seeds)
+        for ids, hypotheses in zip(sources, found, strict=True):
             if not hypotheses:
                 raise InputError(
                     "The search's settings ban every token that could come next: lower "
                     "search.min_length, or raise search.no_repeat_ngram_size."
                 )
-            best, *others = map(self._answer, hypotheses)
+            best, *others = (self._answer(x, ids) for x in hypotheses)
             several = self.search.num_return_sequences > 1
             answers.append(best | {"alternatives": others} if several else best)
         return answers
 
-    def _answer(self, hypothesis: Hypothesis) -> Answer:
+    def text_of(self, tokens: list[int], source: list[int]) -> str:
+        return self.tokenizer.decode(tokens).strip()
+
+    def _seed_of(self, source: list[int]) -> int:
+        """It depends on the text, and on how often that has come before, but not on its batch."""
+        seed = self._drawn_seed if self.seed is None else self.seed
+        key = hashlib.sha256(repr((seed, source)).encode()).digest()
+        repeats = 0
+        if self._seen is not None:
+            repeats, self._seen[key] = self._seen[key], self._seen[key] + 1
+        return (int.from_bytes(key[:8]) + repeats) % 2**63
+
+    def _answer(self, hypothesis: Hypothesis, source: list[int]) -> Answer:
         tokens = [token for token in hypothesis.tokens if token != self.decoder.end_id]
-        return {"prediction": self.tokenizer.decode(tokens).strip(), "score": hypothesis.score}
+        return {"prediction": self.text_of(tokens, source), "score": hypothesis.score}

@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from seqlab.contracts import ReadsPairs, implements
+from seqlab.contracts import DrawsSamples, LimitsLength, ReadsPairs, implements
 from seqlab.data.batching import LengthBatches
 from seqlab.data.preprocess import Preprocessor, Text
 from seqlab.errors import InputError
 from seqlab.predictors.base import Answer, Predictor
+from seqlab.predictors.embedder import Embedder
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +43,26 @@ class Pipeline:
             raise InputError("predict takes a list of texts: write predict([text]).")
         return list(self.stream(texts))
 
+    def embed(self, texts: Iterable[Text]) -> torch.Tensor:
+        """The mean of the encoder's last states over each text's tokens, (texts, width)."""
+        if isinstance(texts, str):
+            raise InputError("embed takes a list of texts: write embed([text]).")
+        model, preprocessor = self._model(), self.preprocessor
+        if preprocessor.max_source_length is None and implements(model, LimitsLength):
+            preprocessor = replace(preprocessor, max_source_length=model.max_positions)
+        pipeline = Pipeline(preprocessor, Embedder(self._model()), self.batch_size, self.max_tokens)
+        rows = [answer["prediction"] for answer in pipeline.stream(texts)]
+        return torch.stack(rows) if rows else torch.empty(0, 0)
+
+    def _model(self) -> torch.nn.Module:
+        return self.predictor.model
+
     def stream(
         self, texts: Iterable[Text], on_batch: Callable[[int], object] = lambda size: None
     ) -> Iterator[Answer]:
         self.predictor.model.eval()
+        if implements(self.predictor, DrawsSamples):
+            self.predictor.start_input()
         remaining, total, total_cut = iter(texts), 0, 0
         while window := list(islice(remaining, max(WINDOW, self.batch_size or 0))):
             lengths, cut, answer = self._encode(window, total)

@@ -1,21 +1,25 @@
 """What all formats share: the settings, a file's lines, and how a column is found by its name."""
 
+import gzip
 import logging
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
-from seqlab.errors import InputError
+from seqlab.errors import InputError, brief
 
 log = logging.getLogger(__name__)
 
 MAX_RECORD = 20_000_000  # characters; War and Peace has about three million
 
-Format = Literal["csv", "tsv", "jsonl", "parquet", "txt"]
+Format = Literal["csv", "tsv", "jsonl", "json", "parquet", "txt", "conll", "conllu", "fasttext"]
+ExtraCells = Literal["join", "drop"]
 Unit = Literal["line", "paragraph", "file"]
+_DAMAGED = gzip.BadGzipFile, EOFError, zlib.error
 _NOT_TEXT = re.compile("[\udc80-\udcff]")
 
 
@@ -25,6 +29,8 @@ class Column(NamedTuple):
     categorical: bool = False  # holds class names: never empty, and white space does not count
     nested: bool = False  # may hold lists and objects, which are read as JSON text
     several: bool = False  # may hold a list of texts, which is read as a list
+    listed: bool = False  # holds a list in each row, which may be empty
+    optional: bool = False  # where it is missing, its cell is None, and no error
 
 
 Columns = Mapping[str, Column]  # by the task's field; plain text goes to the first
@@ -57,13 +63,37 @@ class Settings:
     header: Sequence[str] | None = None  # the columns of a table that does not name them
     section: str = ""  # where the command at hand keeps these settings, as in "data."
     quiet: bool = False
-    _told: set[str] = field(default_factory=set)
+    _told: list[tuple[int, str]] = field(default_factory=list)  # also if quiet
+    extra_cells: ExtraCells | None = None  # those beyond a table's last named column
 
     def tell(self, message: str) -> None:
+        self.log(logging.WARNING, message)
+
+    def note(self, message: str) -> None:
+        """As `tell`, for what is usual in the file's format."""
+        self.log(logging.INFO, message)
+
+    def log(self, level: int, message: str) -> None:
         """Once, though a file is read several times."""
-        if not self.quiet and message not in self._told:
-            self._told.add(message)
-            log.warning(message)
+        if (level, message) not in self._told:
+            self._told.append((level, message))
+            if not self.quiet:
+                log.log(level, message)
+
+    @property
+    def messages(self) -> list[tuple[int, str]]:
+        """All so far, with their levels."""
+        return self._told
+
+    def silent(self) -> "Settings":
+        """A copy that logs nothing, and has no messages yet."""
+        return replace(self, quiet=True, _told=[])
+
+    def given_delimiter(self) -> str | None:
+        given = {"tab": "\t", "\\t": "\t"}.get(self.delimiter or "", self.delimiter)
+        if given is not None and len(given) != 1:
+            raise InputError(f"{self.section}delimiter is one character or tab, not {given!r}.")
+        return given
 
 
 class Noted:
@@ -81,27 +111,38 @@ class Noted:
             settings.tell(f"{self.first} {self.what}.{others}")
 
 
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _open(path: Path, **options: Any) -> IO[str]:
+    return gzip.open(path, "rt", **options) if is_compressed(path) else path.open(**options)
+
+
 def line_ends(path: Path, settings: Settings) -> list[str]:
     """Those at the start of the file. Only old Mac programs end lines with a carriage return."""
     try:
-        with path.open(encoding=settings.encoding, errors="replace", newline="") as file:
+        with _open(path, encoding=settings.encoding, errors="replace", newline="") as file:
             return re.findall(r"\r{0,2}\n|\r", file.read(2**18))
-    except (LookupError, UnicodeError):  # which `lines` reports
+    except (LookupError, UnicodeError, *_DAMAGED):  # which `lines` reports
         return []
 
 
-def lines(path: Path, settings: Settings, stray_return: str | None = None) -> Iterator[str]:
+def lines(
+    path: Path, settings: Settings, stray_return: str | None = None, any_length: bool = False
+) -> Iterator[str]:
     """With their ends, as "\\n". Unlike `splitlines`, this does not split at U+2028.
 
     With `stray_return`, a carriage return within a line does not end it, and becomes that string.
+    With `any_length`, a very long line comes in several parts, and is not refused.
     """
     newline = None if stray_return is None else "\n"
     encoding, key, number = settings.encoding, f"{settings.section}encoding", 1
     try:
         # Bad bytes are let in, and caught below: the decoder reads ahead, and knows no lines.
-        with path.open(encoding=encoding, errors="surrogateescape", newline=newline) as file:
+        with _open(path, encoding=encoding, errors="surrogateescape", newline=newline) as file:
             while line := file.readline(MAX_RECORD + 2):
-                check_size(len(line) - 1, f"{path}, line {number}")
+                check_size(0 if any_length else len(line) - 1, f"{path}, line {number}")
                 if "\0" in line:
                     raise InputError(
                         f"{path}, line {number} holds a NUL character: remove it or, if the file "
@@ -114,6 +155,11 @@ def lines(path: Path, settings: Settings, stray_return: str | None = None) -> It
                 if line := line.removeprefix("\ufeff"):  # a byte-order mark
                     yield line
                 number += 1
+    except _DAMAGED as error:
+        raise InputError(
+            f"{path} is not a whole gzip file ({brief(error)}): copy it again or, if it is not "
+            "compressed, take .gz off its name."
+        ) from error
     except LookupError as error:
         raise InputError(f"{key}={encoding} is unknown: try utf-8, utf-16 or cp1252.") from error
     except UnicodeError as error:
@@ -130,6 +176,13 @@ def check_size(characters: int, where: str) -> None:
             f"{where} starts a record of over {MAX_RECORD:,} characters, which is the limit: "
             "divide it, or look for a quote that is never closed."
         )
+
+
+def several_labels(where: str) -> InputError:
+    return InputError(
+        f"{where} has a list of labels, and this task takes one for each row: keep one, or "
+        "choose a task= that takes several."
+    )
 
 
 def plain(name: str) -> str:

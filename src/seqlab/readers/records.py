@@ -3,15 +3,26 @@
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import get_args
 
 from seqlab.errors import InputError
-from seqlab.readers.base import Columns, Format, Record, Settings, Unit
-from seqlab.readers.structured import read_json_lines, read_parquet
+from seqlab.readers.base import Columns, Format, Record, Settings, Unit, is_compressed
+from seqlab.readers.fasttext import read_fasttext
+from seqlab.readers.sentences import read_conll, read_conllu
+from seqlab.readers.structured import read_json, read_json_lines, read_parquet
 from seqlab.readers.tables import read_table
 from seqlab.readers.texts import read_aligned, read_aligned_with_several, read_plain
 
 FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".txt": "txt"}
-FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
+FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".parquet": "parquet"}
+FORMATS |= {".conll": "conll", ".conllu": "conllu"}
+READERS = {
+    "json": read_json,
+    "jsonl": read_json_lines,
+    "conll": read_conll,
+    "conllu": read_conllu,
+    "fasttext": read_fasttext,
+}
 
 
 def read_columns(
@@ -35,13 +46,13 @@ def read_columns(
         records = _read_folder(path, columns, settings)
     else:
         records = _read_file(path, columns, settings, settings.unit or "line")
-    categorical = [name for name, column in columns.items() if column.categorical]
+    categorical = [name for name, x in columns.items() if x.categorical and not x.listed]
     for record in records:
         for name in categorical:
             record.fields[name] = " ".join(
-                unicodedata.normalize("NFC", record.fields[name]).split()
+                unicodedata.normalize("NFC", record.fields[name] or "").split()
             )
-            if not record.fields[name]:
+            if not (record.fields[name] or columns[name].optional):
                 raise InputError(f"{record.where} has no {name}: add one, or remove the row.")
         yield record
 
@@ -63,30 +74,38 @@ def _renamed(records: Iterable[Record], columns: Columns) -> Iterator[Record]:
         yield Record(where, dict(zip(columns, cells.values(), strict=True)))
 
 
+def _known_format(path: Path, settings: Settings) -> Format | None:
+    inner = path.with_suffix("") if is_compressed(path) else path
+    return settings.format or FORMATS.get(inner.suffix.lower())
+
+
 def _format(path: Path, settings: Settings) -> Format:
-    if kind := settings.format or FORMATS.get(path.suffix.lower()):
+    if kind := _known_format(path, settings):
         return kind
     raise InputError(
-        f"The name of {path} does not tell its format: set {settings.section}format= to csv, tsv, "
-        "jsonl, parquet or txt. A workbook has to be saved as CSV, and an archive unpacked."
+        f"The name of {path} does not tell its format: set {settings.section}format= to one of "
+        f"{', '.join(get_args(Format))}. A workbook has to be saved as CSV, and an archive "
+        "unpacked."
     )
 
 
 def _read_file(path: Path, columns: Columns, settings: Settings, unit: Unit) -> Iterator[Record]:
     kind = _format(path, settings)
-    if kind == "jsonl":
-        return read_json_lines(path, columns, settings)
+    if kind in READERS:
+        return READERS[kind](path, columns, settings)
     if kind == "parquet":
         return read_parquet(path, columns)
     if kind != "txt":
         return read_table(path, columns, settings, tabs=kind == "tsv")
-    if missing := list(columns)[1:]:
+    first, *others = columns
+    if missing := [name for name in others if not columns[name].optional]:
         aligned = f", or name an aligned file, as with {settings.section}train_target="
         raise InputError(
             f"{path} is plain text, which has no {missing[0]} column: for a table, set "
             f"{settings.section}format=tsv or csv{aligned if len(missing) == 1 else ''}."
         )
-    return _renamed(read_plain(path, settings, unit), columns)
+    texts = read_plain(path, settings, unit)
+    return (Record(x, dict.fromkeys(columns) | {first: cells["text"]}) for x, cells in texts)
 
 
 def list_folder(folder: Path, settings: Settings) -> tuple[list[Path], list[Path]]:
@@ -94,7 +113,7 @@ def list_folder(folder: Path, settings: Settings) -> tuple[list[Path], list[Path
     # A .partial file is an output that is being written into the same folder.
     found = [x for x in sorted(folder.rglob("*")) if x.is_file() and x.suffix != ".partial"]
     visible = [x for x in found if not any(p.startswith(".") for p in x.relative_to(folder).parts)]
-    kinds = {path: settings.format or FORMATS.get(path.suffix.lower()) for path in visible}
+    kinds = {path: _known_format(path, settings) for path in visible}
     has_texts = "txt" in kinds.values()
     files = [path for path, kind in kinds.items() if kind == "txt" or (kind and not has_texts)]
     return files, sorted({*visible} - {*files}) + sorted({*found} - {*visible})
@@ -114,10 +133,10 @@ def _read_folder(folder: Path, columns: Columns, settings: Settings) -> Iterator
     has_texts = _format(files[0], settings) == "txt"
     by_subfolder = has_texts and len(others) == 1 and columns[others[0]].categorical
     for path in files:
-        if not by_subfolder:
+        *above, _ = path.relative_to(folder).parts
+        if not by_subfolder or (not above and columns[others[0]].optional):
             yield from _read_file(path, columns, settings, settings.unit or "file")
             continue
-        *above, _ = path.relative_to(folder).parts
         if not above:
             raise InputError(
                 f"{path} has no {others[0]}: move it into a subfolder named after one."

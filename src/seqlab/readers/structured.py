@@ -1,7 +1,8 @@
-"""JSON Lines and Parquet, whose values have types. Each becomes the text that it was written as."""
+"""JSON and Parquet, whose values have types. Each becomes the text that it was written as."""
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,31 @@ from seqlab.readers.base import (
     Record,
     Settings,
     check_size,
+    has,
     lines,
     locate,
+    several_labels,
 )
+
+_parse_json = partial(json.loads, parse_int=str, parse_float=str)
+
+
+def read_json(path: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
+    """One array of objects, which is held in memory, or else JSON Lines."""
+    parts = (part.lstrip() for part in lines(path, settings, any_length=True))
+    if not next(filter(None, parts), "").startswith("["):
+        yield from read_json_lines(path, columns, settings)
+        return
+    try:
+        items = _parse_json("".join(lines(path, settings, any_length=True)))
+    except (json.JSONDecodeError, RecursionError) as error:
+        line, cause = getattr(error, "lineno", 1), getattr(error, "msg", "nested too deeply")
+        raise InputError(
+            f"{path}, line {line} is not JSON ({cause}): write one array of objects, or one "
+            "object a line."
+        ) from error
+    for row, item in enumerate(items):
+        yield _json_record(item, Place.of(f"{path}, item {row + 1}", row), columns)
 
 
 def read_json_lines(path: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
@@ -27,20 +50,32 @@ def read_json_lines(path: Path, columns: Columns, settings: Settings) -> Iterato
             blank.add(where)
             continue
         try:
-            record = json.loads(line, parse_int=str, parse_float=str)
+            record = _parse_json(line)
         except (json.JSONDecodeError, RecursionError) as error:
             cause = getattr(error, "msg", "nested too deeply")
             raise InputError(
                 f"{where} is not JSON ({cause}): write one whole object a line."
             ) from error
-        if not isinstance(record, dict):
-            raise InputError(
-                f'{where} is not an object: write one a line, as in {{"text": "..."}}.'
-            )
-        names = list(record)
-        found = {field: names[locate(names, x, where)] for field, x in columns.items()}
-        yield Record(where, _cells(record, found, columns, where))
+        yield _json_record(record, where, columns)
     blank.tell(settings)
+
+
+def _json_record(record: Any, where: Place, columns: Columns) -> Record:
+    if not isinstance(record, dict):
+        raise InputError(f'{where} is not an object: write each row as {{"text": "..."}}.')
+    flat = _with_nested(record)
+    return Record(where, _cells(flat, _found(list(flat), columns, where), columns, where))
+
+
+def _with_nested(record: dict[str, Any], depth: int = 8) -> dict[str, Any]:
+    """Also has what is within an object, under names such as translation.de."""
+    inner = {
+        f"{name}.{key}": value
+        for name, x in record.items()
+        if isinstance(x, dict) and depth
+        for key, value in _with_nested(x, depth - 1).items()
+    }
+    return record | inner | record
 
 
 def read_parquet(path: Path, columns: Columns) -> Iterator[Record]:
@@ -50,41 +85,59 @@ def read_parquet(path: Path, columns: Columns) -> Iterator[Record]:
         with path.open("rb") as source:
             file = parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False)
             schema, number = file.schema_arrow, 0
-            found = {
-                f: schema.names[locate(schema.names, x, str(path))] for f, x in columns.items()
-            }
+            found = _found(list(_with_nested(_outline(schema))), columns, str(path))
             classes = {f: _class_names(schema.metadata or {}, x) for f, x in found.items()}
-            for batch in file.iter_batches(256, columns=list({*found.values()})):
-                for record in batch.to_pylist():
+            tops = {x if x in schema.names else x.partition(".")[0] for x in found.values()}
+            for batch in file.iter_batches(256, columns=list(tops)):
+                for record in map(_with_nested, batch.to_pylist()):
                     where, number = Place.of(f"{path}, row {number + 1}", number), number + 1
-                    fields = _cells(record, found, columns, where)
-                    # -1 stands for no class.
-                    fields |= {f: names.get(fields[f], "") for f, names in classes.items() if names}
-                    yield Record(where, fields)
+                    for field, column in found.items():
+                        record[column] = _named(record.get(column), classes[field])
+                    yield Record(where, _cells(record, found, columns, where))
     except (ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file ({brief(error)}).") from error
 
 
-def _class_names(metadata: dict[bytes, bytes], column: str) -> dict[str, str]:
+def _outline(fields: Any) -> dict[str, Any]:
+    """Arrow's fields by name, with those of a struct in a dict."""
+    from pyarrow import types
+
+    return {x.name: _outline(x.type) if types.is_struct(x.type) else None for x in fields}
+
+
+def _class_names(metadata: dict[bytes, bytes], column: str) -> dict[int, str]:
     """`datasets` stores a class as a number, and its names beside the table."""
     features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    return {str(i): name for i, name in enumerate(features.get(column, {}).get("names", []))}
+    feature = _with_nested(features).get(column) or {}
+    feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+    return dict(enumerate(feature.get("names", [])))
+
+
+def _named(value: Any, names: dict[int, str]) -> Any:
+    if isinstance(value, list) and names:
+        return [_named(item, names) for item in value]
+    return names.get(value, "") if names and isinstance(value, int) else value  # -1 is no class
+
+
+def _found(names: list[str], columns: Columns, where: str) -> dict[str, str]:
+    present = {field: x for field, x in columns.items() if not x.optional or has(names, x)}
+    return {field: names[locate(names, x, where)] for field, x in present.items()}
 
 
 def _cells(
     record: dict[str, Any], found: dict[str, str], columns: Columns, where: str
 ) -> dict[str, Any]:
-    return {f: _cell(record[x], x, where, columns[f]) for f, x in found.items()}
+    cells = {f: _cell(record[x], x, where, columns[f]) for f, x in found.items()}
+    return dict.fromkeys(columns) | cells
 
 
-def _cell(value: Any, name: str, where: str, column: Column) -> str | list[str]:
+def _cell(value: Any, name: str, where: str, column: Column) -> str | list[str] | None:
+    if column.optional and (value is None or value != value):
+        return None
     if isinstance(value, list) and column.several:
         return [_text(item, name, where, nested=False) for item in value or [None]]
     if isinstance(value, list) and column.categorical and not column.nested:
-        raise InputError(
-            f"{where} has a list of labels in {name!r}, and this task takes one for each row: keep "
-            "one, or write a multi-label task (docs/extending.md)."
-        )
+        raise several_labels(where)
     return _text(value, name, where, column.nested)
 
 
@@ -95,6 +148,11 @@ def _text(value: Any, name: str, where: str, nested: bool) -> str:
         )
     if nested and isinstance(value, list | dict):
         value = json.dumps(value, default=str)
+    if isinstance(value, dict) and value:
+        raise InputError(
+            f"{where}: {name!r} must be a string, not a dict. Name one of its fields as the "
+            f"column, such as {name}.{next(iter(value))}."
+        )
     if isinstance(value, list | dict | bytes):
         raise InputError(f"{where}: {name!r} must be a string, not a {type(value).__name__}.")
     text = json.dumps(value) if isinstance(value, bool) else str(value)

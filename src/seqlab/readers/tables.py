@@ -44,13 +44,16 @@ def read_table(path: Path, columns: Columns, settings: Settings, tabs: bool) -> 
     if layout is None:
         return
     where = f"{path}, line {layout.start + 1}" if settings.header is None else str(path)
-    places = {field: locate(layout.names, column, where) for field, column in columns.items()}
+    present = {field: x for field, x in columns.items() if has(layout.names, x) or not x.optional}
+    places = {field: locate(layout.names, column, where) for field, column in present.items()}
     if settings.quoting is not None:
         layout = replace(layout, quoting=settings.quoting)
     elif layout.quoting is None and (tabs or layout.delimiter == "\t"):
         layout = _settle_quoting(path, layout, settings)
     for place, cells in _rows(path, layout, settings):
-        yield Record(place, {field: cells[i] for field, i in places.items()})
+        yield Record(
+            place, dict.fromkeys(columns) | {field: cells[i] for field, i in places.items()}
+        )
 
 
 def _lines(path: Path, settings: Settings) -> Iterator[str]:
@@ -64,9 +67,7 @@ def _find_layout(path: Path, columns: Columns, settings: Settings, usual: str) -
     filled = [i for i, line in enumerate(head) if line.strip(f'{DELIMITERS}" \n')]
     if not filled:
         return None
-    given = {"tab": "\t", "\\t": "\t"}.get(settings.delimiter or "", settings.delimiter)
-    if given is not None and len(given) != 1:
-        raise InputError(f"{settings.section}delimiter is one character or tab, not {given!r}.")
+    given = settings.given_delimiter()
 
     def cells(start: int, delimiter: str) -> list[str]:
         first = next(csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True))
@@ -74,6 +75,8 @@ def _find_layout(path: Path, columns: Columns, settings: Settings, usual: str) -
 
     if (names := settings.header) is not None:
         fitting = [x for x in dict.fromkeys(usual) if len(cells(filled[0], x)) == len(names)]
+        if usual[0] == "\t" and "\t" in fitting:  # as the file's name says
+            fitting = ["\t"]
         if given is None and len(fitting) > 1 and len(names) > 1:
             raise InputError(
                 f"{path} could be divided at any of {fitting}: set {settings.section}delimiter=."
@@ -115,7 +118,7 @@ def _settle_quoting(path: Path, layout: Layout, settings: Settings) -> Layout:
     for option in quoted, bare:
         count, whole = 0, False
         with suppress(InputError):
-            for _ in _rows(path, option, replace(settings, quiet=True)):
+            for _ in _rows(path, option, settings.silent()):
                 count += 1
             whole = True
         outcomes.append((whole, count))
@@ -133,22 +136,39 @@ def _rows(path: Path, layout: Layout, settings: Settings) -> Iterator[tuple[Plac
     header = [plain(name) for name in layout.names[:named]]
     rows = _parse(path, islice(_lines(path, settings), layout.start, None), layout, settings)
     blank = Noted("is a blank row, and is skipped")
+    handled = "joined to the last named one" if settings.extra_cells == "join" else "dropped"
+    extra = Noted(f"has cells beyond the named columns, which are {handled}")
     for row, (number, cells) in enumerate(islice(rows, settings.header is None, None)):
         place = Place.of(f"{path}, line {number}", row)
         if not any(map(str.strip, cells)) and (cells, named) != ([""], 1):  # "" is an empty text
             blank.add(place)
             continue
         if len(cells) < named or any(map(str.strip, cells[named:])):
-            raise InputError(
-                f"{path}, line {number} has {len(cells)} cells for {named} named columns: fix the "
-                f"row, and quote a text that holds {layout.delimiter!r} or a line break."
-            )
+            cells = _without_extra(cells, named, place, layout.delimiter, settings)
+            extra.add(place)
         pairs = zip(cells, header, strict=False)
         if named > 1 and all(len(x) < 200 and plain(x) == name for x, name in pairs):
             settings.tell(f"{path}, line {number} repeats the header, and is skipped.")
         else:
             yield place, cells
     blank.tell(settings)
+    extra.tell(settings)
+
+
+def _without_extra(
+    cells: list[str], named: int, where: str, delimiter: str, settings: Settings
+) -> list[str]:
+    """A spreadsheet spreads a text over several cells if its delimiters were not quoted."""
+    if len(cells) < named or settings.extra_cells is None:
+        setting = f"{settings.section}extra_cells"
+        way_in = f" {setting}=join adds the others to the last column, and drop leaves them out."
+        raise InputError(
+            f"{where} has {len(cells)} cells for {named} named columns: fix the row, and quote a "
+            f"text that holds {delimiter!r} or a line break.{way_in * (len(cells) > named)}"
+        )
+    filled = max(i + 1 for i, cell in enumerate(cells) if cell.strip())
+    end = filled if settings.extra_cells == "join" else named
+    return [*cells[: named - 1], delimiter.join(cells[named - 1 : end])]
 
 
 def _parse(

@@ -15,7 +15,7 @@ from seqlab.contracts import LimitsLength, ReadsLongTexts, WritesTokens, impleme
 from seqlab.data.fields import Target
 from seqlab.data.preprocess import MOST_TOKENS, Preprocessor, tokenizer_sizes
 from seqlab.errors import InputError
-from seqlab.predictors.base import Predictor
+from seqlab.predictors.base import Headless, Predictor
 from seqlab.predictors.pipeline import Pipeline, reads_pairs, set_separator
 from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import (
@@ -36,12 +36,14 @@ if TYPE_CHECKING:  # prediction goes without Lightning and `datasets`, which are
 UNSET = "???"
 
 
-def overlay(stored: Config, given: Config) -> Config:
+def overlay(stored: Config, given: Config, nested: bool = False) -> Config:
     """The checkpoint's config, with what the user has set on top."""
     merged = dict(stored)
     for key, value in given.items():
         if isinstance(value, dict) and "_target_" not in value:
-            merged[key] = overlay(stored.get(key) or {}, value)
+            old = stored.get(key)
+            inner = overlay(old if isinstance(old, dict) else {}, value, nested=True)
+            merged |= {key: inner} if inner or not nested else {}  # or no key of it is set
         elif value != UNSET:
             merged[key] = value
     return merged
@@ -60,6 +62,8 @@ def task_class(config: Config) -> type[Task]:
 
 def build_data(config: Config, training: bool = True) -> TextDataModule:
     """Without `training`, no split needs the columns that only training reads."""
+    if complete := getattr(locate(config["data"], "data"), "complete_settings", None):
+        config["data"] = complete(config["data"])
     section = without_added(config["data"], "data.")
     data: TextDataModule = instantiate(section, "data")
     task = task_class(config)
@@ -157,7 +161,7 @@ def build_pipeline(
     task_weights: Mapping[str, Tensor] | None = None,
 ) -> Pipeline:
     config = blueprint.config
-    limits = {key: config.get(key, config["data"][key]) for key in ("batch_size", "max_tokens")}
+    limits = _batch_limits(config)
     model, preprocessor = build_model(blueprint, weights)
     if blueprint.task_inputs is not None:
         from seqlab.predictors.from_task import TaskPipeline
@@ -169,6 +173,17 @@ def build_pipeline(
         preprocessor = replace(preprocessor, max_source_length=None)
     pairs = reads_pairs(config["data"]) if blueprint.labels else bool(reads_pairs(config["data"]))
     return Pipeline(preprocessor, predictor, **limits, pairs=pairs)
+
+
+def build_headless(blueprint: Blueprint, weights: Mapping[str, Tensor], refusal: str) -> Pipeline:
+    """`weights` lack a head, which is left as it was drawn and never used."""
+    model, preprocessor = build_model(blueprint)
+    model.load_state_dict(weights, strict=False)
+    return Pipeline(preprocessor, Headless(model, refusal), **_batch_limits(blueprint.config))
+
+
+def _batch_limits(config: Config) -> Config:
+    return {key: config.get(key, config["data"][key]) for key in ("batch_size", "max_tokens")}
 
 
 def build_task(
@@ -212,7 +227,9 @@ def _task(
         options["predictor"] = _predictor(blueprint, model, preprocessor)
     else:
         options["model"] = model
-    task: Task = instantiate(settings, "task", learned=learned, **options)
+    task: Task = instantiate(
+        settings, "task", learned=learned, preprocessor=preprocessor, **options
+    )
     if task_weights:
         _load(
             task,
@@ -234,6 +251,7 @@ def _predictor(blueprint: Blueprint, model: nn.Module, preprocessor: Preprocesso
         tokenizer=preprocessor.tokenizer,
         search=instantiate(blueprint.config.get("search"), "search"),
         window=preprocessor.max_source_length,
+        seed=blueprint.config.get("seed"),
     )
     return predictor
 

@@ -75,6 +75,7 @@ def _read_data(
     section = with_absolute_paths(config["data"] | inherited)
     config["data"] = scored_data.without_other_files(section, split)
     data = build.build_data(config, training=False)
+    data.learned = trained.learned
     if isinstance(files := getattr(data, "source", data), FileData):
         files.inherited_columns = {key.removesuffix("_column") for key in inherited}
     splits = (split == "test" and data.test_splits) or [data.split(split).name]

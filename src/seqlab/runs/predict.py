@@ -9,12 +9,13 @@ from typing import Any, get_type_hints
 from tqdm import tqdm
 
 from seqlab.data.coverage import SAMPLE, check_inputs
+from seqlab.data.fields import Text
 from seqlab.data.preprocess import Preprocessor
-from seqlab.data.schema import Fields, parse_cell
+from seqlab.data.schema import Fields, file_column, parse_cell
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_jsonl
 from seqlab.predictors.pipeline import input_columns
-from seqlab.readers.base import Column, Columns, Record, Settings
+from seqlab.readers.base import Columns, Record, Settings
 from seqlab.readers.records import list_folder, read_columns
 from seqlab.runs import build
 from seqlab.runs.job import Job
@@ -24,7 +25,7 @@ from seqlab.weights.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
-READING = "encoding", "format", "unit", "delimiter", "quoting", "header"
+READING = "encoding", "format", "unit", "delimiter", "quoting", "header", "extra_cells"
 
 
 def run(given: build.Config, job: Job) -> None:
@@ -32,7 +33,7 @@ def run(given: build.Config, job: Job) -> None:
         if not given[key]:
             raise InputError(f"{key}= is missing: write input=texts.txt output=out.jsonl.")
     source, output = Path(given["input"]).expanduser(), Path(given["output"]).expanduser()
-    options = {key: given[key] for key in READING}
+    options: Any = {key: given.get(key) for key in READING}
     check_types(options, get_type_hints(Settings))
     settings = Settings(**options)
     for key in "ckpt_path", "pretrained", "input":
@@ -48,8 +49,13 @@ def run(given: build.Config, job: Job) -> None:
             yield values if len(values) > 1 else values[0]
 
     # Reading it all first finds a bad line before hours are spent.
-    total = _count_valid(read_columns(source, columns, settings), columns, checkpoint)
-    pipeline = ready_pipeline(checkpoint or trained_model(given, job), given)
+    first = columns if checkpoint else {x: y._replace(nested=True) for x, y in columns.items()}
+    total = _count_valid(read_columns(source, first, settings), first, checkpoint)
+    if checkpoint is None:  # only now is it known whether a cell may hold a list
+        checkpoint = trained_model(given, job)
+        columns = _columns(given, checkpoint)
+        total = _count_valid(read_columns(source, columns, settings), columns, checkpoint)
+    pipeline = ready_pipeline(checkpoint, given)
     del checkpoint  # the model has its own copy
     _check_texts(read_columns(source, columns, settings), columns, total, pipeline.preprocessor)
     with tqdm(total=total, unit="text", disable=None) as bar:
@@ -70,8 +76,7 @@ def _columns(given: build.Config, checkpoint: Checkpoint | None) -> Columns:
         named, usual = given.get(f"{name}_field"), trained_on.get(f"{name}_column")
         if named or is_needed:
             names = [str(x) for x in ([named] if named else [usual, name]) if x]
-            flags = (fields[name].categorical, fields[name].nested) if fields else ()
-            columns[name] = Column(names, f"{name}_field", *flags)
+            columns[name] = file_column(fields.get(name, Text()), names, f"{name}_field")
     for key, value in given.items():
         if value and key.endswith("_field") and key.removesuffix("_field") not in columns:
             raise InputError(f"This model reads {', '.join(columns)}: remove {key}=.")

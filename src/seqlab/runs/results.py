@@ -85,6 +85,7 @@ def score(
 ) -> dict[str, float]:
     """The figures of the checkpoint at `path` or, without one, of the weights in memory."""
     task.test_prefix = prefix
+    task.only_predicts = as_test and not data.split(data.test_split).is_scored
     stage = trainer.test if as_test else trainer.validate
     stage(task, datamodule=data, ckpt_path=path, weights_only=True, verbose=False)
     logged = trainer.callback_metrics

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from seqlab.compat.stored import without_added
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.runs.resuming import describe_change
@@ -14,7 +15,7 @@ from seqlab.weights.checkpoint import Blueprint
 log = logging.getLogger(__name__)
 
 # Under data=files these come from the checkpoint, as the columns do, while they have this value.
-INHERITED = {"label_names": None, "batch_size": 32, "max_tokens": None}
+INHERITED = {"label_names": None, "label_separator": None, "batch_size": 32, "max_tokens": None}
 
 
 def inherited_settings(stored: Config, given: Config, overrides: Sequence[str]) -> Config:
@@ -72,6 +73,20 @@ def check_unchanged(trained: Blueprint, section: Config, data: TextDataModule, s
 
 def _source(section: Config, split: str) -> dict[str, Any]:
     """The settings that say where a split's rows come from."""
-    keys = "_target_", "name", "subset", "path", split, f"{split}_target"
-    found = {key: x for key, x in section.items() if key in keys or key.endswith("_column")}
+    keys = (
+        "_target_",
+        "name",
+        "subset",
+        "path",
+        "splits",
+        "revision",
+        "data_files",
+        split,
+        f"{split}_target",
+    )
+    found = {
+        key: x
+        for key, x in without_added(section, "data.").items()
+        if key in keys or key.endswith("_column")
+    }
     return found | {"tests": (section.get("tests") or {}).get(split.removeprefix("test_"))}

@@ -10,7 +10,7 @@ from seqlab.errors import InputError
 from seqlab.interop.folder import read_pretrained
 from seqlab.nn.precision import Precision, for_inference
 from seqlab.predictors.pipeline import Pipeline
-from seqlab.runs.build import UNSET, Config, build_pipeline, restore
+from seqlab.runs.build import UNSET, Config, build_headless, build_pipeline, restore
 from seqlab.runs.job import Job
 from seqlab.settings.instantiate import check_types
 from seqlab.weights.checkpoint import Checkpoint, read_checkpoint
@@ -19,6 +19,7 @@ from seqlab.weights.trust import check_trust
 
 MODEL_SECTIONS = "task", "search"
 TYPES = {"batch_size": int | None, "max_tokens": int | None, "device": str, "precision": Precision}
+TYPES |= {"seed": int | None}
 
 
 def names_a_checkpoint(name: str) -> bool:
@@ -36,7 +37,7 @@ def read_trusted(
     return checkpoint
 
 
-def trained_model(given: Config, job: Job, *sections: str) -> Checkpoint:
+def trained_model(given: Config, job: Job, *sections: str, needs_head: bool = True) -> Checkpoint:
     """For `eval` and `predict`."""
     if bool(given["ckpt_path"]) == bool(given["pretrained"]):
         raise InputError(
@@ -46,12 +47,16 @@ def trained_model(given: Config, job: Job, *sections: str) -> Checkpoint:
     if not given["pretrained"]:
         return read_trusted(given["ckpt_path"], given, job, [*MODEL_SECTIONS, *sections])
     model = read_pretrained(given["pretrained"])
-    if model.lacks:
-        raise InputError(
-            f"{given['pretrained']} lacks {model.lacks}, so it cannot answer: train one first, "
-            "with seqlab-train init_from=."
-        )
+    if model.lacks and needs_head:
+        raise InputError(_cannot_answer(model, given))
     return model
+
+
+def _cannot_answer(model: Checkpoint, given: Config) -> str:
+    return (
+        f"{given['pretrained']} lacks {model.lacks}, so it cannot answer: train one first, with "
+        "seqlab-train init_from=. From Python, seqlab.load(...).embed(texts) needs no head."
+    )
 
 
 def ready_pipeline(checkpoint: Checkpoint, given: Config) -> Pipeline:
@@ -61,9 +66,11 @@ def ready_pipeline(checkpoint: Checkpoint, given: Config) -> Pipeline:
         device = torch.empty(0, device=given["device"]).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"There is no device {given['device']!r} here: use device=cpu.") from error
-    pipeline = build_pipeline(
-        restore(checkpoint, given), checkpoint.weights, checkpoint.task_weights
-    )
+    blueprint = restore(checkpoint, given)
+    if checkpoint.lacks:
+        pipeline = build_headless(blueprint, checkpoint.weights, _cannot_answer(checkpoint, given))
+    else:
+        pipeline = build_pipeline(blueprint, checkpoint.weights, checkpoint.task_weights)
     for_inference(pipeline.predictor.model, device, given["precision"])
     return pipeline
 

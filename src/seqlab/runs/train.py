@@ -133,7 +133,7 @@ def _train(
         inherited = source.blueprint.run if source else {}
 
         # Build the model and the task.
-        blueprint, weights = _blueprint_and_weights(config, job, data, source)
+        blueprint, weights, fresh = _blueprint_and_weights(config, job, data, source)
         task = build.build_task(
             blueprint,
             data,
@@ -168,8 +168,10 @@ def _train(
             log.info("Resuming from step %d of %s%s", source.training["step"], path, told)
             if best and job.is_first_rank:
                 resuming.bring_best_along(source, Path(path), changes, best.path)
-        elif not config["init_from"]:
-            task.init_from_data(batches)
+        else:
+            if not config["init_from"]:
+                task.init_from_data(batches)
+            task.start_from_data(batches, fresh if config["init_from"] else task.model.state_dict())
         before = inherited.get("before", {})
         if config["test_before"] and not source:
             before = _score_tests(trainer, task, data, tests, "before")
@@ -226,13 +228,14 @@ def _score_tests(
 
 def _blueprint_and_weights(
     config: build.Config, job: Job, data: TextDataModule, source: Checkpoint | None
-) -> tuple[Blueprint, dict[str, Any] | None]:
+) -> tuple[Blueprint, dict[str, Any] | None, tuple[str, ...]]:
+    """With the names of the weights that init_from= did not have."""
     if source:
-        return resuming.resumed_blueprint(source, config), source.weights
+        return resuming.resumed_blueprint(source, config), source.weights, ()
     if not config["init_from"]:
-        return build.make_blueprint(config, data), None
+        return build.make_blueprint(config, data), None, ()
     start = starting_point(config, job, *data.split("train").learn())
-    return build.with_task_inputs(start.blueprint, data), start.weights
+    return build.with_task_inputs(start.blueprint, data), start.weights, start.fresh
 
 
 def _factory(node: build.Config | None, where: str) -> Callable[..., Any] | None:

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 # Each family's model and toy experiment. The first that is kept gives the defaults.
 FAMILIES = {"lstm": "toy_seq2seq", "bow": "toy_bow", "t5": "toy_t5", "bert": "toy_bert"}
+FAMILIES |= {"gpt": "toy_gpt"}
+# --keep also takes these tasks, for the families that have a model for them.
+TASKS = {"tagging": ["lstm", "bert"], "multilabel": ["bow", "bert"], "language_model": ["gpt"]}
 
 
 class Part(NamedTuple):
@@ -21,16 +24,17 @@ PARTS = [
     Part(
         with_any("bow"),
         r"(?<![a-z])bow(?![a-z])|bag.?of|(?<!repeat_)(?<![a-z])ngram(?![a-z_])|model\.sparse"
-        r"|toy_regression|examples/(weights|metric|ranking)",
+        r"|toy_regression|experiment[=/]toy_multilabel|examples/(weights|metric|ranking)",
     ),
     Part(
         with_any("lstm"),
-        r"lstm|toy_seq2seq|model\.variant|nn/scan|multi30k|(?<=docs/)attention\.png",
+        r"lstm|toy_seq2seq|model\.variant|nn/scan|multi30k|(?<=docs/)attention\.png"
+        r"|experiment[=/]toy_tagging",
         "nn/attention.py nn/scan.py notebooks/attention.ipynb",
     ),
     Part(
         with_any("bert"),
-        r"bert|pretraining|wordpiece|toy_stories|tokenizer=hub|mask_filler|examples/(rdrop|rates)",
+        r"bert|pretraining|wordpiece|tokenizer=hub|mask_filler|examples/(rdrop|rates)",
         "nn/dropout.py nn/packing.py nn/cross_entropy.py tasks/masking.py data/pairs.py "
         "data/spans.py tokenizer/hub.yaml",
     ),
@@ -40,20 +44,37 @@ PARTS = [
         "nn/caches.py nn/unpadded.py benchmarks/articles.py",
     ),
     Part(
-        with_any("lstm", "t5"),
-        r"(?<!toy_)seq2seq|encoder-decoder|beam|bleu|rouge|nltk|toy_digits|cnn_?d|cnn/"
-        r"|(?<![\w`])search[:.](?= ?[a-z`])|the search's|## the search|chrf",
-        "tasks/text_metrics.py predictors/generator.py search/bans.py search/decoder.py "
-        "configs/search/* tests/search/*",
+        with_any("gpt"),
+        r"(?<![a-z])gpt(?![a-z0-9-])|(?<!masked )language.model|model[=/]hf_causal|llama",
+        "data/documents.py predictors/continuer.py nn/fused_loss.py",
     ),
-    Part(with_any("bow", "bert"), r"classifi|regression|toy_topics|toy_ratings|imdb|sts-b"),
-    Part(with_any("lstm", "t5", "bert"), r'"regex>', "data/sentences.py"),
-    Part(with_any("t5", "bert"), r"transformers(?!\.md)|\[hf\]|seqlab-export ckpt"),
+    Part(with_any("lstm", "t5"), r"(?<!toy_)seq2seq|encoder-decoder|toy_digits|cnn_?d|cnn/"),
+    Part(
+        with_any("lstm", "t5", "gpt"),
+        r"beam|bleu|rouge|nltk|(?<![\w`])search[:.](?= ?[a-z`])|the search's|## the search|chrf",
+        "tasks/text_metrics.py predictors/generator.py search/bans.py search/decoder.py "
+        "search/sampling.py configs/search/* tests/search/*",
+    ),
+    Part(
+        with_any("bow", "bert"),
+        r"classifi|regression|toy_topics|toy_ratings|sts-b|multi.?label|goemotions",
+        "data/label_sets.py",
+    ),
+    Part(with_any("lstm", "bert"), r"tagging|(?<!hf_)tagger|model[=/]hf_tagger", "data/words.py"),
+    Part(with_any("bow", "bert", "gpt"), r"imdb"),
+    Part(with_any("bert", "gpt"), r"toy_stories"),
+    Part(with_any("lstm", "t5", "bert", "gpt"), r'"regex>', "data/sentences.py"),
+    Part(with_any("t5", "bert", "gpt"), r"transformers(?!\.md)|\[hf\]|seqlab-export ckpt"),
     Part(
         lambda kept: {"t5", "bert"} <= kept,  # the adapter serves both of their tasks
-        r"hf_(classifier|seq2seq)|models[./]hf|adapter|transformers\.md|\bbart\b"
+        r"hf_(classifier|seq2seq)|(?<!models[./])hf_tagger|adapter|transformers\.md|\bbart\b"
         r"|hfencoder|examples/pooling",
-        "models/hf.py interop/hf.py",
+        "tests/models/test_hf.py",
+    ),
+    Part(
+        lambda kept: {"t5", "bert"} <= kept or "gpt" in kept,
+        r"models[./]hf|hf_causal",
+        "interop/hf.py",
     ),
     Part(
         lambda kept: False,

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import filling
-from seqlab.scaffold.parts import FAMILIES, PARTS
+from seqlab.scaffold.parts import FAMILIES, PARTS, TASKS
 from seqlab.scaffold.prune_docs import prune_docs
 from seqlab.scaffold.prune_tests import defined_names, prune_tests
 
@@ -29,6 +29,7 @@ Files = dict[PurePosixPath, str | bytes]
 
 def write_project(folder: Path, name: str, families: Collection[str]) -> bool:
     """Returns whether git could make the first commit, which needs a user's name."""
+    families = [family for given in families for family in TASKS.get(given, [given])]
     _check(name, families)
     with filling(folder) as draft:
         for path, content in _chosen(_template(), {*families}).items():
@@ -51,7 +52,8 @@ def write_project(folder: Path, name: str, families: Collection[str]) -> bool:
 def _check(name: str, families: Collection[str]) -> None:
     if not families or not {*families} <= {*FAMILIES}:
         raise InputError(
-            f"--keep takes some of {','.join(sorted(FAMILIES))}, not {','.join(families)!r}."
+            f"--keep takes some of {','.join([*sorted(FAMILIES), *TASKS])}, "
+            f"not {','.join(families)!r}."
         )
     if not re.fullmatch(r"[a-z]([a-z0-9_]*[a-z0-9])?", name) or keyword.iskeyword(name):
         raise InputError(f"{name!r} cannot name a Python package: use one like --name my_lab.")

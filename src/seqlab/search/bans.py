@@ -1,15 +1,24 @@
-"""Tokens that may not come next."""
+"""Tokens that may not come next, or are made less likely."""
 
+import torch
 from torch import Tensor
 
 from seqlab.errors import InputError
 from seqlab.search.options import SearchOptions
 
+PADDING = -1  # before a short prompt
 
-def ban_tokens(scores: Tensor, tokens: Tensor, end_id: int, options: SearchOptions) -> None:
+
+def ban_tokens(
+    scores: Tensor,
+    tokens: Tensor,
+    end_id: int,
+    options: SearchOptions,
+    history: Tensor | None = None,
+) -> None:
     """Set `scores` (B, K, V) to -inf, in place, where a token may not follow `tokens` (B, K, T).
 
-    A forced token overrules the bans, and scores 0.
+    A forced token overrules the bans, and scores 0. `history` is `tokens` after their prompt.
     """
     length, n = tokens.size(-1), options.no_repeat_ngram_size
     if (forced := options.forced_token(length)) is not None:
@@ -22,8 +31,19 @@ def ban_tokens(scores: Tensor, tokens: Tensor, end_id: int, options: SearchOptio
         return
     if length < options.min_length:
         scores[..., end_id] = float("-inf")
-    if 0 < n <= length:
-        ngrams = tokens.unfold(-1, n, 1)  # (B, K, T - n + 1, n)
-        suffix = tokens[..., None, length - n + 1 :]  # (B, K, 1, n - 1)
-        text, beam, position = (ngrams[..., :-1] == suffix).all(dim=-1).nonzero(as_tuple=True)
+    history = tokens if history is None else history
+    if 0 < n <= history.size(-1):
+        ngrams = history.unfold(-1, n, 1)  # (B, K, T - n + 1, n)
+        suffix = history[..., None, history.size(-1) - n + 1 :]  # (B, K, 1, n - 1)
+        repeats = (ngrams[..., :-1] == suffix).all(dim=-1) & (ngrams[..., 0] != PADDING)
+        text, beam, position = repeats.nonzero(as_tuple=True)
         scores[text, beam, ngrams[text, beam, position, -1]] = float("-inf")
+
+
+def penalised(scores: Tensor, history: Tensor, penalty: float) -> Tensor:
+    """Lower the score of each token that has occurred, by a factor (Keskar et al., 2019)."""
+    if penalty == 1:
+        return scores
+    seen = torch.where(history == PADDING, history[..., -1:], history)
+    old = scores.gather(-1, seen)
+    return scores.scatter(-1, seen, torch.where(old < 0, old * penalty, old / penalty))

@@ -3,15 +3,18 @@
 B is the number of texts still being searched, K of beams, T of tokens and V the vocabulary size.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from seqlab.search.bans import ban_tokens
+from seqlab.contracts import ContinuesSource, implements
+from seqlab.search.bans import PADDING, ban_tokens, penalised
 from seqlab.search.decoder import Decoder, follow_beams, keep_texts
 from seqlab.search.options import SearchOptions
+from seqlab.search.sampling import Noise, narrowed
 
 # The score of an unused slot. It is finite, as in transformers, so that it outranks a banned token.
 UNUSED = -1e9
@@ -61,17 +64,30 @@ class Beams:
     """The prefixes being extended, with the decoder's memory and state kept in step."""
 
     def __init__(
-        self, model: Decoder, source: Tensor, mask: Tensor, options: SearchOptions
+        self,
+        model: Decoder,
+        source: Tensor,
+        mask: Tensor,
+        options: SearchOptions,
+        seeds: Sequence[int] = (),
     ) -> None:
         self.model, self.options = model, options
+        self.noise = Noise(seeds, source.device)
         self.texts = list(range(len(source)))  # each row's place in the caller's batch
         self.tokens = source.new_full((len(source), options.num_beams, 1), model.start_id)
-        self.memory = model.encode(source, mask)
+        self.prompts = source[:, :0]  # what comes before the start token
+        if implements(model, ContinuesSource):
+            ids, mask = source[mask], mask.flip(1)  # move the padding to the left
+            source = torch.zeros_like(source).masked_scatter(mask, ids)
+            self.tokens[...] = source[:, -1, None, None]
+            source, mask = source[:, :-1], mask[:, :-1]
+            self.prompts = source.masked_fill(~mask, PADDING)
+        self.memory = self.model.encode(source, mask)
         self.state = None
 
     def next_logits(self) -> Tensor:
         if self.state is None:
-            room = self.options.max_length if self.options.use_cache else self.tokens.size(-1)
+            room = self.options.length_limit if self.options.use_cache else self.tokens.size(-1)
             state = self.model.init_state(self.memory, self.options.num_beams, room)
             logits, state = self.model.step(self.tokens, self.memory, state)
         else:
@@ -79,43 +95,74 @@ class Beams:
         self.state = state if self.options.use_cache else None
         return logits.float()  # (B, K, V)
 
+    def adjusted(self, scores: Tensor) -> Tensor:
+        """`scores` (B, K, V) under the options. The bans also change `scores` itself."""
+        options, history = self.options, self.tokens
+        if self.prompts.size(1):
+            prompts = self.prompts[:, None].expand(-1, history.size(1), -1)
+            history = torch.cat([prompts, history], dim=-1)
+        ban_tokens(scores, self.tokens, self.model.end_id, options, history)
+        scores = penalised(scores, history, options.repetition_penalty)
+        return narrowed(scores, options) if options.do_sample else scores
+
+    def choose(self, scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Of `scores` (B, candidates): the best, or a sample. Their scores, sorted, and places."""
+        if not self.options.do_sample:
+            return scores.max(dim=-1, keepdim=True) if count == 1 else scores.topk(count)
+        drawn = self.noise.added_to(scores, self.texts).topk(count).indices
+        chosen, order = scores.gather(-1, drawn).sort(descending=True)
+        return chosen, drawn.gather(-1, order)
+
     def keep(self, rows: Tensor) -> None:
         self.texts = [self.texts[row] for row in rows.tolist()]
-        self.tokens, self.memory, self.state = keep_texts(
-            (self.tokens, self.memory, self.state), rows
+        self.prompts, self.tokens, self.memory, self.state = keep_texts(
+            (self.prompts, self.tokens, self.memory, self.state), rows
         )
 
 
 @torch.no_grad()
 def beam_search(
-    model: Decoder, source: Tensor, mask: Tensor, options: SearchOptions
+    model: Decoder,
+    source: Tensor,
+    mask: Tensor,
+    options: SearchOptions,
+    seeds: Sequence[int] | None = None,
 ) -> list[list[Hypothesis]]:
     """The best `num_return_sequences` hypotheses, best first, for each row of `source` (B, S).
 
     There are fewer if the options allow fewer, where transformers adds repeats that score -1e9.
+    With `do_sample`, each row draws under its own seed; one beam's samples come as they were drawn.
     """
-    beams = Beams(model, source, mask, options)
-    found = _greedy(beams) if options.num_beams == 1 else _search(beams)
-    return [found[text] for text in range(len(source))]
+    if options.do_sample and seeds is None:
+        seeds = torch.randint(2**62, (len(source),)).tolist()
+    if options.num_beams > 1:
+        found = _search(Beams(model, source, mask, options, seeds or ()))
+        return [found[text] for text in range(len(source))]
+    count = options.num_return_sequences  # each sample is a row of its own
+    rows, real = (x.repeat_interleave(count, dim=0) for x in (source, mask))
+    seeds = [hash((seed, sample)) % 2**63 for seed in seeds or () for sample in range(count)]
+    found = _greedy(Beams(model, rows, real, options, seeds))
+    return [
+        [x for i in range(count) for x in found[text * count + i]] for text in range(len(source))
+    ]
 
 
 def _search(beams: Beams) -> dict[int, list[Hypothesis]]:
     options, end_id, width = beams.options, beams.model.end_id, beams.options.num_beams
-    pool = Pool.empty(beams.tokens, options.max_length)
+    pool = Pool.empty(beams.tokens, options.length_limit)
     scores = pool.scores.clone()  # (B, K)
     scores[:, 0] = 0.0  # the beams start out alike, so only the first counts
     found = {}
 
     while beams.texts:
         length = beams.tokens.size(-1)  # of the candidates, without their start token
-        log_probs = beams.next_logits().log_softmax(dim=-1)
-        ban_tokens(log_probs, beams.tokens, end_id, options)
+        log_probs = beams.adjusted(beams.next_logits().log_softmax(dim=-1))
 
         # At most K candidates end here, one for each beam, so 2K leave K to go on with.
-        scores, best = log_probs.add_(scores[..., None]).flatten(1).topk(2 * width)
+        scores, best = beams.choose(log_probs.add_(scores[..., None]).flatten(1), 2 * width)
         parents, token = best // log_probs.size(-1), best % log_probs.size(-1)  # (B, 2K)
         candidates = torch.cat([follow_beams(beams.tokens, parents), token[..., None]], dim=-1)
-        at_limit = length + 1 == options.max_length
+        at_limit = length + 1 == options.length_limit
         ended = (token == end_id) | at_limit
 
         finished = ended.clone()
@@ -141,7 +188,7 @@ def _search(beams: Beams) -> dict[int, list[Hypothesis]]:
 def _cannot_improve(pool: Pool, best_open: Tensor, length: int, options: SearchOptions) -> Tensor:
     """Which texts are done. Only `early_stopping="never"` makes this a bound and not a guess."""
     if options.early_stopping == "never" and options.length_penalty > 0:
-        length = options.max_length - 1
+        length = options.length_limit - 1
     hope = best_open / length**options.length_penalty
     to_beat = torch.where(pool.filled, pool.scores[:, -1:], UNUSED)
     done = ~(hope[:, None] > to_beat).any(dim=1)
@@ -149,7 +196,7 @@ def _cannot_improve(pool: Pool, best_open: Tensor, length: int, options: SearchO
 
 
 def _greedy(beams: Beams) -> dict[int, list[Hypothesis]]:
-    """One beam needs no pool: it takes the best token, and the first end token is final."""
+    """One beam needs no pool: it takes one token at a time, and the first end token is final."""
     options, end_id = beams.options, beams.model.end_id
     scores = torch.zeros(len(beams.texts), device=beams.tokens.device)
     found = {}
@@ -158,13 +205,12 @@ def _greedy(beams: Beams) -> dict[int, list[Hypothesis]]:
         length = beams.tokens.size(-1)
         logits = beams.next_logits()
         normaliser = logits.logsumexp(dim=-1)
-        ban_tokens(logits, beams.tokens, end_id, options)
-        best, token = logits.max(dim=-1)  # (B, 1)
+        _, token = beams.choose(beams.adjusted(logits)[:, 0], 1)  # (B, 1)
         if options.forced_token(length) is None:
-            scores += (best - normaliser)[:, 0]
+            scores += (logits[:, 0].gather(1, token) - normaliser)[:, 0]
         beams.tokens = torch.cat([beams.tokens, token[..., None]], dim=-1)
 
-        done = (token[:, 0] == end_id) | (length + 1 == options.max_length)
+        done = (token[:, 0] == end_id) | (length + 1 == options.length_limit)
         if done.any():
             for row in done.nonzero()[:, 0].tolist():
                 score = float(scores[row]) / length**options.length_penalty

@@ -21,6 +21,8 @@ def with_absolute_paths(data: Mapping[str, Any]) -> dict[str, Any]:
         return path and str(Path(str(path)).expanduser().resolve())
 
     changed = {key: absolute(data[key]) for key in DATA_PATHS if key in data}
+    if isinstance(data.get("label_names"), str):
+        changed["label_names"] = absolute(data["label_names"])
     if "test" in data:  # where `test` is no file, `tests` names splits
         for key in NAMED_PATHS:
             if isinstance(data.get(key), dict):

@@ -4,7 +4,7 @@ A new task sets `fields`, and implements `losses` and `predict`. All else has a 
 `docs/extending.md` follows a batch through these methods.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from matplotlib.figure import Figure
@@ -23,6 +23,7 @@ from seqlab.data.schema import (
     reference_name,
     split_learned,
 )
+from seqlab.errors import InputError
 from seqlab.predictors.base import Answer, Predictor, as_answers
 from seqlab.training.metrics import (
     MetricsSetting,
@@ -63,7 +64,7 @@ class Task(TrainingModule):
         if (model := predictor.model if predictor else model) is None:
             raise TypeError("A task needs a model or a predictor: pass its **options on to Task.")
         super().__init__(model, optimizer, schedule, compile, stamp)
-        self.learned = learned or {}
+        self.given_predictor, self.learned = predictor, learned or {}
         sizes = self.model_sizes(self.learned)
         self.metric_collection = build_metrics(metrics, self.named_metrics, sizes)
         self.term_means = TermMeans()
@@ -84,8 +85,16 @@ class Task(TrainingModule):
         shared = {name: settings[name] for name in cls.shared_settings if name in settings}
         return cls.model_sizes(join_learned(cls.fields, labels, learned)) | shared
 
+    @classmethod
+    def exported_settings(cls, own_weights: Mapping[str, Tensor]) -> dict[str, Any]:
+        """Keys for the config.json of seqlab-export. `own_weights` lie outside the model."""
+        return {}
+
     def init_from_data(self, batches: Iterable[Any]) -> None:
         """Read the training batches before a new model's first step, as to set a bias."""
+
+    def start_from_data(self, batches: Iterable[Any], fresh: Collection[str]) -> None:
+        """The same, but under `init_from=` too. `fresh` names the model's untrained weights."""
 
     # Batches
 
@@ -141,6 +150,12 @@ class Task(TrainingModule):
         reference field's tensor, and a list with that field's values as they were read.
         """
         return None
+
+    def answers(self, batch: Any) -> list[Answer]:
+        """For rows without references: a new input, or a test split that has none."""
+        if (predictions := self.predict(batch)) is None:
+            raise InputError(f"{type(self).__name__} cannot predict: implement predict(batch).")
+        return as_answers(predictions)
 
     @classmethod
     def can_predict_alone(cls) -> bool:

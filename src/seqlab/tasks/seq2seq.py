@@ -91,6 +91,13 @@ class Seq2Seq(Task):
         sources, targets = int(batch.source_mask.sum()), int(batch.target_mask.sum())
         return {"example": len(batch.target), "token": sources + targets, "target_token": targets}
 
+    def predict(self, batch: Batch) -> list[Answer]:
+        return self.generator.answers(batch.source, batch.source_mask)
+
+    @classmethod
+    def can_predict_alone(cls) -> bool:
+        return cls.predict is Seq2Seq.predict
+
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         gold = batch.target[batch.target_mask]
         self.token_loss.update(F.cross_entropy(self.logits(batch), gold, reduction="none"))

@@ -48,6 +48,7 @@ class TrainingModule(LightningModule):
         self.compile_model = compile
         self.stamp = stamp or {}  # added to each checkpoint: how to rebuild the model
         self.test_prefix = "test"
+        self.only_predicts = False  # while the test split at hand has no answers
         self.monitored = Monitor()
         self.guard, self.progress = StepGuard(), Progress()
         self.accumulation, self.plateau_stepper = AccumulationStep(), PlateauStepper()
@@ -60,6 +61,9 @@ class TrainingModule(LightningModule):
         raise NotImplementedError
 
     def evaluate(self, batch: Any, testing: bool) -> list[dict[str, Any]]:
+        raise NotImplementedError
+
+    def answers(self, batch: Any) -> list[dict[str, Any]]:
         raise NotImplementedError
 
     def scores(self) -> dict[str, float]:
@@ -165,6 +169,9 @@ class TrainingModule(LightningModule):
         return self._records(batch, testing=False)
 
     def test_step(self, batch: Any, batch_idx: int) -> Any:
+        if self.only_predicts and batch is not None:
+            pairs = zip(batch.examples, self.answers(batch), strict=True)
+            return [{"row": x.row, "text": x.text} | answer for x, answer in pairs]
         return self._records(batch, testing=True)
 
     def _records(self, batch: Any, testing: bool) -> list[dict[str, Any]]:
@@ -178,7 +185,8 @@ class TrainingModule(LightningModule):
         self._log_scores("val")
 
     def on_test_epoch_end(self) -> None:
-        self._log_scores(self.test_prefix)
+        if not self.only_predicts:
+            self._log_scores(self.test_prefix)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(self.stamp)

@@ -1,13 +1,17 @@
 """Muon (Jordan et al., 2024) for the hidden matrices, and AdamW for all other parameters."""
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn, optim
+from torch.overrides import TorchFunctionMode
 
 from seqlab.errors import InputError
 from seqlab.ranges import NonNegativeFloat, PositiveInt, Probability
+
+HAS_BF16 = any("bf16" in name and x for name, x in torch.cpu.get_capabilities().items())
 
 
 def hidden_matrices(task: nn.Module) -> set[Tensor]:
@@ -82,5 +86,18 @@ class MuonWithAdamW(optim.Optimizer):
             # Anew for each step, since loading a checkpoint replaces both.
             optimizer.param_groups = [x for x in self.param_groups if x["use_muon"] == use_muon]
             optimizer.state = self.state
-            optimizer.step()
+            is_on_cpu = any(x["params"] and x["params"][0].is_cpu for x in optimizer.param_groups)
+            with _InFloat32() if use_muon and is_on_cpu and not HAS_BF16 else nullcontext():
+                optimizer.step()
         return loss
+
+
+class _InFloat32(TorchFunctionMode):
+    """Muon orthogonalises in bfloat16, which is tens of times slower on a CPU that lacks it."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is Tensor.bfloat16:
+            return args[0].to(torch.float32, copy=True)
+        return func(*args, **kwargs or {})

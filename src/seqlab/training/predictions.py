@@ -67,7 +67,7 @@ class PredictionWriter(Callback):
         if next(self._records(), None):
             records = (x | {"row": numbers[x["row"]]} if numbers else x for x in self._records())
             write_jsonl(self.folder / f"{prefix}predictions.jsonl", records)
-        if validating or is_main:
+        if validating or (is_main and not task.only_predicts):
             self._draw(task)
 
     def _draw(self, task: Any) -> None:

@@ -40,6 +40,7 @@ class Checkpoint:
     lacks: str | None = None  # the head that a pretrained model would need in order to answer
     training: dict[str, Any] = field(default_factory=dict)  # how far it had come
     task_weights: dict[str, torch.Tensor] = field(default_factory=dict)  # outside the model
+    fresh: tuple[str, ...] = ()  # the weights that init_from= has left as they were drawn
 
 
 def read_checkpoint(path: str | Path) -> Checkpoint:

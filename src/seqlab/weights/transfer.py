@@ -71,7 +71,9 @@ def transfer(
     blueprint = replace(
         old, config=config, architecture=architecture, labels=labels, learned=learned
     )
-    return Checkpoint(blueprint, weights)
+    carried = {*map(id, source.weights.values())}
+    fresh = tuple(name for name, tensor in weights.items() if id(tensor) not in carried)
+    return Checkpoint(blueprint, weights, fresh=fresh)
 
 
 def inherit_forced_tokens(config: Config, source: Config) -> None:
@@ -122,7 +124,7 @@ def _takes_the_sources_class(source: Checkpoint, config: Config, typed: list[str
 def _architecture(source: Blueprint, wanted: Config, sizes: Config, typed: list[str]) -> Config:
     """The wanted class with the source's settings, apart from those that the new run decides."""
     old, model_class = source.architecture, locate(wanted, "model")
-    sizes_of_tokens = tokenizer_sizes(Tokenizer.from_str(source.tokenizer), model_class)
+    sizes_of_tokens = tokenizer_sizes(Tokenizer.from_str(source.tokenizer), model_class, old)
     typed_keys = {key.split(".")[1] for key in typed if key.startswith("model.")}
     own = {
         key: x for key, x in wanted.items() if key in {"_target_", *TRAINING_SETTINGS, *typed_keys}

@@ -8,7 +8,7 @@ Each module here serves one kind of task, and is found without being listed. It 
 """
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -35,15 +35,23 @@ def mean_of(values: Any) -> Scorer:
     return Scorer(lambda counts: counts @ per_row / counts.sum(axis=1))
 
 
+def ratio_of(part: np.ndarray, whole: np.ndarray) -> Scorer:
+    """The sum of `part` over the sum of `whole`, or 0 where that is 0."""
+    return Scorer(lambda counts: counts @ part / (counts @ whole).clip(min=1e-9))
+
+
 def family_of(record: Record) -> ModuleType | None:
+    return next(_families_of(record), None)
+
+
+def _families_of(record: Record) -> Iterator[ModuleType]:
     modules = (import_module(f"{__name__}.{x.name}") for x in pkgutil.iter_modules(__path__))
-    return next((module for module in modules if module.fits(record)), None)
+    return (module for module in modules if module.fits(record))
 
 
 def scorer_for(records: list[Record], figure: str, signature: str = "") -> Scorer | None:
     """A task of any kind may put a row's own value into its answer, under the figure's name."""
     if all(isinstance(record.get(figure), int | float) for record in records):
         return mean_of([record[figure] for record in records])
-    family = family_of(records[0])
-    found: Scorer | None = family.scorer(records, figure, signature) if family else None
-    return found
+    found = (family.scorer(records, figure, signature) for family in _families_of(records[0]))
+    return next(filter(None, found), None)

@@ -1,0 +1,8 @@
+# Demszky et al., 2020
+defaults:
+  - hub
+  - _self_
+
+name: google-research-datasets/go_emotions
+subset: simplified
+label_column: labels

@@ -1,0 +1,16 @@
+# @package _global_
+# Learn who went where, from names that can be a person's or a place's.
+defaults:
+  - override /model: lstm_tagger
+  - override /data: toy_tagging
+
+tags: [toy, tagging]
+monitor: val/entity_f1
+
+model:
+  width: 32
+  num_layers: 1
+optimizer:
+  lr: 0.01
+trainer:
+  max_epochs: 2

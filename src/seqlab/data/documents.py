@@ -1,0 +1,115 @@
+"""What a language model reads: whole texts, with no special tokens yet, and their windows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset
+
+from seqlab.data.batching import Batches, EpochBatches
+from seqlab.data.fields import Target, Text
+from seqlab.data.preprocess import Preprocessor
+from seqlab.data.wrapper import DataWrapper
+
+BETWEEN_A_PAIR = "\n\n"
+
+
+@dataclass(frozen=True)
+class Document(Text):
+    """Never cut. The cache also has its size in bytes. A pair is joined by a blank line."""
+
+    is_written = True
+
+    def tokenise(self, texts: list[Any], preprocessor: Preprocessor) -> tuple[list[Any], ...]:
+        joined = (x if isinstance(x, str) else BETWEEN_A_PAIR.join(filter(None, x)) for x in texts)
+        whole = [preprocessor.prefix * (self.role == "input") + text for text in joined]
+        encodings = preprocessor.tokenizer.encode_batch_fast(whole, add_special_tokens=False)
+        return [x.ids for x in encodings], [False] * len(whole), [len(x.encode()) for x in whole]
+
+    def cache_types(self, name: str) -> dict[str, pa.DataType]:
+        return super().cache_types(name) | {f"{self.cache_name(name)}_bytes": pa.int32()}
+
+
+@dataclass(frozen=True)
+class Continuation(Target, Document):
+    """What has to follow the text, as the answer follows an instruction."""
+
+    optional: bool = True
+
+    def tokenise(self, texts: list[Any], preprocessor: Preprocessor) -> Any:
+        return Document.tokenise(self, texts, preprocessor)
+
+    def learn(self, values: Iterable[Any]) -> bool:
+        """The checkpoint then knows that its prompts end with the separator."""
+        return True
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The tokens around a text, and how many the model reads at a time."""
+
+    start: list[int]
+    separator: list[int]  # between a prompt and its target
+    end: int
+    window: int
+    starts_prompts: bool  # false for a tokenizer that adds no token of its own
+
+    def prompt(self, text: list[int], for_target: bool) -> list[int]:
+        tokens = self.start * self.starts_prompts + text + self.separator * for_target
+        return tokens or self.start
+
+    def windows(self, context: list[int], scored: list[int]) -> Iterator[tuple[list[int], int]]:
+        """Up to `window + 1` tokens each, and the place of the first that is scored there.
+
+        Together they score each of `scored` and the end token once. If not all fits into one, the
+        first has the end of `context`, at least half a window of it.
+        """
+        room = max(self.window - len(scored), self.window // 2, 1)
+        context = context[-room:]
+        tokens = [*context, *scored, self.end]
+        for first in range(0, len(tokens) - 1, self.window):
+            yield tokens[first : first + self.window + 1], max(len(context) - first, 1)
+
+
+class PackedWindows:
+    """All documents joined by end tokens, and cut into windows. Only their places are in memory."""
+
+    def __init__(self, rows: Dataset, layout: Layout) -> None:
+        self.rows, self.layout = rows, layout
+        # If the end token is also the start token, one stands between two documents.
+        self.between = [layout.end, *(x for x in layout.start if x != layout.end)]
+        sizes = rows.data.column("source_length").to_numpy().astype(np.int64) + len(self.between)
+        self.starts = np.concatenate([[0], sizes.cumsum()])  # the last is the final end token's
+
+    def __len__(self) -> int:
+        return -(-int(self.starts[-1]) // self.layout.window)
+
+    def __getitem__(self, key: tuple[int, int]) -> dict[str, list[int]]:
+        first = key[1] * self.layout.window
+        stop, ids = first + self.layout.window + 1, self.rows.data.column("source_ids")
+        tokens: list[int] = []
+        for row in range(int(self.starts.searchsorted(first, "right")) - 1, len(self.starts)):
+            low, high = max(first - int(self.starts[row]), 0), stop - int(self.starts[row])
+            if high <= 0:
+                break
+            if row == len(self.rows):
+                tokens.append(self.layout.end)
+                break
+            skip = len(self.between)
+            tokens += self.between[low:high]
+            tokens += ids[row].values[max(low - skip, 0) : max(high - skip, 0)].to_pylist()
+        return {"packed_ids": tokens}
+
+
+class PackedData(DataWrapper):
+    """Training documents are packed, unless a row has more to it than its text, as a target."""
+
+    def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
+        if "seed" not in order or self.fields.keys() - {"text", "pair"}:
+            return super()._batches(rows, **order)
+        layout: Layout = self.collate.keywords["layout"]  # type: ignore[attr-defined]
+        windows = PackedWindows(rows, layout)
+        limits = [self.batch_size, self.max_tokens and max(self.max_tokens // layout.window, 1)]
+        return windows, EpochBatches(len(windows), min(filter(None, limits)), **order)

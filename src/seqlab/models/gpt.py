@@ -1,0 +1,167 @@
+"""A decoder-only Transformer in Llama's form (Touvron et al., 2023).
+
+Each block normalises its input, has rotary positions (Su et al., 2021) and a SwiGLU layer (Shazeer,
+2020), and no biases. B is the number of texts, K of beams, T of tokens, H the width, A the heads
+and D their size.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from seqlab.errors import InputError
+from seqlab.nn.fused_loss import linear_cross_entropy
+from seqlab.ranges import NonNegativeFloat, PositiveFloat, PositiveInt, Probability
+
+Past = Tensor  # one layer's keys and values so far, (B, 2, A, T, D)
+
+
+def rotations(positions: Tensor, head_size: int, base: float) -> tuple[Tensor, Tensor]:
+    """Cosines and sines for `positions` (B, T), shaped (B, T, 1, D) for `rotate`."""
+    frequencies = base ** -(torch.arange(0, head_size, 2, device=positions.device) / head_size)
+    angles = positions[..., None, None] * frequencies
+    cos, sin = angles.cos(), angles.sin()
+    return torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Turn each pair of features i and i + D/2 by its angle."""
+    return torch.addcmul(x * cos.to(x.dtype), x.roll(x.size(-1) // 2, dims=-1), sin.to(x.dtype))
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value, self.out = (
+            nn.Linear(width, width, bias=False) for _ in range(4)
+        )
+
+    def forward(
+        self, x: Tensor, rotation: tuple[Tensor, Tensor], visible: Tensor | None, past: Past | None
+    ) -> tuple[Tensor, Past | None]:
+        """`visible` is (B, 1, T, all T so far). By default, a token sees no later one."""
+        q, k, v = (f(x).unflatten(-1, (self.heads, -1)) for f in (self.query, self.key, self.value))
+        q, k, v = (y.transpose(1, 2) for y in (rotate(q, *rotation), rotate(k, *rotation), v))
+        if past is not None:
+            past = torch.cat([past.to(k.dtype), torch.stack([k, v], dim=1)], dim=3)
+            k, v = past.unbind(dim=1)
+        mixed = F.scaled_dot_product_attention(q, k, v, visible, is_causal=visible is None)
+        return self.out(mixed.transpose(1, 2).flatten(2)), past
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int, inner: int, eps: float, dropout: float) -> None:
+        super().__init__()
+        self.attention_norm, self.attention = nn.RMSNorm(width, eps), SelfAttention(width, heads)
+        self.feed_forward_norm = nn.RMSNorm(width, eps)
+        self.gate, self.up = (nn.Linear(width, inner, bias=False) for _ in range(2))
+        self.down = nn.Linear(inner, width, bias=False)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(
+        self,
+        x: Tensor,
+        rotation: tuple[Tensor, Tensor],
+        visible: Tensor | None = None,
+        past: Past | None = None,
+    ) -> tuple[Tensor, Past | None]:
+        mixed, past = self.attention(self.attention_norm(x), rotation, visible, past)
+        x = x + self.dropout(mixed)
+        y = self.feed_forward_norm(x)
+        return x + self.dropout(self.down(F.silu(self.gate(y)) * self.up(y))), past
+
+
+class State(NamedTuple):
+    layers: list[Tensor]  # each a `Past` for every beam, (B, K, 2, A, T, D)
+    real: Tensor  # (B, K, T), false on the padding before a short prompt
+
+
+class Gpt(nn.Module):
+    continues_source = takes_gold = True
+
+    def __init__(
+        self,
+        vocab_size: int,
+        end_id: int,
+        width: PositiveInt = 128,
+        num_layers: PositiveInt = 2,
+        num_heads: PositiveInt = 4,
+        feed_forward_size: PositiveInt = 384,
+        max_positions: PositiveInt = 256,
+        rotary_base: PositiveFloat = 10_000.0,
+        norm_eps: NonNegativeFloat = 1e-6,
+        tie_embeddings: bool = True,
+        init_scale: PositiveFloat = 0.02,
+        dropout: Probability = 0.0,
+    ) -> None:
+        super().__init__()
+        if width % (2 * num_heads):
+            raise InputError(
+                f"{num_heads} heads do not divide the width {width} into parts of even size: "
+                "change width or num_heads."
+            )
+        self.start_id = self.end_id = end_id  # a text starts where the one before has ended
+        self.max_positions, self.rotary_base = max_positions, rotary_base
+        self.num_heads, self.head_size = num_heads, width // num_heads
+        self.embedding = nn.Embedding(vocab_size, width)
+        self.blocks = nn.ModuleList(
+            Block(width, num_heads, feed_forward_size, norm_eps, dropout) for _ in range(num_layers)
+        )
+        self.norm = nn.RMSNorm(width, norm_eps)
+        self.head = nn.Linear(width, vocab_size, bias=False)
+        if tie_embeddings:
+            self.head.weight = self.embedding.weight
+        for name, weight in self.named_parameters():
+            if weight.ndim == 2:  # smaller where it adds to the residual stream, as in GPT-2
+                adds = name.endswith(("out.weight", "down.weight"))
+                nn.init.normal_(weight, std=init_scale * (2 * num_layers) ** (-0.5 * adds))
+
+    def forward(self, ids: Tensor, wanted: Tensor, gold: Tensor | None = None) -> Tensor:
+        """Logits (N, vocabulary) of the tokens that follow the N `wanted` positions.
+
+        `ids` and `wanted` are (B, T), padded on the right. Given those tokens as `gold` (N,), this
+        returns the mean cross-entropy instead, which takes less time and memory.
+        """
+        positions = torch.arange(ids.size(1), device=ids.device)[None]
+        x, rotation = self.embedding(ids), rotations(positions, self.head_size, self.rotary_base)
+        for block in self.blocks:
+            x, _ = block(x, rotation)
+        x = self.norm(x[wanted])
+        return self.head(x) if gold is None else linear_cross_entropy(x, self.head.weight, gold)
+
+    def encode(self, source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return source, mask  # the prompts are read in the first step
+
+    def init_state(self, memory: tuple[Tensor, Tensor], num_beams: int, max_length: int) -> State:
+        beams = len(memory[0]), num_beams
+        empty = self.norm.weight.new_zeros(*beams, 2, self.num_heads, 0, self.head_size)
+        return State([empty] * len(self.blocks), memory[1].new_zeros(*beams, 0))
+
+    def step(
+        self, tokens: Tensor, memory: tuple[Tensor, Tensor], state: State
+    ) -> tuple[Tensor, State]:
+        beams, real = tokens.shape[:2], torch.ones_like(tokens, dtype=torch.bool)
+        if not state.real.size(-1):
+            prompts, in_prompts = (x[:, None].expand(*beams, -1) for x in memory)
+            tokens, real = torch.cat([prompts, tokens], -1), torch.cat([in_prompts, real], -1)
+        new, real = tokens.size(-1), torch.cat([state.real, real], dim=-1)
+
+        flat = real.flatten(0, 1)  # (B * K, all T so far)
+        positions = (flat.cumsum(dim=1) - 1)[:, -new:]
+        rotation = rotations(positions, self.head_size, self.rotary_base)
+        keys = torch.arange(flat.size(1), device=flat.device)
+        queries = keys[-new:, None]
+        # Padding sees itself, or its softmax would be over nothing.
+        visible = (flat[:, None, None] & (keys <= queries)) | (keys == queries)
+
+        x, layers = self.embedding(tokens.flatten(0, 1)), []
+        for block, past in zip(self.blocks, state.layers, strict=True):
+            x, past = block(x, rotation, visible, past.flatten(0, 1))
+            layers.append(past.unflatten(0, beams))
+        return self.head(self.norm(x[:, -1])).unflatten(0, beams), State(layers, real)
+
+    def shard_units(self) -> list[nn.Module]:
+        return list(self.blocks)

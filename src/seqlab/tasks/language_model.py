@@ -1,0 +1,206 @@
+"""Predict each next token: of whole documents or, given a target, of what follows a prompt.
+
+B is the number of rows, W of their windows, T a window's tokens, and N all tokens that are scored.
+"""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from seqlab.contracts import ContinuesSource, FusesLoss, Loss, Terms, Units, implements
+from seqlab.data.batch import Row
+from seqlab.data.documents import Continuation, Document, Layout
+from seqlab.data.fields import Pair
+from seqlab.data.preprocess import Preprocessor
+from seqlab.errors import InputError
+from seqlab.nn.sequences import pad
+from seqlab.predictors.base import Answer
+from seqlab.predictors.continuer import Continuer
+from seqlab.tasks.base import Task
+from seqlab.tasks.text_metrics import Bleu, Chrf, ExactMatch, Rouge
+from seqlab.training.ranks import from_all_ranks
+
+log = logging.getLogger(__name__)
+
+SCORED_AT_ONCE = 2048  # tokens; one document may have thousands of windows
+
+
+class Batch(NamedTuple):
+    """A field that a subclass adds is in the batch too, and documents are then not packed."""
+
+    ids: Tensor  # (W, T), padded on the right
+    wanted: Tensor  # (W, T), true where the next token is scored
+    gold: Tensor  # (N,), those next tokens
+    owners: Tensor  # (W,), each window's row
+    sizes: Tensor  # (B,), the bytes of each row's scored text
+    prompts: list[Tensor]  # of the rows that are not trained on
+    examples: list[Any]
+
+
+class Unanswered(NamedTuple):
+    """An `Example` of a document, which has no reference besides itself."""
+
+    row: int
+    text: str
+
+
+class LanguageModel(Task):
+    """The model is a `Decoder` that continues its source, with a `forward` as in `logits`."""
+
+    fields = {"text": Document(), "pair": Pair(), "target": Continuation()}
+    named_metrics = {"exact_match": ExactMatch, "bleu": Bleu, "chrf": Chrf, "rouge": Rouge}
+    directions = {"bits_per_byte": "min", **dict.fromkeys([*named_metrics, *Rouge.KINDS], "max")}
+    fixed_settings = ("separator",)
+
+    def __init__(
+        self,
+        predictor: Continuer,
+        preprocessor: Preprocessor,
+        separator: str = "\n",
+        decode_validation: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(predictor, **options)
+        if not implements(self.model, ContinuesSource):
+            raise InputError(f"{type(self.model).__name__} is no language model: change model=.")
+        self.continuer, self.decode_validation = predictor, decode_validation
+        self.layout = _layout(preprocessor, predictor, separator)
+        self.totals: Counter[str] = Counter()
+        positions = getattr(self.model, "max_positions", None) or self.layout.window
+        new_tokens = predictor.search.length_limit - 1
+        self.prompt_room, self._told_of_cut = positions - new_tokens, False
+        if self.prompt_room < positions / 4:
+            raise InputError(
+                f"The model has {positions} positions, and {new_tokens} new tokens leave too few "
+                f"for a prompt: set search.max_new_tokens={positions * 3 // 4} or less."
+            )
+
+    @classmethod
+    def model_sizes(cls, learned: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
+
+    @property
+    def collator(self) -> Callable[[list[Row]], Any]:
+        return partial(self.windows, layout=self.layout, has_targets="target" in self.learned)
+
+    @classmethod
+    def windows(cls, rows: list[Row], layout: Layout, has_targets: bool) -> Batch:
+        """`has_targets` says that the model was trained with them, so its prompts end alike."""
+        found, sizes, prompts = list[tuple[list[int], int, int]](), [], []
+        for number, row in enumerate(rows):
+            if "packed_ids" in row:
+                found.append((row["packed_ids"], 1, number))
+                continue
+            text = torch.as_tensor(row["source_ids"]).tolist()
+            prompt = layout.prompt(text, has_targets or "target_ids" in row)
+            if "target_ids" in row:
+                context, scored = prompt, torch.as_tensor(row["target_ids"]).tolist()
+            else:
+                context, scored = layout.start, text
+            found += [(*window, number) for window in layout.windows(context, scored)]
+            sizes.append(int(row["target_bytes" if "target_bytes" in row else "source_bytes"]))
+            prompts.append(torch.tensor(prompt))
+
+        windows, firsts, owners = zip(*found, strict=True)
+        tokens, real = pad(windows)
+        wanted = real[:, 1:] & (torch.arange(1, real.size(1)) >= torch.tensor(firsts)[:, None])
+        examples: list[Any] = cls.examples(rows)
+        if "target_ids" not in rows[0]:
+            examples = [Unanswered(x.row, x.text) for x in examples]
+        numbers = torch.tensor(owners), torch.tensor(sizes)
+        batch = Batch(tokens[:, :-1], wanted, tokens[:, 1:][wanted], *numbers, prompts, examples)
+        return cls.with_added_fields(batch, rows, besides=LanguageModel.fields)
+
+    def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
+        """(N, vocabulary)."""
+        return self.model(ids, wanted)
+
+    def losses(self, batch: Batch) -> Terms:
+        is_fused = implements(self.model, FusesLoss) and type(self).logits is LanguageModel.logits
+        if is_fused:
+            mean = self.model(batch.ids, batch.wanted, batch.gold)
+        else:
+            mean = F.cross_entropy(self.logits(batch.ids, batch.wanted), batch.gold)
+        return {"cross_entropy": Loss(mean, per="target_token")}
+
+    def units(self, batch: Batch) -> Units:
+        read = int(batch.wanted.flip(1).cummax(dim=1).values.sum())  # all but the padding
+        rows = int(batch.owners[-1]) + 1
+        return {"example": rows, "token": read, "target_token": len(batch.gold)}
+
+    def predict(self, batch: Batch) -> list[Answer]:
+        if max(map(len, batch.prompts)) > self.prompt_room and not self._told_of_cut:
+            self._told_of_cut = True
+            message = "Some prompts keep only their last %d tokens, to leave room for the new ones."
+            log.warning(message, self.prompt_room)
+        self.continuer.strips = "target" in self.learned or any(
+            hasattr(example, "reference") for example in batch.examples
+        )
+        prompts = pad([prompt[-self.prompt_room :].cpu() for prompt in batch.prompts])
+        return self.continuer.answers(*(x.to(batch.ids.device) for x in prompts))
+
+    def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
+        """Each row is scored on its own, so its neighbours in the file do not matter."""
+        answers: list[Answer] = [
+            {"nats": 0.0, "tokens": 0, "bytes": x} for x in batch.sizes.tolist()
+        ]
+        counts = batch.wanted.sum(dim=1).tolist()
+        by_window = [
+            x.sum(dtype=torch.float64) for x in self._token_losses(batch).cpu().split(counts)
+        ]
+        for row, nats, count in zip(batch.owners.tolist(), by_window, counts, strict=True):
+            answers[row]["nats"] += float(nats)
+            answers[row]["tokens"] += count
+        for answer in answers:
+            self.totals.update(answer)
+
+        if not hasattr(batch.examples[0], "reference"):
+            if len(self.metric_collection):
+                raise InputError(
+                    "task.metrics compare a text with its target: name a target column."
+                )
+            return answers
+        if not (testing or self.decode_validation):
+            return answers
+        written = self.predict(batch)
+        references = [example.reference for example in batch.examples]
+        self.update_metrics([answer["prediction"] for answer in written], references)
+        return [text | numbers for text, numbers in zip(written, answers, strict=True)]
+
+    def _token_losses(self, batch: Batch) -> Tensor:
+        step = max(SCORED_AT_ONCE // batch.ids.size(1), 1)
+        losses, done = [], 0
+        for ids, wanted in zip(batch.ids.split(step), batch.wanted.split(step), strict=True):
+            longest = int(wanted.any(dim=0).nonzero().max()) + 1
+            logits = self.logits(ids[:, :longest], wanted[:, :longest]).float()
+            gold, done = batch.gold[done : done + len(logits)], done + len(logits)
+            losses.append(F.cross_entropy(logits, gold, reduction="none"))
+        return torch.cat(losses)
+
+    def scores(self) -> dict[str, float]:
+        ranks, self.totals = from_all_ranks(self.totals), Counter()
+        nats, tokens, size = (sum(x[key] for x in ranks) for key in ("nats", "tokens", "bytes"))
+        loss = nats / max(tokens, 1)
+        return {
+            "loss": loss,
+            "perplexity": float(torch.tensor(loss, dtype=torch.float64).exp()),
+            "bits_per_byte": nats / math.log(2) / size if size else math.nan,
+        } | super().scores()
+
+
+def _layout(preprocessor: Preprocessor, predictor: Continuer, separator: str) -> Layout:
+    if (window := preprocessor.max_source_length) is None:
+        raise InputError("A language model needs a window: set max_source_length, as to 256.")
+    model, (opening, closing) = predictor.decoder, preprocessor.special_ids
+    between = preprocessor.tokenizer.encode(separator, add_special_tokens=False).ids
+    if separator and not between:  # the tokenizer drops white space
+        between = [model.end_id]
+    start = opening or [model.start_id]
+    return Layout(start, between, model.end_id, window, starts_prompts=bool(opening or closing))

@@ -1,0 +1,189 @@
+"""Give each text any number of labels. B is the number of texts, and C of labels."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torchmetrics import Metric
+
+from seqlab.contracts import CountsFeatures, Loss, Terms, TextClassifier, implements
+from seqlab.data.batch import Batch
+from seqlab.data.fields import Pair, Text
+from seqlab.data.label_sets import Labels
+from seqlab.errors import InputError
+from seqlab.predictors.base import Answer
+from seqlab.ranges import Probability
+from seqlab.tasks.base import Task
+from seqlab.tasks.means import Mean
+
+STEPS = 100  # a threshold is one of 0.00, 0.01, ..., 0.99, and is held as that number of steps
+
+
+class Tally(Metric):
+    """For each label, how many wrong (0) and right (1) texts have each step of probability."""
+
+    full_state_update = False
+    counts: Tensor
+
+    def __init__(self, num_labels: int) -> None:
+        super().__init__()
+        self.add_state("counts", torch.zeros(2, num_labels, STEPS, dtype=torch.long), "sum")
+
+    def update(self, steps: Tensor, marks: Tensor) -> None:
+        labels = torch.arange(marks.size(1), device=marks.device).expand_as(marks)
+        self.counts.index_put_((marks, labels, steps), torch.ones_like(marks), accumulate=True)
+
+    def compute(self) -> Tensor:
+        """False alarms and hits under each threshold, (2, C, STEPS)."""
+        return self.counts.flip(-1).cumsum(-1).flip(-1)
+
+
+class MultiLabel(Task):
+    """The model is any classifier. Each of its outputs is one label's own yes or no."""
+
+    fields = {"text": Text(), "pair": Pair(), "label": Labels()}
+    directions = dict.fromkeys(["micro_f1", "macro_f1", "precision", "recall", "f1"], "max")
+    fixed_settings = "threshold", "balance"
+    positive_weights: Tensor  # (C,)
+    thresholds: Tensor  # (C,), in steps
+
+    def __init__(
+        self,
+        threshold: Literal["macro_f1", "micro_f1", "per_label"]
+        | Probability
+        | list[Probability] = "macro_f1",
+        balance: Probability = 0.0,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        if not implements(self.model, TextClassifier):
+            raise InputError(
+                f"{type(self.model).__name__} has no forward(ids, lengths): add a model= that is "
+                "a classifier."
+            )
+        self.labels: list[str] = self.learned["label"]
+        if not self.labels:
+            raise InputError("No row of the training split has a label: check data.label_column.")
+        self.rule = threshold if isinstance(threshold, str) else None
+        self.balance = balance
+        self.register_buffer("positive_weights", torch.ones(len(self.labels)))
+        self.register_buffer("thresholds", _in_steps(0.5 if self.rule else threshold, self.labels))
+        self.mean_loss, self.tally = Mean(), Tally(len(self.labels))
+
+    @classmethod
+    def exported_settings(cls, own_weights: Mapping[str, Tensor]) -> dict[str, Any]:
+        thresholds = [steps / STEPS for steps in own_weights["thresholds"].tolist()]
+        return {"problem_type": "multi_label_classification", "thresholds": thresholds}
+
+    def init_from_data(self, batches: Iterable[Batch]) -> None:
+        if implements(self.model, CountsFeatures):
+            self.model.count((*batch.text, batch.label) for batch in batches)
+
+    def start_from_data(self, batches: Iterable[Batch], fresh: Collection[str]) -> None:
+        """Weigh the labels, and start a new output bias at their odds (Lin et al., 2017).
+
+        From a bias of zero, the first steps would bend the whole model towards saying no.
+        """
+        yes = no = torch.ones(len(self.labels))
+        for batch in batches:
+            yes, no = yes + batch.label.sum(dim=0), no + (1 - batch.label).sum(dim=0)
+        self.positive_weights.copy_((no / yes) ** self.balance)
+        name, last = [*self.model.named_parameters()][-1]
+        if name in fresh and name.endswith("bias") and last.shape == yes.shape:
+            last.detach().copy_((self.positive_weights * yes / no).log())
+
+    def logits(self, batch: Batch) -> Tensor:
+        return self.model(batch.text.ids, batch.text.lengths).float()  # (B, C)
+
+    def losses(self, batch: Batch) -> Terms:
+        logits, weight = self.logits(batch), self.positive_weights.float()
+        mean = binary_cross_entropy_with_logits(logits, batch.label.float(), pos_weight=weight)
+        return {"cross_entropy": Loss(mean, per="example")}
+
+    def predict(self, batch: Batch) -> list[Answer]:
+        return self._answers(self.logits(batch).sigmoid())
+
+    def _answers(self, probabilities: Tensor) -> list[Answer]:
+        chosen = (_steps(probabilities) >= self.thresholds).tolist()
+        return [
+            {
+                "prediction": [name for name, yes in zip(self.labels, marks, strict=True) if yes],
+                "probabilities": dict(zip(self.labels, row, strict=True)),
+            }
+            for marks, row in zip(chosen, probabilities.tolist(), strict=True)
+        ]
+
+    def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
+        logits, marks = self.logits(batch), batch.label
+        probabilities = logits.sigmoid()
+        losses = binary_cross_entropy_with_logits(logits, marks.float(), reduction="none")
+        self.mean_loss.update(losses)
+        self.tally.update(_steps(probabilities), marks)
+        self.update_metrics(probabilities, marks)
+        # The references in the order of the labels, as the predictions are.
+        references = (
+            [x for x, yes in zip(self.labels, row, strict=True) if yes] for row in marks.tolist()
+        )
+        answers = zip(self._answers(probabilities), references, strict=True)
+        return [answer | {"reference": names} for answer, names in answers]
+
+    def scores(self) -> dict[str, float]:
+        false_alarms, hits = self.tally.compute().double()  # each (C, STEPS)
+        support = hits[:, :1]
+        # Only validation within training chooses, and the checkpoint that follows keeps the choice.
+        if self.rule and self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            self.thresholds.copy_(self._best_thresholds(hits, hits + false_alarms, support))
+        hits, false_alarms = (x.gather(1, self.thresholds[:, None]) for x in (hits, false_alarms))
+        predicted = hits + false_alarms
+        by_label = {
+            "precision": hits / predicted.clamp(min=1),
+            "recall": hits / support.clamp(min=1),
+            "f1": _f1(hits, predicted, support),
+            "support": support,
+        }
+        scores = {"loss": self.mean_loss.compute()} | _averages(hits, predicted, support)
+        if self.rule == "per_label" or len(self.thresholds.unique()) > 1:
+            by_label["threshold"] = self.thresholds.double() / STEPS
+        else:
+            scores["threshold"] = self.thresholds[0].double() / STEPS
+        for i, label in enumerate(self.labels):
+            scores |= {f"{name}/{label}": values[i] for name, values in by_label.items()}
+        self.mean_loss.reset()
+        self.tally.reset()
+        return {name: float(score) for name, score in scores.items()} | super().scores()
+
+    def _best_thresholds(self, hits: Tensor, predicted: Tensor, support: Tensor) -> Tensor:
+        """Of equally good thresholds, the one nearest to a half."""
+        tie_break = 1e-12 * (torch.arange(STEPS, device=hits.device).double() - STEPS / 2).abs()
+        if self.rule == "per_label":
+            return (_f1(hits, predicted, support) - tie_break).argmax(dim=1)
+        return (_averages(hits, predicted, support)[self.rule or ""] - tie_break).argmax()
+
+
+def _steps(probabilities: Tensor) -> Tensor:
+    return (probabilities.nan_to_num().double() * STEPS).long().clamp(max=STEPS - 1)
+
+
+def _in_steps(threshold: Any, labels: list[str]) -> Tensor:
+    given = threshold if isinstance(threshold, list) else [threshold] * len(labels)
+    steps = [round(x * STEPS, 6) for x in given]
+    if len(steps) != len(labels) or not set(steps) <= set(range(STEPS)):
+        raise InputError(
+            f"task.threshold={threshold} has to be one of 0.00, 0.01, ..., 0.99, or a list of "
+            f"{len(labels)} such numbers."
+        )
+    return torch.tensor(steps, dtype=torch.long)
+
+
+def _f1(hits: Tensor, predicted: Tensor, support: Tensor) -> Tensor:
+    return 2 * hits / (predicted + support).clamp(min=1)
+
+
+def _averages(hits: Tensor, predicted: Tensor, support: Tensor) -> dict[str, Tensor]:
+    """As in scikit-learn, macro F1 has a 0 for a label that neither occurs nor is predicted."""
+    return {
+        "micro_f1": _f1(hits.sum(0), predicted.sum(0), support.sum(0)),
+        "macro_f1": _f1(hits, predicted, support).mean(0),
+    }

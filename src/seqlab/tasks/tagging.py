@@ -1,0 +1,122 @@
+"""Give each word one tag, such as its part of speech or its place in a named entity."""
+
+import logging
+from collections import Counter
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from seqlab.contracts import Loss, TagsWords, Terms, Units, implements
+from seqlab.data.batch import Batch
+from seqlab.data.words import UNKNOWN_TAG, Tags, Words, word_offsets, words_of
+from seqlab.errors import InputError
+from seqlab.predictors.base import Answer
+from seqlab.ranges import Probability
+from seqlab.tasks.base import Task
+from seqlab.tasks.means import Mean
+from seqlab.tasks.tagging_spans import mark_entities, spans_of
+from seqlab.training.ranks import from_all_ranks
+
+log = logging.getLogger(__name__)
+
+WINDOWS_AT_ONCE = 64  # outside training; one text may have thousands
+
+
+class Tagging(Task):
+    """The model takes `WordWindows`, and returns logits (words, tags)."""
+
+    fields = {"text": Words(), "label": Tags()}
+    directions = dict.fromkeys(
+        ["token_acc", "entity_f1", "entity_precision", "entity_recall", "f1"], "max"
+    )
+    loss_settings = ("label_smoothing",)
+
+    def __init__(self, label_smoothing: Probability = 0.0, **options: Any) -> None:
+        super().__init__(**options)
+        if not implements(self.model, TagsWords):
+            raise InputError(f"{type(self.model).__name__} is no tagger: add a model= that is one.")
+        self.tags: list[str] = self.learned["label"]
+        self.label_smoothing, self.has_entities = label_smoothing, mark_entities(self.tags)
+        self.mean_loss = Mean()
+        self.tallies: Counter[tuple[str, str]] = Counter()  # by what is counted, and of which kind
+
+    def logits(self, batch: Batch) -> Tensor:
+        """One row for each word of the batch's sentences, in order."""
+        windows = batch.text.windows
+        parts = [windows] if self.training else windows.split(WINDOWS_AT_ONCE)
+        return torch.cat([self.model(part) for part in parts])[batch.text.scored].float()
+
+    def losses(self, batch: Batch) -> Terms:
+        options: Any = {"reduction": "none", "label_smoothing": self.label_smoothing}
+        losses = cross_entropy(self.logits(batch), batch.label, **options)
+        return {"cross_entropy": Loss(losses, per="word")}
+
+    def units(self, batch: Batch) -> Units:
+        tokens, words = len(batch.text.windows.ids), len(batch.text.scored)
+        return {"example": batch.num_examples, "token": tokens, "word": words}
+
+    def predict(self, batch: Batch) -> list[Answer]:
+        return self._answers(self.logits(batch), batch)
+
+    def _answers(self, logits: Tensor, batch: Batch) -> list[Answer]:
+        best, answers = iter(logits.argmax(dim=-1).tolist()), []
+        for value in batch.text.values:
+            words = words_of(value)
+            tags = [self.tags[next(best)] for _ in words]
+            answer: Answer = {"words": words, "prediction": tags}
+            if isinstance(value, str) and self.has_entities:
+                answer["entities"] = _entities_in(value, tags)
+            answers.append(answer)
+        return answers
+
+    def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
+        logits, known = self.logits(batch), batch.label != UNKNOWN_TAG
+        self.mean_loss.update(cross_entropy(logits[known], batch.label[known], reduction="none"))
+        self.update_metrics(logits[known].softmax(dim=-1), batch.label[known])
+        answers = self._answers(logits, batch)
+        for answer, example in zip(answers, batch.examples, strict=True):
+            self._count(answer["prediction"], example.reference)
+        return answers
+
+    def _count(self, predicted: list[str], true: list[str]) -> None:
+        self.tallies["words", ""] += len(true)
+        self.tallies["right words", ""] += sum(map(str.__eq__, predicted, true))
+        self.tallies.update(("unknown", tag) for tag in true if tag not in self.tags)
+        found, wanted = set(spans_of(predicted)), set(spans_of(true))
+        for name, spans in ("predicted", found), ("true", wanted), ("hits", found & wanted):
+            self.tallies.update((name, span.kind) for span in spans)
+
+    def scores(self) -> dict[str, float]:
+        counts, self.tallies = sum(from_all_ranks(self.tallies), Counter[Any]()), Counter()
+
+        def by_kind(name: str) -> Counter[str]:
+            return Counter({kind: x for (what, kind), x in counts.items() if what == name})
+
+        words = max(counts["words", ""], 1)
+        if unknown := by_kind("unknown"):
+            message = (
+                "%d of the %d words have a tag that the model lacks, and count as wrong: %.200s"
+            )
+            log.warning(message, unknown.total(), words, ", ".join(sorted(unknown)))
+        scores = {"loss": float(self.mean_loss.compute())}
+        scores["token_acc"] = counts["right words", ""] / words
+        self.mean_loss.reset()
+        if self.has_entities:
+            hits, predicted, true = map(by_kind, ["hits", "predicted", "true"])
+            scores["entity_f1"] = 2 * hits.total() / max(predicted.total() + true.total(), 1)
+            scores["entity_precision"] = hits.total() / max(predicted.total(), 1)
+            scores["entity_recall"] = hits.total() / max(true.total(), 1)
+            for kind in sorted({*true, *(spans_of([x])[0].kind for x in self.tags if x != "O")}):
+                scores[f"f1/{kind}"] = 2 * hits[kind] / max(predicted[kind] + true[kind], 1)
+                scores[f"support/{kind}"] = float(true[kind])
+        return scores | super().scores()
+
+
+def _entities_in(text: str, tags: list[str]) -> list[dict[str, Any]]:
+    offsets, entities = word_offsets(text), []
+    for kind, first, stop in spans_of(tags):
+        start, end = offsets[first][0], offsets[stop - 1][1]
+        entities.append({"label": kind, "text": text[start:end], "start": start, "end": end})
+    return entities
