@@ -8,6 +8,7 @@ tags: [toy, tagging]
 monitor: val/entity_f1
 
 model:
+  spelling_size: 16
   width: 32
   num_layers: 1
 optimizer:

@@ -89,7 +89,17 @@ def test_stray_rows_without_a_label_are_dropped_and_counted(cli, capsys):
 def test_minus_one_is_an_answer_only_if_train_has_it(tmp_path, train, is_scored):
     splits = {"train": {"text": ["a", "b"], "label": train}, "test": {"text": ["c"], "label": [-1]}}
     data = HubData(path=str(write_splits(tmp_path, **splits)), label_column="label")
-    assert data.split("test").is_scored == is_scored and len(data.split("test").rows) == 1
+    files = {split: str(tmp_path / f"{split}.parquet") for split in splits}
+    for source in data, FileData(**files, label_column="label"):
+        assert source.split("test").is_scored == is_scored and len(source.split("test").rows) == 1
+
+
+def test_minus_one_against_one_is_not_taken_for_missing_labels(tmp_path):
+    path = str(write_splits(tmp_path, train={"text": [*"abcd"], "label": [-1, 1] * 2}))
+    with pytest.raises(InputError, match="a label from 0 to 1"):
+        HubData(path=path, label_column="label", label_names=["neg", "pos"]).fingerprints()
+    data = HubData(path=path, label_column="label", label_names={-1: "neg", 1: "pos"})
+    assert next(data.split("train").whole.chunks())["label"] == ["neg", "pos"] * 2
 
 
 def test_a_revision_and_files_reach_the_hub(monkeypatch):

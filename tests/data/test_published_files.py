@@ -1,5 +1,6 @@
 """Data sets as their publishers saved them, read with settings alone and counted independently."""
 
+import csv
 import json
 import re
 
@@ -21,6 +22,10 @@ def column(number, header=0):
     return texts
 
 
+def quoted_column(content):
+    return [cells[0].split() for cells in csv.reader(content.splitlines(), delimiter="\t")]
+
+
 def blocks(pattern):
     def sentences(content):
         found = (re.findall(pattern, block, re.MULTILINE) for block in content.split("\n\n"))
@@ -33,7 +38,7 @@ FILES = {
     "sst2/*": ("model=bow data.text_column=sentence", column(0, header=1)),
     "cola/*": ("model=bow data.header=[source,label,mark,text]", column(3)),
     "stsb/*.tsv": (f"model=bow task=regression {PAIRS}", column(7, header=1)),
-    "goemotions/*.tsv": (f"model=bow task=multilabel {EMOTIONS}", column(0)),
+    "goemotions/*.tsv": (f"model=bow task=multilabel {EMOTIONS}", quoted_column),
     "tatoeba_cmn/*": ("model=lstm data.format=tsv data.header=[text,target,by]", column(0)),
     "conll2003/*": ("model=lstm_tagger data.format=conll", blocks(r"^(?!-DOCSTART-)(\S+) ")),
     "ud_partut/*.conllu": ("model=lstm_tagger", blocks(r"^\d+\t([^\t]+)")),

@@ -80,9 +80,9 @@ def test_an_array_on_one_line_may_be_longer_than_a_record(tmp_path, monkeypatch)
 
 
 def test_fasttext(tmp_path):
-    content = "__label__a __label__b one two\n\nthree __label__c\nno__label__d\n"
+    content = "__label__a __label__b one two\n\nthree __label__c\nfour\n"
     found = read(tmp_path, "a.train", content, format="fasttext")
-    assert found == [(["one two"], ["a", "b"]), (["three"], ["c"]), (["no__label__d"], [])]
+    assert found == [(["one two"], ["a", "b"]), (["three"], ["c"]), (["four"], [])]
     assert read(tmp_path, "a", "__label__2 Fine, yes", lists=False, format="fasttext") == [
         ("Fine, yes", "2")
     ]
@@ -112,6 +112,7 @@ def test_cells_under_empty_headers(tmp_path, caplog, way, text):
         ("a.json", '[\n{"text": "a", "label": "b"},\n]', {}, "line 3 is not JSON"),
         ("a.json", '[{"text": "a", "label": "b"}, {"text": "c"}]', {}, "item 2 has no 'label'"),
         ("a.json", '{"text": {"de": "a"}, "label": "b"}', {"lists": False}, "such as text.de"),
+        ("a", '"__label__a b"', {"format": "fasttext"}, "line 1 has __label__ within a word"),
         ("a.csv.gz", "text,label\n", {}, "not a whole gzip file"),
         ("a.csv", "label,text,\na,b,c\n", {}, "line 2 has 3 cells .*extra_cells=join"),
         ("a", "__label__a __label__b c", {"format": "fasttext", "lists": False}, "list of labels"),

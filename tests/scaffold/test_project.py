@@ -51,7 +51,9 @@ def test_only_the_chosen_families_are_left_and_all_imports_resolve(tmp_path, kep
     for task, families in TASKS.items():
         assert (f"src/mylab/tasks/{task}.py" in files) == bool({*families} & {*kept})
     for name in (x for x in files if x.startswith("configs/") and x.endswith(".yaml")):
-        for group, choice in re.findall(r"^  - (?:override )?/(\w+)\S*: (\w+)", files[name], re.M):
+        for group, choice in re.findall(
+            r"^  - (?:override )?/(\w+)(?:@\S*)?: (\w+)", files[name], re.M
+        ):
             assert f"configs/{group}/{choice}.yaml" in files, name
 
     needs = str(tomllib.loads(files["pyproject.toml"])["project"])

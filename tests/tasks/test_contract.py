@@ -193,6 +193,17 @@ def test_a_bow_picture_that_fails_loses_no_score(cli, monkeypatch):
     assert metrics(cli.train("model=bow", *SMALL))["test/loss"] > 0 and len(told) == 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed", "bf16-true"])
+@pytest.mark.parametrize(
+    "experiment", ["experiment=toy_gpt", "experiment=toy_tagging", "experiment=toy_multilabel"]
+)
+def test_half_precision_trains_as_float32_does(cli, trained, experiment, precision):
+    flags = *SMALL, experiment, "data.batch_size=8"
+    full, half = trained(*flags), cli.train(*flags, f"trainer.precision={precision}")
+    assert metrics(half)["test/loss"] == pytest.approx(metrics(full)["test/loss"], rel=0.1)
+
+
 def test_the_engine_names_no_column_size_or_metric():
     names = "label|target|pair|next_sentence|separator_id|num_classes|end_id|acc|bleu|mse"
     named = re.compile(rf"""["'](task\.|val/)?({names})(_column|_field|_id)?["']|\.({names})\b""")

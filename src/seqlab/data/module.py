@@ -168,7 +168,7 @@ class TextDataModule(LightningDataModule):
             self.columns.get(class_field(self.fields) or "", ""),
         )
         is_named = self.label_names or isinstance(rows.features.get(classes), ClassLabel)
-        is_numbered = bool(is_named) and "-1" not in (self._label_codes or {})
+        is_numbered = bool(is_named) and "-1" not in (self._label_codes or self.label_names or ())
         answers = {x: columns[x] for x in with_role(self.fields, "reference")}
         found = (has_answers(rows, x, train, not is_numbered) for x in answers.values())
         if is_test(name) and answers and len(rows) and not any(found):

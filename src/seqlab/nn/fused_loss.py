@@ -23,11 +23,13 @@ class _LinearCrossEntropy(torch.autograd.Function):
         total = x.new_zeros((), dtype=wide)
         of_x, of_weight = [], torch.zeros_like(weight, dtype=wide)
         for part, right in zip(x.split(rows), gold[:, None].split(rows), strict=True):
-            log_probs = (part @ weight.T).log_softmax(dim=1, dtype=wide)
-            total -= log_probs.gather(1, right).sum()
+            logits = (part @ weight.T).to(wide)
+            top, of_gold = logits.amax(dim=1, keepdim=True), logits.gather(1, right)
+            probabilities = torch.softmax(logits, dim=1, out=logits)
+            # By way of the largest probability: the gold one may have rounded to zero.
+            total += (top - of_gold - probabilities.amax(dim=1, keepdim=True).log()).sum()
             # The gradient of the logits: the probabilities, less one at the right token.
-            of_logits = log_probs.exp_().scatter_add_(1, right, -torch.ones_like(right, dtype=wide))
-            of_logits = of_logits.to(x.dtype)
+            of_logits = probabilities.scatter_add_(1, right, -torch.ones_like(top)).to(x.dtype)
             of_x.append(of_logits @ weight)
             of_weight += of_logits.T @ part
         ctx.save_for_backward(torch.cat(of_x).to(wide), of_weight)

@@ -23,6 +23,11 @@ def read_fasttext(path: Path, columns: Columns, settings: Settings) -> Iterator[
             blank.add(where)
             continue
         found = dict.fromkeys(columns) | {first: _MARKED.sub("", line).strip()}
+        if "__label__" in found[first]:  # the model would read the answer in its text
+            raise InputError(
+                f"{where} has __label__ within a word or without a name: write it as in "
+                "__label__sport, with a space on each side."
+            )
         if others:
             found[others[0]] = _cell(_MARKED.findall(line), columns[others[0]], where)
         yield Record(where, found)
