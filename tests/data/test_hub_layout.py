@@ -105,7 +105,9 @@ def test_minus_one_against_one_is_not_taken_for_missing_labels(tmp_path):
 def test_a_revision_and_files_reach_the_hub(monkeypatch):
     asked, rows = [], {"train": Dataset.from_dict({"text": ["a", "b"]})}
     monkeypatch.setattr(hub.datasets, "load_dataset", lambda *x, **y: asked.append((x, y)) or rows)
-    HubData("a/b", "en", revision="0123", data_files={"train": "x-*"}).load()
+    rows["unsupervised"] = rows["train"]
+    loaded = HubData("a/b", "en", revision="0123", data_files={"train": "x-*"}).load()
+    assert loaded.keys() == rows.keys()
     assert asked == [(("a/b", "en"), {"revision": "0123", "data_files": {"train": "x-*"}})]
 
 

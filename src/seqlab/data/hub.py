@@ -15,6 +15,7 @@ from pyarrow import ArrowInvalid, parquet
 from seqlab.data.hub_splits import DataFiles, choose_splits, listed_files, split_files
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError, brief
+from seqlab.settings.paths import SPLITS
 
 
 class HubData(TextDataModule):
@@ -42,7 +43,8 @@ class HubData(TextDataModule):
     def load(self) -> Mapping[str, Dataset]:
         if self.path is None:
             loaded = self._download()
-            return {split: loaded[x] for split, x in self._choose(loaded).items()}
+            others = {name: x for name, x in loaded.items() if name not in SPLITS}  # for subclasses
+            return others | {split: loaded[x] for split, x in self._choose(loaded).items()}
         files = self._files(Path(self.path).expanduser())
         return {split: self._read_split(x, files[x]) for split, x in self._choose(files).items()}
 

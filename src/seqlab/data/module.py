@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Le, MinLen
-from datasets import ClassLabel, Dataset
+from datasets import Dataset
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
@@ -21,13 +21,12 @@ from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import (
     Fields,
     choose_columns,
-    class_field,
     length_columns,
     needed_in,
     with_role,
 )
 from seqlab.data.splits import Split
-from seqlab.data.unlabelled import has_answers, labelled_rows, tell_unlabelled
+from seqlab.data.unlabelled import Answers
 from seqlab.errors import InputError
 from seqlab.ranges import NonNegativeInt, PositiveInt
 from seqlab.settings.paths import SPLITS, is_test
@@ -143,7 +142,8 @@ class TextDataModule(LightningDataModule):
         tables = {name: self._flattened(loaded[x]) for name, x in sources.items()}
         for name in self.read_if_present():
             if not any(self.columns[name] in rows.column_names for rows in tables.values()):
-                log.info("The data has no %r column, so none is read.", self.columns.pop(name))
+                log.info("The data has no %r column, so none is read.", self.columns[name])
+                del self.columns[name]
                 self.fields = {x: field for x, field in self.fields.items() if x != name}
         splits = {
             name: self._split(name, rows, tables.get("train")) for name, rows in tables.items()
@@ -163,18 +163,10 @@ class TextDataModule(LightningDataModule):
         return rows.flatten() if any("." in column for column in missing) else rows
 
     def _split(self, name: str, rows: Dataset, train: Dataset | None) -> Split:
-        columns, classes = (
-            self.columns_of(name),
-            self.columns.get(class_field(self.fields) or "", ""),
-        )
-        is_named = self.label_names or isinstance(rows.features.get(classes), ClassLabel)
-        is_numbered = bool(is_named) and "-1" not in (self._label_codes or self.label_names or ())
-        answers = {x: columns[x] for x in with_role(self.fields, "reference")}
-        found = (has_answers(rows, x, train, not is_numbered) for x in answers.values())
-        if is_test(name) and answers and len(rows) and not any(found):
-            tell_unlabelled(name, answers)
-            columns = {x: column for x, column in columns.items() if x not in answers}
-        elif is_numbered and (kept := labelled_rows(rows, classes, name)) is not None:
+        known = self._label_codes or self.label_names or ()
+        answers = Answers(name, rows, self.fields, self.columns_of(name), known)
+        columns = answers.columns_to_read(train)
+        if (kept := answers.rows_to_keep()) is not None:
             rows, self._kept_rows[name] = rows.select(kept, keep_in_memory=True), kept
         return Split(
             name,
