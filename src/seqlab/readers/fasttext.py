@@ -22,8 +22,9 @@ def read_fasttext(path: Path, columns: Columns, settings: Settings) -> Iterator[
         if not (line := cells["text"]).strip():
             blank.add(where)
             continue
-        found = dict.fromkeys(columns) | {first: _MARKED.sub("", line).strip()}
-        if "__label__" in found[first]:  # the model would read the answer in its text
+        text = _MARKED.sub("", line).strip()
+        found = dict.fromkeys(columns) | {first: text}
+        if "__label__" in text:  # the model would read the answer in its text
             raise InputError(
                 f"{where} has __label__ within a word or without a name: write it as in "
                 "__label__sport, with a space on each side."
