@@ -5,7 +5,6 @@ defaults:
   - override /data: toy_tagging
 
 tags: [toy, tagging]
-monitor: val/entity_f1
 
 model:
   spelling_size: 16
