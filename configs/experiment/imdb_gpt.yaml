@@ -32,5 +32,4 @@ schedule:
   decay_fraction: 0.6
 trainer:
   max_steps: 3200 # four fifths of an epoch
-  val_check_interval: 800
   gradient_clip_val: 1.0

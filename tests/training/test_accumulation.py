@@ -80,11 +80,10 @@ def test_two_processes_equal_one(cli, name, strategy):
         0,
     ]
     assert metrics(cli.folder / "odd") == pytest.approx(metrics(alone), rel=1e-6)
-    answers = (
-        [x["prediction"] for x in records(run / "predictions.jsonl")]
-        for run in (alone, cli.folder / "odd")
-    )
-    assert next(answers) == pytest.approx(next(answers), abs=1e-6)
+    answers = (records(run / "predictions.jsonl") for run in (alone, cli.folder / "odd"))
+    for ours, theirs in zip(*answers, strict=True):
+        key = "prediction" if "prediction" in ours else "nats"  # a document has only its loss
+        assert ours[key] == pytest.approx(theirs[key], abs=1e-4 if key == "nats" else 1e-6)
 
 
 @pytest.mark.slow
