@@ -22,7 +22,8 @@ def test_logits_are_llamas(changed):
 
 
 def test_the_fused_loss_has_the_plain_ones_value_and_gradients(monkeypatch):
-    monkeypatch.setattr(fused_loss, "LOGITS_ON_CPU", 1)  # so that there are several parts
+    for name in "LOGITS_ON_CPU", "FEWEST_ROWS":  # so that there are several parts
+        monkeypatch.setattr(fused_loss, name, 256)
     model, (ids, mask) = gpt_and_llama()[0].double(), random_texts([200, 150, 256], 14)
     gold = torch.randint(14, (int(mask.sum()),))
     fused, plain = model(ids, mask, gold), cross_entropy(model(ids, mask), gold)

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-LOGITS_ON_CPU, LOGITS_ELSEWHERE = 2**22, 2**28  # at a time; on a CPU, few enough for its cache
+LOGITS_ON_CPU, LOGITS_ELSEWHERE = 2**22, 2**28  # at a time
+FEWEST_ROWS = 1024  # in a part; with fewer, the matrix products are slow
 
 
 def linear_cross_entropy(x: Tensor, weight: Tensor, gold: Tensor) -> Tensor:
@@ -18,7 +19,7 @@ class _LinearCrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, gold: Tensor) -> Tensor:
-        rows = max((LOGITS_ON_CPU if x.is_cpu else LOGITS_ELSEWHERE) // len(weight), 256)
+        rows = max((LOGITS_ON_CPU if x.is_cpu else LOGITS_ELSEWHERE) // len(weight), FEWEST_ROWS)
         wide = torch.promote_types(x.dtype, torch.float32)
         total = x.new_zeros((), dtype=wide)
         of_x, of_weight = [], torch.zeros_like(weight, dtype=wide)
@@ -31,7 +32,10 @@ class _LinearCrossEntropy(torch.autograd.Function):
             # The gradient of the logits: the probabilities, less one at the right token.
             of_logits = probabilities.scatter_add_(1, right, -torch.ones_like(top)).to(x.dtype)
             of_x.append(of_logits @ weight)
-            of_weight += of_logits.T @ part
+            if of_weight.dtype == part.dtype and not torch.is_autocast_enabled(x.device.type):
+                of_weight.addmm_(of_logits.T, part)
+            else:
+                of_weight += of_logits.T @ part
         ctx.save_for_backward(torch.cat(of_x).to(wide), of_weight)
         return total / max(len(x), 1)
 

@@ -53,7 +53,7 @@ PARTS = [
         with_any("lstm", "t5", "gpt"),
         r"beam|bleu|rouge|nltk|(?<![\w`])search[:.](?= ?[a-z`])|the search's|## the search|chrf",
         "tasks/text_metrics.py predictors/generator.py search/bans.py search/decoder.py "
-        "search/sampling.py configs/search/* tests/search/*",
+        "search/sampling.py row_scores/written_text.py configs/search/* tests/search/*",
     ),
     Part(
         with_any("bow", "bert"),

@@ -29,7 +29,8 @@ from seqlab.training.ranks import from_all_ranks
 
 log = logging.getLogger(__name__)
 
-SCORED_AT_ONCE = 2048  # tokens; one document may have thousands of windows
+# Tokens that are scored at a time, since one document may have thousands of windows.
+AT_ONCE_ON_CPU, AT_ONCE_ELSEWHERE = 768, 8192
 
 
 class Batch(NamedTuple):
@@ -175,7 +176,8 @@ class LanguageModel(Task):
         return [text | numbers for text, numbers in zip(written, answers, strict=True)]
 
     def _token_losses(self, batch: Batch) -> Tensor:
-        step = max(SCORED_AT_ONCE // batch.ids.size(1), 1)
+        tokens = AT_ONCE_ON_CPU if batch.ids.is_cpu else AT_ONCE_ELSEWHERE
+        step = max(tokens // batch.ids.size(1), 1)
         losses, done = [], 0
         for ids, wanted in zip(batch.ids.split(step), batch.wanted.split(step), strict=True):
             longest = int(wanted.any(dim=0).nonzero().max()) + 1
