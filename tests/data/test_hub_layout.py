@@ -186,7 +186,7 @@ def test_a_warm_start_reads_no_row_and_no_byte(tmp_path, monkeypatch, caplog, ki
     cold = start()
     caplog.clear()
     with monkeypatch.context() as patch, caplog.at_level(logging.WARNING):
-        for owner, name in (Split, "chunks"), (FileData, "_rows"), (cache, "_content_digest"):
+        for owner, name in (Split, "chunks"), (FileData, "_rows"), (cache, "content_digest"):
             patch.setattr(owner, name, None)
         assert start() == cold
     assert ("line 3 is a blank row" in caplog.text) == (kind == "files")

@@ -30,6 +30,7 @@ from seqlab.data.schema import Encoder, join_learned
 from seqlab.data.splits import CHUNK, Scan, Split
 from seqlab.data.tokenizers import TokenizerRecipe
 from seqlab.outputs.files import write_json, write_text
+from seqlab.readers.digest import content_digest
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +59,10 @@ class Cache:
     def digest_of(self, paths: Sequence[Path]) -> str:
         """Of the files' bytes, which are read again only if a file may have changed."""
         if (stamps := _stamps(paths)) is None:
-            return _content_digest(paths)
+            return content_digest(paths)
         with self.entry(stamps) as folder:
             if not (path := folder / "sha256").exists():
-                write_text(path, _content_digest(paths))
+                write_text(path, content_digest(paths))
             return path.read_text()
 
     def scan(self, split: Split) -> Scan:
@@ -134,7 +135,7 @@ class Cache:
         return datasets.concatenate_datasets(parts) if parts[1:] else parts[0]
 
     def _processes(self, rows: int) -> int | None:
-        """None has this process do the work. A daemon process cannot start others."""
+        """`num_proc` for `map`. It is None for few rows, and in a daemon, which cannot fork."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         count = min(self.workers or min(cores or 1, MOST_WORKERS, rows // ROWS_PER_WORKER), rows)
         return count if count > 1 and not multiprocessing.current_process().daemon else None
@@ -161,14 +162,6 @@ def _stamps(paths: Sequence[Path]) -> list[Any] | None:
     if os.name != "posix" or any(time.time() - x.st_ctime < SETTLED_SECONDS for _, x in found):
         return None
     return [(path, x.st_ino, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for path, x in found]
-
-
-def _content_digest(paths: Sequence[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:32]
 
 
 def _sizes(folder: Path) -> dict[str, int]:

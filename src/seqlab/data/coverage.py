@@ -2,10 +2,12 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from tokenizers import Tokenizer, models
+
+from seqlab.data.preprocess import UNKNOWN_TOKENS
+from seqlab.readers.base import tidy
 
 log = logging.getLogger(__name__)
 
@@ -19,12 +21,12 @@ _SPACE_BEFORE_PUNCTUATION = re.compile(r" (?=[.,!?']|n't)")  # which metrics do 
 def check_inputs(tokenizer: Tokenizer, texts: Sequence[str], where: str) -> bool:
     """Whether the model can read these texts. `where` names them, as in "the test split's text"."""
     texts = [text[:LENGTH] for text in texts]
-    unknown = {tokenizer.token_to_id(name) for name in ("<unk>", "[UNK]")}
+    unknown = {tokenizer.token_to_id(name) for name in UNKNOWN_TOKENS}
     lost = []  # for each text, the parts of it that became the unknown token
     for text, encoding in zip(texts, tokenizer.encode_batch(texts), strict=True):
         spans = (x for i, x in zip(encoding.ids, encoding.offsets, strict=True) if i in unknown)
         found = (text[start:end].strip() for start, end in spans)
-        lost.append([part for part in found if part not in ("", "<unk>", "[UNK]")])
+        lost.append([part for part in found if part not in ("", *UNKNOWN_TOKENS)])
     if not any(lost):
         return True
     if isinstance(tokenizer.model, models.WordLevel):  # which is meant to leave out rare words
@@ -70,7 +72,7 @@ _OTHER_TOKENIZER = (
 
 
 def _comparable(text: str) -> str:
-    return _SPACE_BEFORE_PUNCTUATION.sub("", " ".join(unicodedata.normalize("NFC", text).split()))
+    return _SPACE_BEFORE_PUNCTUATION.sub("", tidy(text))
 
 
 def _around(text: str, place: int) -> str:

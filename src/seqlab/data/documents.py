@@ -104,12 +104,11 @@ class PackedWindows:
 
 
 class PackedData(DataWrapper):
-    """Training documents are packed, unless a row has more to it than its text, as a target."""
+    """Training documents are packed, unless the rows have another field, such as a target."""
 
     def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
         if "seed" not in order or self.fields.keys() - {"text", "pair"}:
             return super()._batches(rows, **order)
         layout: Layout = self.collate.keywords["layout"]  # type: ignore[attr-defined]
         windows = PackedWindows(rows, layout)
-        limits = [self.batch_size, self.max_tokens and max(self.max_tokens // layout.window, 1)]
-        return windows, EpochBatches(len(windows), min(filter(None, limits)), **order)
+        return windows, EpochBatches(len(windows), self.windows_per_batch(layout.window), **order)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from seqlab.data.fields import Field, Label
-from seqlab.data.labels import clean_name
+from seqlab.readers.base import tidy
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Labels(Label):
     def parse(self, cell: Any) -> Any:
         if not isinstance(cell, list) or any(isinstance(x, list) for x in cell):
             raise ValueError("a list of labels is needed")
-        return list(dict.fromkeys(clean_name(Label.parse(self, x)) for x in cell))
+        return list(dict.fromkeys(tidy(Label.parse(self, x)) for x in cell))
 
     def learn(self, values: Iterable[Any]) -> list[str]:
         return super().learn(name for names in values for name in names)

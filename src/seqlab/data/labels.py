@@ -2,7 +2,6 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 from seqlab.errors import InputError
@@ -26,10 +25,6 @@ def as_whole_number(name: str) -> str:
     if re.fullmatch(r"-?(?!0\d)\d{1,15}(\.\d+([eE][+-]\d\d)?)?", name) and float(name).is_integer():
         return str(int(float(name)))
     return name
-
-
-def clean_name(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def distinct_names(values: Iterable[str]) -> list[str]:

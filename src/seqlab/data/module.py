@@ -151,7 +151,10 @@ class TextDataModule(LightningDataModule):
         return splits | self._parts_of_train(splits) if "train" in splits else splits
 
     def read_if_present(self) -> list[str]:
-        """Optional references whose column has its default name, unless the model has had them."""
+        """The fields that the data may lack without an error, such as an optional target.
+
+        A field is needed once its column is renamed, or if the model was trained with it.
+        """
         optional = (x for x, field in with_role(self.fields, "reference").items() if field.optional)
         return [
             name for name in optional if self.columns[name] == name and name not in self.learned

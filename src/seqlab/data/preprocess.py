@@ -11,7 +11,8 @@ from seqlab.errors import InputError
 from seqlab.settings.instantiate import parameters
 
 Text = str | tuple[str, str]  # one text, or a pair for a classifier
-END_TOKENS = "<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"  # where none closes a text
+END_TOKENS = "<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"  # for a tokenizer that adds none
+UNKNOWN_TOKENS = "<unk>", "[UNK]"
 MOST_TOKENS = 32_768  # of a text that a model with attention reads or writes in full
 
 

@@ -97,5 +97,4 @@ class PretrainingData(DataWrapper):
     def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
         # Scores follow data.seed, so every run is scored on the same pairs and masks.
         pairs = SentencePairs(rows, self.room, self.next_sentence, order.get("seed", self.seed))
-        limits = [self.batch_size, self.max_tokens and max(self.max_tokens // self.window, 1)]
-        return pairs, EpochBatches(len(rows), min(filter(None, limits)), **order)
+        return pairs, EpochBatches(len(rows), self.windows_per_batch(self.window), **order)

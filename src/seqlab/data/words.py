@@ -13,11 +13,11 @@ from torch import Tensor
 
 from seqlab.data.batch import Row
 from seqlab.data.fields import Field, Label, Text
-from seqlab.data.labels import clean_name
 from seqlab.data.lists import written_list
-from seqlab.data.preprocess import Preprocessor
+from seqlab.data.preprocess import UNKNOWN_TOKENS, Preprocessor
 from seqlab.errors import InputError
 from seqlab.nn.sequences import WordWindows, concatenate
+from seqlab.readers.base import tidy
 
 UNKNOWN_TAG = -100  # which cross_entropy ignores
 SPELLING = 20  # bytes of a word that a model can read: of a longer one, the first and the last
@@ -80,8 +80,7 @@ class Words(Text):
         distinct = list(dict.fromkeys(chain(*sentences)))
         # After a space, as within a text. A word that the tokenizer drops still needs a position.
         found = tokenizer.encode_batch_fast([f" {x}" for x in distinct], add_special_tokens=False)
-        names = "<unk>", "[UNK]"
-        unknown = next((x for x in map(tokenizer.token_to_id, names) if x is not None), 0)
+        unknown = next((x for x in map(tokenizer.token_to_id, UNKNOWN_TOKENS) if x is not None), 0)
         pieces = {x: y.ids[:room] or [unknown] for x, y in zip(distinct, found, strict=True)}
 
         rows, layouts = [], []
@@ -161,7 +160,7 @@ class Tags(Field):
     def parse(self, cell: Any) -> list[str]:
         if not isinstance(cell, list) or any(isinstance(x, list) or x == "" for x in cell):
             raise ValueError("a list with a tag for each word is needed")
-        return [clean_name(Label().parse(tag)) for tag in cell]
+        return [tidy(Label().parse(tag)) for tag in cell]
 
     def parse_in_row(self, value: list[str], row: Mapping[str, Any]) -> list[str]:
         if self.of in row and len(row[self.of]) != len(value):

@@ -26,5 +26,10 @@ class DataWrapper(TextDataModule):
     def test_sources(self) -> Mapping[str, str]:
         return self.source.test_sources()
 
+    def windows_per_batch(self, window: int) -> int:
+        """Under `batch_size` and `max_tokens`, for examples of `window` tokens each."""
+        limits = [self.batch_size, self.max_tokens and max(self.max_tokens // window, 1)]
+        return min(filter(None, limits))
+
     def numbers_in_file(self, split: str) -> Sequence[int] | None:
         return self.source.numbers_in_file(split)

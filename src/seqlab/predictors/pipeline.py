@@ -48,9 +48,10 @@ class Pipeline:
         if isinstance(texts, str):
             raise InputError("embed takes a list of texts: write embed([text]).")
         model, preprocessor = self._model(), self.preprocessor
+        embedder = Embedder(model)
         if preprocessor.max_source_length is None and implements(model, LimitsLength):
             preprocessor = replace(preprocessor, max_source_length=model.max_positions)
-        pipeline = Pipeline(preprocessor, Embedder(self._model()), self.batch_size, self.max_tokens)
+        pipeline = Pipeline(preprocessor, embedder, self.batch_size, self.max_tokens)
         rows = [answer["prediction"] for answer in pipeline.stream(texts)]
         return torch.stack(rows) if rows else torch.empty(0, 0)
 

@@ -185,6 +185,11 @@ def several_labels(where: str) -> InputError:
     )
 
 
+def tidy(text: str) -> str:
+    """With composed accents, and one space between words."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def plain(name: str) -> str:
     """So that "Review Text " is "review_text"."""
     folded = unicodedata.normalize("NFKC", name).casefold().strip()

@@ -1,12 +1,11 @@
 """From a file or a folder, in any format, to the same records."""
 
-import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import get_args
 
 from seqlab.errors import InputError
-from seqlab.readers.base import Columns, Format, Record, Settings, Unit, is_compressed
+from seqlab.readers.base import Columns, Format, Record, Settings, Unit, is_compressed, tidy
 from seqlab.readers.fasttext import read_fasttext
 from seqlab.readers.sentences import read_conll, read_conllu
 from seqlab.readers.structured import read_json, read_json_lines, read_parquet
@@ -49,9 +48,7 @@ def read_columns(
     categorical = [name for name, x in columns.items() if x.categorical and not x.listed]
     for record in records:
         for name in categorical:
-            record.fields[name] = " ".join(
-                unicodedata.normalize("NFC", record.fields[name] or "").split()
-            )
+            record.fields[name] = tidy(record.fields[name] or "")
             if not (record.fields[name] or columns[name].optional):
                 raise InputError(f"{record.where} has no {name}: add one, or remove the row.")
         yield record

@@ -43,7 +43,9 @@ def overlay(stored: Config, given: Config, nested: bool = False) -> Config:
         if isinstance(value, dict) and "_target_" not in value:
             old = stored.get(key)
             inner = overlay(old if isinstance(old, dict) else {}, value, nested=True)
-            merged |= {key: inner} if inner or not nested else {}  # or no key of it is set
+            merged |= (
+                {key: inner} if inner or not nested else {}
+            )  # an unset data.splits adds no key
         elif value != UNSET:
             merged[key] = value
     return merged

@@ -1,12 +1,12 @@
 """The content of the files and models that a job's settings name, besides its data."""
 
-import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.interop.storage import fetch
+from seqlab.readers.digest import content_digest
 from seqlab.settings.compare import WRITERS, Settings, within
 from seqlab.settings.paths import DATA_PATHS, NAMED_PATHS
 
@@ -24,7 +24,7 @@ def input_digests(settings: Settings) -> dict[str, str]:
             continue
         names = [x for x in (value if isinstance(value, list) else [value]) if isinstance(x, str)]
         if files := [file for name in names if name for file in _files_at(name)]:
-            digests[key] = _digest(files)
+            digests[key] = content_digest(files)
         elif key in MAY_BE_ON_THE_HUB and names and _may_be_a_hub_name(names[0]):
             with suppress(InputError):  # which comes again, with its context, when it is loaded
                 digests[key] = fetch(names[0], "config.json").name
@@ -44,11 +44,3 @@ def _files_at(name: str) -> list[Path]:
         if path.is_file() and os.access(path, os.R_OK):
             return [path]
     return []
-
-
-def _digest(files: list[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()

@@ -18,7 +18,8 @@ def ban_tokens(
 ) -> None:
     """Set `scores` (B, K, V) to -inf, in place, where a token may not follow `tokens` (B, K, T).
 
-    A forced token overrules the bans, and scores 0. `history` is `tokens` after their prompt.
+    A forced token overrules the bans, and scores 0.
+    N-grams are looked for in `history`, which is the prompt followed by `tokens`.
     """
     length, n = tokens.size(-1), options.no_repeat_ngram_size
     if (forced := options.forced_token(length)) is not None:

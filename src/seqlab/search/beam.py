@@ -106,7 +106,7 @@ class Beams:
         return narrowed(scores, options) if options.do_sample else scores
 
     def choose(self, scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """Of `scores` (B, candidates): the best, or a sample. Their scores, sorted, and places."""
+        """Like `scores.topk(count)`, for (B, candidates), but drawn at random under `do_sample`."""
         if not self.options.do_sample:
             return scores.max(dim=-1, keepdim=True) if count == 1 else scores.topk(count)
         drawn = self.noise.added_to(scores, self.texts).topk(count).indices
@@ -131,7 +131,7 @@ def beam_search(
     """The best `num_return_sequences` hypotheses, best first, for each row of `source` (B, S).
 
     There are fewer if the options allow fewer, where transformers adds repeats that score -1e9.
-    With `do_sample`, each row draws under its own seed; one beam's samples come as they were drawn.
+    With `do_sample`, each row has its own seed. With one beam, the samples are not sorted by score.
     """
     if options.do_sample and seeds is None:
         seeds = torch.randint(2**62, (len(source),)).tolist()

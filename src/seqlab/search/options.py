@@ -40,6 +40,10 @@ class SearchOptions:
         return self.max_length if self.max_new_tokens is None else self.max_new_tokens + 1
 
     @property
+    def _limit_name(self) -> str:
+        return "max_length" if self.max_new_tokens is None else "max_new_tokens + 1"
+
+    @property
     def width(self) -> int:
         """How many hypotheses of a text are under way at once."""
         return max(self.num_beams, self.num_return_sequences)
@@ -48,7 +52,7 @@ class SearchOptions:
         require_positive(num_beams=self.num_beams, num_return_sequences=self.num_return_sequences)
         self._check_limits()
         self._check_sampling()
-        name = "max_length" if self.max_new_tokens is None else "max_new_tokens + 1"
+        name = self._limit_name
         if self.length_limit < 2:
             raise InputError(
                 f"{name} counts the start token: make it at least 2, not {self.length_limit}."
@@ -79,7 +83,7 @@ class SearchOptions:
 
     def _check_limits(self) -> None:
         wide = "num_beams" if self.width == self.num_beams else "num_return_sequences"
-        long = "max_length" if self.max_new_tokens is None else "max_new_tokens + 1"
+        long = self._limit_name
         sizes = {
             wide: (self.width, MOST_BEAMS),
             long: (self.length_limit, MOST_LENGTH),

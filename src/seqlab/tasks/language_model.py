@@ -93,7 +93,7 @@ class LanguageModel(Task):
 
     @classmethod
     def windows(cls, rows: list[Row], layout: Layout, has_targets: bool) -> Batch:
-        """`has_targets` says that the model was trained with them, so its prompts end alike."""
+        """If the model was trained with targets (`has_targets`), a prompt ends in the separator."""
         found, sizes, prompts = list[tuple[list[int], int, int]](), [], []
         for number, row in enumerate(rows):
             if "packed_ids" in row:
