@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install train test test-all lint
+.PHONY: install train test test-all test-oldest test-newest lint
 
 install: .venv/.installed
 
@@ -19,6 +19,19 @@ test: install
 
 test-all: test
 	$(PYTEST) -m slow
+
+# The quick tests in a new environment, at either end of the ranges in pyproject.toml.
+test-oldest: RESOLUTION = lowest-direct
+test-newest: RESOLUTION = highest
+test-oldest test-newest: BIN = .venv-$(@:test-%=%)/bin
+test-oldest test-newest:
+	$(PYTHON) -m venv --clear $(dir $(BIN))
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --no-deps --resolution $(RESOLUTION) --python $(BIN)/python \
+		--extra hf --extra tensorboard pyproject.toml --output-file $(dir $(BIN))versions.txt
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(dir $(BIN))versions.txt \
+		--editable '.[dev]'
+	HF_HUB_OFFLINE=1 $(PYTEST) -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

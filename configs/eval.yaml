@@ -10,9 +10,16 @@ defaults:
 
 ckpt_path: null
 pretrained: null # or a hub name or a folder, in place of ckpt_path
+revision: null # of that hub model: a branch, a tag or a commit
 trust_checkpoint: false # true lets a checkpoint name any code to run
 split: test # with the named test sets; or test_NAME, validation or train
 tags: []
+
+# For a GPU. trainer=gpu turns the first three on.
+tf32: null # float32 matrix products with 10-bit mantissas; null leaves PyTorch's choice
+pin_memory: false # batches are copied to the GPU while it works
+persistent_workers: false # data.num_workers stay from one epoch to the next
+padded: null # true takes a model's path for GPUs, false that for CPUs; null goes by the device
 
 seed: ??? # for sampling
 prefix: ???

@@ -6,6 +6,7 @@ defaults:
 
 ckpt_path: null
 pretrained: null # or a hub name or a folder, in place of ckpt_path
+revision: null # of that hub model: a branch, a tag or a commit
 trust_checkpoint: false # true lets a checkpoint name any code to run
 input: null # a file or a folder, as for data=files
 output: null # .jsonl
@@ -19,7 +20,8 @@ quoting: null
 header: null
 extra_cells: null
 seed: null # for sampling; drawn, and logged, when none is given
-device: cpu
+device: cpu # or cuda, cuda:1, mps; auto takes a GPU if there is one
+padded: null # true takes a model's path for GPUs, false that for CPUs; null goes by the device
 precision: 32-true # bf16-true changes some answers, and is faster on recent hardware
 
 batch_size: ???

@@ -24,8 +24,15 @@ compile: false
 save_every_n_steps: 1000 # last.ckpt; it is also saved after each validation and epoch
 ckpt_path: null # resume from here; the config then comes from the checkpoint
 init_from: null # start from the model and tokenizer of a checkpoint, a hub name or a folder
+revision: null # of that hub model: a branch, a tag or a commit
 freeze: null # patterns of parameter names that are not trained, as in ["*embeddings"]
 trust_checkpoint: false # true lets a checkpoint name any code to run
+
+# For a GPU. trainer=gpu turns the first three on.
+tf32: null # float32 matrix products with 10-bit mantissas; null leaves PyTorch's choice
+pin_memory: false # batches are copied to the GPU while it works
+persistent_workers: false # data.num_workers stay from one epoch to the next
+padded: null # true takes a model's path for GPUs, false that for CPUs; null goes by the device
 
 # Preprocessing. The checkpoint keeps it for eval and predict.
 prefix: ""

@@ -1,5 +1,6 @@
 defaults:
   - default
+  - parts/gpu@_global_
   - _self_
 
 accelerator: gpu

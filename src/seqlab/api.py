@@ -24,7 +24,7 @@ from seqlab.runs.job import Job
 from seqlab.runs.sources import names_a_checkpoint, ready_pipeline, trained_model
 from seqlab.search.options import SEARCH
 
-SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length", "seed"]
+SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length", "seed", "padded", "revision"]
 
 
 def load(

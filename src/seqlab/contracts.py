@@ -76,6 +76,18 @@ class TagsWords(Protocol):
     tags_words: bool
 
 
+class HasPaddedPath(Protocol):
+    """Set to the run's `padded`. The model asks `is_padded` which of its two paths to take."""
+
+    padded: bool | None
+
+
+def is_padded(model: object, x: Tensor) -> bool:
+    """A GPU is fastest with few large operations, and a CPU when it spends no work on padding."""
+    chosen = getattr(model, "padded", None)
+    return chosen if isinstance(chosen, bool) else not x.is_cpu
+
+
 class Encodes(Protocol):
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """For `embed`: the last layer's states (B, S, H), and the mask of real tokens (B, S)."""

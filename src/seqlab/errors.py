@@ -1,5 +1,7 @@
 """The ways in which a command gives up without a traceback."""
 
+UPLOAD_THREAD = "upload"  # the name of a thread that an interrupted command does not wait for
+
 
 class InputError(ValueError):
     """A setting, file or data set is wrong. The message names the cause and the remedy."""

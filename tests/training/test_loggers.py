@@ -13,7 +13,7 @@ from matplotlib.image import imread
 from seqlab.cli.config_folders import CONFIGS
 from seqlab.models.lstm import LSTMSeq2Seq
 from seqlab.tasks import classification
-from seqlab.training import loggers
+from seqlab.training import wandb_access
 from tests.conftest import SMALL
 from tests.helpers import last, metrics, records, status
 from tests.wandb_files import read_runs
@@ -69,7 +69,7 @@ def test_refused_before_training(cli, override, cause):
 def test_checkpoints_become_artifacts_when_online(cli, monkeypatch, online):
     """The run stays offline underneath; only the logger believes in a login."""
     init, uploaded = wandb.init, []
-    monkeypatch.setattr(loggers, "_is_offline", lambda wanted: not online)
+    monkeypatch.setattr(wandb_access, "is_offline", lambda wanted: not online)
     monkeypatch.setattr(wandb, "init", lambda **x: init(**x | {"mode": "offline", "resume": None}))
     monkeypatch.setattr(wandb.Run, "log_artifact", lambda _, path, **x: uploaded.append(path))
     run = cli.train_briefly("model=bow", *WANDB, "logger.wandb.log_model=true")

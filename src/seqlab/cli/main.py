@@ -5,8 +5,9 @@ import io
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,13 @@ from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
 from seqlab.cli.sweep_ranks import check_ranks
 from seqlab.cli.unread import warn_of_unread_keys
-from seqlab.errors import Interrupted
+from seqlab.errors import UPLOAD_THREAD, Interrupted
+from seqlab.outputs.progress import hide_library_bars_from_files
 from seqlab.outputs.terminal import printable
 from seqlab.runs.folder import STATUS
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_file
+from seqlab.runs.slurm import requeueing
 
 
 def train() -> None:
@@ -53,6 +56,7 @@ def run(command: str) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # has Hydra pass errors on instead of printing them
     OmegaConf.register_new_resolver("seqlab.direction", _direction, replace=True)
     sweeps.Sweep.folder = None
+    hide_library_bars_from_files()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a text that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
 
@@ -67,6 +71,9 @@ def run(command: str) -> None:
         sys.argv[1:] = arguments
         try:
             hydra.main(str(CONFIGS), name, version_base="1.3")(_Task(command, job, brief))()
+        except Interrupted as stop:
+            _leave_slow_uploads(stop)
+            raise
         except Exception:
             sweeps.account_for_failures(job.launch)  # Optuna raises when all trials have failed
             raise
@@ -103,11 +110,17 @@ class _Task:
 
         for path in [*Path(folder).glob(".hydra/*.yaml"), *Path(folder).glob("../multirun.yaml")]:
             redact_file(path)
+        can_resume = self.command == "train"
         try:
-            if job.sweep and "trainer" in composed:
-                return sweeps.run_job(work, config, job)
-            with _exit_on_bad_input(self.brief and not job.sweep):  # before Hydra adds its line
-                return work()
+            with (
+                requeueing(job.is_first_rank, _has_fixed_folder(job))
+                if can_resume
+                else nullcontext()
+            ):
+                if job.sweep and "trainer" in composed:
+                    return sweeps.run_job(work, config, job)
+                with _exit_on_bad_input(self.brief and not job.sweep):  # before Hydra adds its line
+                    return work()
         except Interrupted as stop:
             if "SUBMITIT_EXECUTOR" in os.environ and stop.signal == signal.SIGUSR2:
                 signal.raise_signal(signal.SIGUSR2)  # submitit's own handler requeues the job
@@ -125,6 +138,19 @@ class _Task:
             links=resume.links_in(raw),  # type: ignore[arg-type]
             sweep=folder and folder.resolve(),
         )
+
+
+def _leave_slow_uploads(stop: Interrupted) -> None:
+    """On its way out, Python would wait for wandb again, and for longer than a scheduler does."""
+    if any(thread.name == UPLOAD_THREAD for thread in threading.enumerate()):
+        sys.stdout.flush()
+        os._exit(int(stop.code or 0))
+
+
+def _has_fixed_folder(job: Job) -> bool:
+    """Whether the same command, run later, would write to the same folder."""
+    hydra_config = HydraConfig.get()
+    return "${now:" not in str(hydra_config.sweep if job.sweep else hydra_config.run)
 
 
 def _module_of(command: str) -> str:

@@ -7,6 +7,12 @@ from typing import Any
 # Settings that the configs have gained. While one has this value, a run is what it was without it.
 ADDED_SETTINGS: dict[str, Any] = {
     "freeze": None,
+    "revision": None,
+    "tf32": None,
+    "pin_memory": False,
+    "persistent_workers": False,
+    "padded": None,
+    "tokenizer.revision": None,
     "task.metrics": None,
     "optimizer.groups": None,
     "optimizer.layer_decay": None,

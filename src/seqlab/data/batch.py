@@ -43,7 +43,7 @@ class Batch(SimpleNamespace):
         )
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
-        return self._map(lambda tensor: tensor.to(*args, **kwargs))
+        return self._map(lambda x: x.to(*args, **{"non_blocking": x.is_pinned()} | kwargs))
 
     def pin_memory(self) -> Self:
         return self._map(Tensor.pin_memory)

@@ -19,7 +19,6 @@ import datasets
 import numpy as np
 import pyarrow as pa
 from datasets import Dataset, Features
-from filelock import FileLock
 from tokenizers import Tokenizer
 
 from seqlab.data.fields import Field, Text, texts_in
@@ -30,6 +29,7 @@ from seqlab.data.schema import Encoder, join_learned
 from seqlab.data.splits import CHUNK, Scan, Split
 from seqlab.data.tokenizers import TokenizerRecipe
 from seqlab.outputs.files import write_json, write_text
+from seqlab.outputs.locks import locked
 from seqlab.readers.digest import content_digest
 
 log = logging.getLogger(__name__)
@@ -145,7 +145,7 @@ class Cache:
         """A locked folder for the block to fill. It is as an earlier block left it, or empty."""
         folder = self.folder / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
         self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
+        with locked(f"{folder}.lock", "another job or rank, which is preparing the same data"):
             if not (was_whole := _is_whole(folder)):
                 if (folder / SIZES).exists():
                     log.info("The cache in %s is damaged, and is built again.", folder)

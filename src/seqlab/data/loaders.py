@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 from lightning import Trainer
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset, Sampler
 
 from seqlab.data.batching import Batches
+from seqlab.training import randomness
 from seqlab.training.accumulation import MicroBatch
 from seqlab.training.signals import shield_worker, starting_workers
 
@@ -17,11 +18,20 @@ class Loader(DataLoader[Any]):
     """Yields None once this rank's part has run out, while other ranks have a batch left."""
 
     def __init__(
-        self, rows: Any, batches: Batches, collate: Callable[..., Any], workers: int
+        self,
+        rows: Any,
+        batches: Batches,
+        collate: Callable[..., Any],
+        workers: int,
+        pin_memory: bool = False,
+        persistent_workers: bool = False,
     ) -> None:
+        persistent = persistent_workers and workers > 0
         super().__init__(
-            rows,
-            batch_sampler=batches,
+            _SeededRows(rows) if persistent else rows,
+            batch_sampler=_SeededBatches(batches) if persistent else batches,
+            pin_memory=pin_memory,
+            persistent_workers=persistent,
             collate_fn=collate,
             num_workers=workers,
             worker_init_fn=shield_worker,
@@ -41,11 +51,45 @@ class Loader(DataLoader[Any]):
             yield batch, order.is_filler(index)
 
 
+class _SeededBatches(Sampler[Any]):
+    """Persistent workers are seeded only once, so a collator's random numbers would differ after a
+    resume. Each batch brings a seed of its own instead.
+    """
+
+    def __init__(self, batches: Batches) -> None:
+        self.sampler = batches  # where Lightning looks for `set_epoch`
+
+    def __len__(self) -> int:
+        return len(self.sampler)
+
+    def __iter__(self) -> Iterator[tuple[int, list[Any]]]:
+        order = self.sampler
+        for index, rows in enumerate(order, order.first):
+            yield hash((order.seed or 0, order.epoch, order.rank, index)) % 2**63, rows
+
+
+class _SeededRows(Dataset[Any]):
+    def __init__(self, rows: Any) -> None:
+        self.rows = rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.rows[index]
+
+    def __getitems__(self, batch: tuple[int, list[Any]]) -> Any:
+        seed, indices = batch
+        randomness.branch(seed, 0)
+        at_once = getattr(self.rows, "__getitems__", None)
+        return at_once(indices) if at_once else [self.rows[index] for index in indices]
+
+
 class TrainingLoader(Loader):
     """Reads one optimizer step ahead, so that the task can weigh each batch within it."""
 
-    def __init__(self, trainer: Trainer, *args: Any) -> None:
-        super().__init__(*args)
+    def __init__(self, trainer: Trainer, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
         self.trainer = trainer
 
     def __iter__(self) -> Iterator[MicroBatch]:  # type: ignore[override]

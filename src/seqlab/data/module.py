@@ -39,6 +39,7 @@ class TextDataModule(LightningDataModule):
     """A new data set implements `load`; columns, splitting, caching and batching come from here."""
 
     fewest_held_out = 1  # rows that a validation split needs, and that train must keep
+    loader_options: Mapping[str, bool] = {}  # the run's pin_memory and persistent_workers
 
     def __init__(
         self,
@@ -251,9 +252,8 @@ class TextDataModule(LightningDataModule):
     def train_dataloader(self) -> DataLoader[Any]:
         rows = self.tokenised("train", keep_text=False)
         if self.trainer is None:
-            return Loader(
-                *self._batches(rows, seed=self.order_seed), self.collate, self.num_workers
-            )
+            batches = self._batches(rows, seed=self.order_seed)
+            return Loader(*batches, self.collate, self.num_workers, **self._loader_kwargs())
         batches = self._batches(
             rows,
             # All ranks shuffle with rank 0's seed.
@@ -262,7 +262,9 @@ class TextDataModule(LightningDataModule):
             start=self.start,
             **self._rank_kwargs(),
         )
-        return TrainingLoader(self.trainer, *batches, self.collate, self.num_workers)
+        return TrainingLoader(
+            self.trainer, *batches, self.collate, self.num_workers, **self._loader_kwargs()
+        )
 
     def val_dataloader(self) -> DataLoader[Any]:
         return self.eval_dataloader("validation")
@@ -273,7 +275,12 @@ class TextDataModule(LightningDataModule):
     def eval_dataloader(self, name: str) -> DataLoader[Any]:
         """This rank's part of a split, with its texts."""
         batches = self._batches(self.tokenised(name), **self._rank_kwargs())
-        return Loader(*batches, self.collate, self.num_workers)
+        return Loader(*batches, self.collate, self.num_workers, **self._loader_kwargs())
+
+    def _loader_kwargs(self) -> dict[str, Any]:
+        """Pinned memory serves only the copy to a GPU."""
+        on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+        return {**self.loader_options, **({} if on_gpu else {"pin_memory": False})}
 
     def _rank_kwargs(self) -> dict[str, int]:
         if self.trainer is None:

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 from seqlab.errors import InputError
 from seqlab.interop.defaults import SETTINGS, base_classes, has_head, is_causal
-from seqlab.interop.storage import fetch, read_json, read_tensors
+from seqlab.interop.storage import fetch, fetch_weights, read_json, read_tensors
 from seqlab.interop.tokenizer import (
     TOKENIZER_FILES,
     describe,
@@ -35,19 +35,22 @@ HARMLESS = {"_from_model_config", "transformers_version", "output_attentions", "
 HARMLESS |= {"output_hidden_states", "decoder_start_token_id", "eos_token_id", "pad_token_id"}
 
 
-def read_pretrained(name: str, wanted: str | None = None) -> Checkpoint:
+def read_pretrained(
+    name: str, wanted: str | None = None, revision: str | None = None
+) -> Checkpoint:
     """`name` is a folder or, failing that, a model on the hub.
 
     It becomes a model of our own if there is one, unless the class `wanted` extends an adapter.
     """
     try:
-        config = read_json(fetch(name, "config.json") / "config.json")
+        config = read_json(fetch(name, "config.json", revision=revision) / "config.json")
         kind = str(config.get("model_type"))
         if kind not in _families() or ADAPTER in map(_family_of, base_classes(wanted)):
             adapter = _translator(ADAPTER, kind)  # before gigabytes are downloaded
-            model = adapter.read(folder := fetch(name, *FILES), config, wanted)
+            folder = fetch_weights(name, *FILES, revision=revision)
+            model = adapter.read(folder, config, wanted)
         else:
-            folder = fetch(name, *FILES)
+            folder = fetch_weights(name, *FILES, revision=revision)
             if has_head(config, "ForTokenClassification") and wanted and not _tags_words(wanted):
                 config["architectures"] = []  # then all is kept that another head can use
             model = _translator(kind, kind).from_transformers(config, read_tensors(folder))

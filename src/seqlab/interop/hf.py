@@ -94,7 +94,7 @@ def to_transformers(
 
 
 def _load(auto: Any, folder: Path) -> tuple[Any, list[str]]:
-    options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
+    options = {"dtype": torch.float32, "weights_only": True, "trust_remote_code": False}
     try:
         model, found = auto.from_pretrained(folder, output_loading_info=True, **options)
     except Exception as error:  # transformers' failures share no base class

@@ -4,9 +4,10 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
-from safetensors import SafetensorError
+import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -15,20 +16,30 @@ from seqlab.errors import InputError, brief
 log = logging.getLogger(__name__)
 
 
-def fetch(name: str, *patterns: str) -> Path:
+def fetch(name: str, *patterns: str, revision: str | None = None) -> Path:
     if (folder := Path(name).expanduser()).is_dir():
+        if revision:
+            raise InputError("it is a folder, which has no revisions: remove revision=.")
         return folder
     if folder.is_file():
         raise InputError("it is a file. Name a model's folder, or use ckpt_path= for a checkpoint.")
     from huggingface_hub import snapshot_download  # slow, and a folder does without
 
     try:
-        return Path(snapshot_download(name, allow_patterns=list(patterns)))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
     except Exception as error:  # the hub's clients share no base class for their failures
         raise InputError(
             f"it is not a folder, and the hub did not give it ({brief(error)}). "
-            "Check the name and the network."
+            f"Check the name{', the revision' if revision else ''} and the network."
         ) from error
+
+
+def fetch_weights(name: str, *patterns: str, revision: str | None = None) -> Path:
+    """The files of `patterns` and, only if those have no weights, the older kind of file."""
+    folder = fetch(name, *patterns, revision=revision)
+    return (
+        folder if _weight_files(folder) else fetch(name, "pytorch_model*.bin*", revision=revision)
+    )
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -41,19 +52,35 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_tensors(folder: Path) -> dict[str, Tensor]:
-    names = {"model.safetensors"}
-    if (index := folder / "model.safetensors.index.json").is_file():
-        names = set(read_json(index)["weight_map"].values())
     tensors: dict[str, Tensor] = {}
-    for name in names:
+    for name in _weight_files(folder) or ["model.safetensors"]:
         try:
-            tensors |= load_file(folder / name)
-        except (OSError, SafetensorError) as error:
+            tensors |= (
+                _unpickled(folder / name) if name.endswith(".bin") else load_file(folder / name)
+            )
+        except Exception as error:  # a broken pickle can raise nearly anything
             raise InputError(
-                f"{name} is missing or damaged ({brief(error)}). Weights are read from "
-                "safetensors alone: download them again, or convert them with save_pretrained."
+                f"{name} is missing or damaged ({brief(error)}): download the weights again, or "
+                "save them with save_pretrained."
             ) from error
     return tensors
+
+
+def _weight_files(folder: Path) -> list[str]:
+    for name in "model.safetensors", "pytorch_model.bin":
+        if (index := folder / f"{name}.index.json").is_file():
+            return sorted(set(read_json(index)["weight_map"].values()))
+        if (folder / name).is_file():
+            return [name]
+    return []
+
+
+def _unpickled(path: Path) -> dict[str, Tensor]:
+    """Tensors alone: any other object in the file could run code."""
+    try:
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
+    except UnpicklingError as error:
+        raise ValueError("it holds more than tensors, and is not opened") from error
 
 
 def refuse_missing(names: Sequence[str], model: str) -> None:

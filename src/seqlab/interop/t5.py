@@ -25,12 +25,18 @@ SETTINGS = {
     "norm_eps": ("layer_norm_epsilon", 1e-6),
     "dropout": ("dropout_rate", 0.1),
 }
+EMBEDDINGS = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
 # T5 has no limit of its own, but attention's cost is quadratic.
 DEFAULTS = {"task": SEQ2SEQ, "max_source_length": 1024}
 
 
 def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Translated:
     found = {key: value for key, value in config.items() if value is not None}
+    claims_tie = found.get("tie_word_embeddings", True)
+    # safetensors keeps a tied weight under just one of its names, and not always the first.
+    aliases = [x for x in (*EMBEDDINGS, *["lm_head.weight"] * claims_tie) if x in tensors]
+    if aliases:
+        tensors = {**tensors, "shared.weight": tensors[aliases[0]]}
     model = {ours: found.get(theirs, default) for ours, (theirs, default) in SETTINGS.items()}
     model["decoder_layers"] = model["decoder_layers"] or model["encoder_layers"]
     kind = found.get("feed_forward_proj", "relu")
@@ -39,7 +45,7 @@ def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) 
     model["gated"] = kind.startswith("gated-")
 
     # transformers 5 writes tie_word_embeddings=true for every T5, so only a false can be believed.
-    claims_tie, head = found.get("tie_word_embeddings", True), tensors.get("lm_head.weight")
+    head = tensors.get("lm_head.weight")
     model["scale_output"] = found.get("scale_decoder_outputs", claims_tie)
     model["tie_embeddings"] = claims_tie and (
         head is None or torch.equal(head, tensors.get("shared.weight", head))

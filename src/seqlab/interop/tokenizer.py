@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from seqlab.interop.storage import fetch, read_json
 
 log = logging.getLogger(__name__)
 
-TOKENIZER_FILES = "tokenizer*.json", "vocab.*", "merges.txt", "*_tokens*.json"
+TOKENIZER_FILES = "tokenizer*.json", "vocab.*", "merges.txt", "*_tokens*.json", "*.model"
 # clean_up_tokenization_spaces takes the spaces out of these.
 SPACED = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
 SPARE_ROWS = 512  # weights often round their vocabulary up, but not by more
@@ -27,10 +28,12 @@ class PretrainedTokenizer:
 
     name: str
     text: str = field(init=False)  # so that the cache notices a changed file
+    revision: str | None = None
 
     def __post_init__(self) -> None:
         try:
-            self.text = read_tokenizer(fetch(self.name, "config.json", *TOKENIZER_FILES)).to_str()
+            folder = fetch(self.name, "config.json", *TOKENIZER_FILES, revision=self.revision)
+            self.text = read_tokenizer(folder).to_str()
         except InputError as error:
             raise InputError(f"Cannot load {self.name}: {error}") from error
 
@@ -40,7 +43,13 @@ class PretrainedTokenizer:
 
 def read_tokenizer(folder: Path) -> Tokenizer:
     path = folder / "tokenizer.json"
-    older = not path.exists() and any(folder.glob("vocab.*"))
+    older = not path.exists() and any([*folder.glob("vocab.*"), *folder.glob("*.model")])
+    needed = "transformers", *["sentencepiece"] * any(folder.glob("*.model"))
+    if older and not all(map(find_spec, needed)):
+        raise InputError(
+            f"it has no tokenizer.json, and its older files need {' and '.join(needed)}: install "
+            "seqlab's hf extra."
+        )
     try:
         tokenizer = _from_vocabulary(folder) if older else Tokenizer.from_file(str(path))
     except Exception as error:  # `tokenizers` raises nothing narrower
@@ -65,7 +74,7 @@ def read_tokenizer(folder: Path) -> Tokenizer:
 
 
 def _from_vocabulary(folder: Path) -> Tokenizer:
-    """Older models have word lists alone, and only transformers knows what to make of them."""
+    """Older models have only word lists or a SentencePiece file, which transformers converts."""
     from transformers import AutoTokenizer
 
     return Tokenizer.from_str(

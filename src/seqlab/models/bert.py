@@ -1,8 +1,9 @@
 """BERT (Devlin et al., 2019), with absolute positions or relative ones (Shaw et al., 2018).
 
-Only attention sees padding: every other layer works on the N real tokens of a batch. The last block
-computes only the positions that a head reads. B is the number of texts, S their padded length, Q
-the positions asked for in each, H the width, A the heads and D their size.
+On a CPU only attention sees padding: every other layer works on the N real tokens of a batch. On a
+GPU the padding stays among the N rows. The last block computes only the positions that a head
+reads. B is the number of texts, S their padded length, Q the positions asked for in each, H the
+width, A the heads and D their size.
 """
 
 import math
@@ -13,10 +14,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from seqlab.contracts import is_padded
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.dropout import Dropout
+from seqlab.nn.mixed import fused_attention
 from seqlab.nn.packing import Packing
-from seqlab.nn.sequences import segments_of, to_grid
+from seqlab.nn.sequences import rounded_up, segments_of, to_grid
 from seqlab.ranges import NonNegativeFloat, PositiveInt, Probability
 
 PRESETS = {
@@ -52,7 +55,7 @@ class SelfAttention(nn.Module):
         rate = self.dropout.p * self.training
         # The fused kernel knows no relative values, and on a CPU no dropout.
         if self.relative is None and not (rate and x.is_cpu):
-            mixed = F.scaled_dot_product_attention(q, k, v, layout.visible, rate)
+            mixed = fused_attention(q, k, v, layout.visible, rate)
         else:
             mixed = self._step_by_step(q, k, v, layout)
         return self.out(layout.queries.pack(mixed.transpose(1, 2)).flatten(1))
@@ -96,6 +99,8 @@ class Block(nn.Module):
 
 class Bert(nn.Module):
     """The encoder, which the models below extend with heads. A size of None is the preset's."""
+
+    padded: bool | None = None
 
     def __init__(
         self,
@@ -154,7 +159,11 @@ class Bert(nn.Module):
 
         `ids`, `mask` and `segments` are (B, S).
         """
-        tokens, asked = Packing(mask), Packing(wanted)
+        if padded := is_padded(self, ids):
+            room = max(self.max_positions, ids.size(1))
+            ids, mask, segments = (rounded_up(x)[:, :room] for x in (ids, mask, segments))
+            mask = F.pad(mask[:, 1:], (1, 0), value=True)  # or an empty text would give NaN
+        tokens, asked = Packing(mask, padded), Packing(wanted, padded)
         columns = torch.arange(ids.size(1), device=ids.device)
         x = self.tokens(tokens.pack(ids)) + self.segments(tokens.pack(segments))  # (N, H)
         if self.positions is not None:
@@ -171,7 +180,7 @@ class Bert(nn.Module):
                 x = checkpoint(block, x, layout, use_reentrant=False)
             else:
                 x = block(x, layout)
-        return asked.pad(x)
+        return asked.pad(x) * wanted[..., None] if padded else asked.pad(x)
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         ids, mask = to_grid(ids, lengths)

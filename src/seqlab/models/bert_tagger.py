@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from seqlab.models.bert import INIT_STD, Bert
+from seqlab.nn.host import real_rows
 from seqlab.nn.sequences import WordWindows, to_grid
 
 
@@ -24,4 +25,4 @@ class BertTagger(Bert):
         ids, mask = to_grid(windows.ids, windows.lengths)
         firsts, is_word = to_grid(windows.starts, windows.counts)
         states = self.encode(ids, mask, torch.zeros_like(ids), firsts, is_word)
-        return self.tagger(self.dropout(states[is_word]))
+        return self.tagger(self.dropout(real_rows(states, is_word)))

@@ -13,6 +13,8 @@ from torch.nn import functional as F
 
 from seqlab.errors import InputError
 from seqlab.nn.fused_loss import linear_cross_entropy
+from seqlab.nn.host import real_rows
+from seqlab.nn.mixed import fused_attention
 from seqlab.ranges import NonNegativeFloat, PositiveFloat, PositiveInt, Probability
 
 Past = Tensor  # one layer's keys and values so far, (B, 2, A, T, D)
@@ -48,7 +50,7 @@ class SelfAttention(nn.Module):
         if past is not None:
             past = torch.cat([past.to(k.dtype), torch.stack([k, v], dim=1)], dim=3)
             k, v = past.unbind(dim=1)
-        mixed = F.scaled_dot_product_attention(q, k, v, visible, is_causal=visible is None)
+        mixed = fused_attention(q, k, v, visible, is_causal=visible is None)
         return self.out(mixed.transpose(1, 2).flatten(2)), past
 
 
@@ -129,7 +131,7 @@ class Gpt(nn.Module):
         x, rotation = self.embedding(ids), rotations(positions, self.head_size, self.rotary_base)
         for block in self.blocks:
             x, _ = block(x, rotation)
-        x = self.norm(x[wanted])
+        x = self.norm(real_rows(x, wanted))
         return self.head(x) if gold is None else linear_cross_entropy(x, self.head.weight, gold)
 
     def encode(self, source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,7 +4,7 @@ A model is built from its config alone, so that a checkpoint needs no network; `
 weights. B is the number of texts, K of beams, S the source length and H the width.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,12 +12,50 @@ from typing import Any, Self
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from seqlab.errors import InputError, brief
+from seqlab.nn.host import real_rows
+from seqlab.nn.mixed import fused_attention
 from seqlab.nn.sequences import segments_of, to_grid
 
 
-class HfClassifier(nn.Module):
+class Adapter(nn.Module):
+    """Has the model `inner` keep to the precisions that suit it."""
+
+    inner: Any
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Recomputing happens outside this call, and has to do the same as the first pass.
+        if torch.is_autocast_enabled("cpu") and not self.inner.is_gradient_checkpointing:
+            with _OurAttention():
+                return super().__call__(*args, **kwargs)
+        return super().__call__(*args, **kwargs)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Behind `to` and `half`. As in `from_pretrained`, layers that would overflow stay wide."""
+        always = set(self.inner._keep_in_fp32_modules_strict or ())
+        names = {torch.bfloat16: always}
+        names[torch.float16] = always | set(self.inner._keep_in_fp32_modules or ())
+        paths = {id(x): f".{name}." for name, x in self.inner.state_dict(keep_vars=True).items()}
+
+        def convert(tensor: Tensor) -> Tensor:
+            new, path = fn(tensor), paths.get(id(tensor), "")
+            stays = any(f".{name}." in path for name in names.get(new.dtype, ()))
+            return tensor.to(new.device) if stays else new
+
+        return super()._apply(convert, recurse)
+
+
+class _OurAttention(TorchFunctionMode):
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        is_attention = func is nn.functional.scaled_dot_product_attention
+        return (fused_attention if is_attention else func)(*args, **kwargs or {})
+
+
+class HfClassifier(Adapter):
     auto: Any = transformers.AutoModelForSequenceClassification
     separator_id: int | None = None  # set when it reads pairs
 
@@ -42,7 +80,7 @@ class HfClassifier(nn.Module):
         return token_states_of(self.inner, ids, lengths, self.separator_id)
 
 
-class HfEncoder(nn.Module):
+class HfEncoder(Adapter):
     """An encoder without a head. A subclass adds layers, and a `forward` that calls `encode`."""
 
     auto = transformers.AutoModel
@@ -101,7 +139,7 @@ class Past:
         return self
 
 
-class HfSeq2Seq(nn.Module):
+class HfSeq2Seq(Adapter):
     auto = transformers.AutoModelForSeq2SeqLM
 
     def __init__(
@@ -125,7 +163,7 @@ class HfSeq2Seq(nn.Module):
         """Teacher forcing: logits (N, vocabulary) for the N real positions of `target_mask`."""
         target = {"decoder_input_ids": previous, "decoder_attention_mask": target_mask.long()}
         output = self.inner(**_inputs(self.inner, source, source_mask), **target, use_cache=False)
-        return output.logits[target_mask]
+        return real_rows(output.logits, target_mask)
 
     def encode(self, source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         inputs = _inputs(self.inner, source, mask)

@@ -8,7 +8,8 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from seqlab.models.hf import Past, build, max_positions_of, token_states_of, untie
+from seqlab.models.hf import Adapter, Past, build, max_positions_of, token_states_of, untie
+from seqlab.nn.host import real_rows
 
 
 @dataclass
@@ -21,7 +22,7 @@ class CausalPast(Past):
         return self
 
 
-class HfCausal(nn.Module):
+class HfCausal(Adapter):
     auto = transformers.AutoModelForCausalLM
     continues_source = True
 
@@ -43,7 +44,7 @@ class HfCausal(nn.Module):
     def forward(self, ids: Tensor, wanted: Tensor) -> Tensor:
         """Logits (N, vocabulary) after the N `wanted` positions. Padding is on the right."""
         output = self.inner(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
-        return output.logits[wanted]
+        return real_rows(output.logits, wanted)
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return token_states_of(self.inner, ids, lengths)

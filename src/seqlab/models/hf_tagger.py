@@ -4,6 +4,7 @@ import transformers
 from torch import Tensor
 
 from seqlab.models.hf import HfClassifier
+from seqlab.nn.host import real_rows
 from seqlab.nn.sequences import WordWindows, to_grid
 
 
@@ -15,4 +16,4 @@ class HfTagger(HfClassifier):
         """Logits (words, tags)."""
         logits = super().forward(windows.ids, windows.lengths)  # (windows, tokens, tags)
         firsts, is_word = to_grid(windows.starts, windows.counts)
-        return logits.take_along_dim(firsts[..., None], dim=1)[is_word]
+        return real_rows(logits.take_along_dim(firsts[..., None], dim=1), is_word)

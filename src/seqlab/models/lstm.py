@@ -8,6 +8,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.attention import attend, attention_weights
+from seqlab.nn.host import on_host, real_rows, to_device
 from seqlab.nn.scan import scan
 from seqlab.nn.sequences import to_grid
 from seqlab.ranges import NonNegativeFloat, NonNegativeInt, Probability
@@ -203,14 +204,17 @@ class LSTMSeq2Seq(nn.Module):
         """Teacher forcing: logits (N, vocabulary) for the N real positions of `target_mask`."""
         memory = self.encode(source, source_mask)
         outputs, _ = self._decode(previous, memory, self._first_state(memory))
-        return self.head(outputs[target_mask])
+        return self.head(real_rows(outputs, target_mask))
 
     def encode(self, source: Tensor, mask: Tensor) -> Memory:
         embedded = autocast(self._embed(self.source_embedding, source))
-        lengths = mask.sum(dim=1).cpu()
-        packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
+        # Packing wants the longest text first. Left to sort by itself, it would wait for a GPU.
+        lengths, order = torch.tensor(on_host(mask).sum(axis=1)).sort(descending=True)
+        there, back = (to_device(x, source.device) for x in (order, order.argsort()))
+        packed = pack_padded_sequence(embedded.index_select(0, there), lengths, batch_first=True)
         packed, final = self.encoder(packed)
         values, _ = pad_packed_sequence(packed, batch_first=True, total_length=source.size(1))
+        values, final = values.index_select(0, back), [x.index_select(1, back) for x in final]
         # (layers * directions, B, H / directions) -> (B, layers, H)
         layers = self.encoder.num_layers
         hidden, cell = (x.transpose(0, 1).reshape(len(source), layers, -1) for x in final)

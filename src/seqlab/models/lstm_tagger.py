@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from seqlab.nn.host import real_rows
 from seqlab.nn.sequences import WordWindows, to_grid
 from seqlab.ranges import PositiveInt, Probability
 
@@ -72,4 +73,4 @@ class LstmTagger(nn.Module):
         mirrored = torch.where(real, windows.counts[:, None] - 1 - columns, columns)
         for layer in self.layers:
             x = layer(self.dropout(x), mirrored)
-        return self.tagger(self.dropout(x[real]))
+        return self.tagger(self.dropout(real_rows(x, real)))

@@ -1,6 +1,7 @@
 """T5 (Raffel et al., 2020), with the gated feed-forward of T5 1.1 and Flan-T5 (Shazeer, 2020).
 
-Texts are never padded: the N tokens of a batch are concatenated, and attention goes text by text.
+The layers work on N rows, one for each token. On a CPU these are the real tokens alone, and
+attention goes text by text. On a GPU they include the padding, and attention is one call.
 B is the number of texts, K of beams, S a source's length, H the width, A the heads, D their size.
 """
 
@@ -13,14 +14,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from seqlab.contracts import is_padded
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.caches import BeamCache, SourceCache
+from seqlab.nn.host import real_rows
 from seqlab.nn.linear import Linear
-from seqlab.nn.sequences import to_grid
+from seqlab.nn.padded import PaddedBeamCache, PaddedSources, as_bias, to_padded_sources, within_rows
+from seqlab.nn.sequences import rounded_up, to_grid
 from seqlab.nn.unpadded import to_sources, within_beams, within_texts
 from seqlab.ranges import NonNegativeFloat, NonNegativeInt, PositiveInt, Probability
 
-Attend = Callable[[Tensor], Tensor]  # one of `nn.unpadded`, with all but the projections bound
+Attend = Callable[[Tensor], Tensor]  # an attention function, with all but the projections bound
+Sources = SourceCache | PaddedSources
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
@@ -86,6 +91,11 @@ class CrossAttention(nn.Module):
         kv = self.kv(encoded).unflatten(1, (2, self.heads, -1))
         return [text.permute(1, 2, 0, 3).contiguous() for text in kv.split(lengths)]
 
+    def project_padded(self, encoded: Tensor, texts: int) -> Tensor:
+        """All sources' keys and values (B, 2, A, S, D)."""
+        kv = self.kv(encoded)
+        return kv.view(texts, len(kv) // texts, 2, self.heads, -1).permute(0, 2, 3, 1, 4)
+
     def forward(self, x: Tensor, attend: Attend) -> Tensor:
         queries = self.q(self.norm(x)).unflatten(1, (self.heads, -1))
         return self.out(attend(queries).flatten(1))
@@ -128,6 +138,8 @@ class Block(nn.Module):
 
 
 class T5(nn.Module):
+    padded: bool | None = None
+
     def __init__(
         self,
         vocab_size: int,
@@ -178,55 +190,93 @@ class T5(nn.Module):
         self, source: Tensor, source_mask: Tensor, previous: Tensor, target_mask: Tensor
     ) -> Tensor:
         """Teacher forcing: logits (N, vocabulary) for the N real positions of `target_mask`."""
-        memory, lengths = self.encode(source, source_mask), target_mask.sum(dim=1).tolist()
+        memory = self.encode(source, source_mask)
+        if isinstance(memory, PaddedSources):
+            x = self._decode_rows(rounded_up(previous), memory)
+            return self._logits(real_rows(x[:, : previous.size(1)], target_mask))
+        lengths = target_mask.sum(dim=1).tolist()
         attends = [self._within(lengths, self.decoder_bias)] * len(self.decoder)
         return self._logits(self._decode(previous[target_mask], attends, memory, lengths))
 
-    def encode(self, source: Tensor, mask: Tensor) -> SourceCache:
-        self._refuse_fp16(source.device)
+    def encode(self, source: Tensor, mask: Tensor) -> Sources:
+        dtype = self._compute_dtype(source.device)
+        crosses = [m for m in self.decoder.modules() if isinstance(m, CrossAttention)]
+        if is_padded(self, source):
+            padding = as_bias(rounded_up(mask), dtype)
+            x = self._encode_rows(rounded_up(source), padding)
+            return PaddedSources([c.project_padded(x, len(source)) for c in crosses], padding)
+
         bias = self.encoder_bias.square(source.size(1))
         rows = len(source) if self.training else max(ENCODER_CHUNK // source.size(1), 1)
-        crosses = [m for m in self.decoder.modules() if isinstance(m, CrossAttention)]
         memory = SourceCache([[] for _ in crosses])
         for ids, real in zip(source.split(rows), mask.split(rows), strict=True):
             lengths = real.sum(dim=1).tolist()
-            x = self._encoded(ids[real], lengths, bias)
+            attend = partial(within_texts, lengths=lengths, bias=bias, dropout=self._dropout_rate)
+            x = self._encode(ids[real], attend)
             for texts, cross in zip(memory.layers, crosses, strict=True):
                 texts += cross.project(x, lengths)
         return memory
 
-    def _encoded(self, ids: Tensor, lengths: list[int], bias: Tensor) -> Tensor:
-        attend = partial(within_texts, lengths=lengths, bias=bias, dropout=self._dropout_rate)
-        x = self.dropout(self.embedding(ids))  # (N, H)
-        for block in self.encoder:
-            x = block(x, attend)
-        return self.dropout(self.encoder_norm(x))
-
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        self._refuse_fp16(ids.device)
+        dtype = self._compute_dtype(ids.device)
         rows, mask = to_grid(torch.arange(len(ids), device=ids.device), lengths)
-        states = self._encoded(ids, lengths.tolist(), self.encoder_bias.square(mask.size(1)))
-        return states[rows], mask
+        if is_padded(self, ids):
+            x = self._encode_rows(rounded_up(ids[rows]), as_bias(rounded_up(mask), dtype))
+            return x.unflatten(0, (len(mask), -1))[:, : mask.size(1)], mask
+        return self._encode(ids, self._within(lengths.tolist(), self.encoder_bias))[rows], mask
 
-    def init_state(self, memory: SourceCache, num_beams: int, max_length: int) -> BeamCache:
-        return BeamCache.empty(memory, num_beams)
+    def init_state(self, memory: Sources, num_beams: int, max_length: int) -> BeamCache:
+        kind = PaddedBeamCache if isinstance(memory, PaddedSources) else BeamCache
+        return kind.empty(memory, num_beams)
 
-    def step(
-        self, tokens: Tensor, memory: SourceCache, state: BeamCache
-    ) -> tuple[Tensor, BeamCache]:
+    def step(self, tokens: Tensor, memory: Sources, state: BeamCache) -> tuple[Tensor, BeamCache]:
         texts, beams, length = tokens.shape
         if length == 1:
-            attends = self._advance(state)
-        else:  # use_cache=false: whole prefixes, as in teacher forcing
-            lengths = [length] * (texts * beams)
-            attends = [self._within(lengths, self.decoder_bias)] * len(self.decoder)
-        x = self._decode(tokens.flatten(), attends, memory, [beams * length] * texts)
-        return self._logits(x[length - 1 :: length]).unflatten(0, (texts, beams)), state
+            x = self._decode(tokens.flatten(), self._advance(state), memory, [beams] * texts)
+        elif isinstance(memory, PaddedSources):  # use_cache=false gives whole prefixes
+            x = self._decode_rows(tokens.flatten(0, 1), memory)[:, -1]
+        else:
+            attends = [self._within([length] * (texts * beams), self.decoder_bias)]
+            counts = [beams * length] * texts
+            x = self._decode(tokens.flatten(), attends * len(self.decoder), memory, counts)
+            x = x[length - 1 :: length]
+        return self._logits(x).unflatten(0, (texts, beams)), state
 
     def shard_units(self) -> list[nn.Module]:
         """`encode` calls each `kv` from outside its block."""
         crosses = [m.kv for m in self.decoder.modules() if isinstance(m, CrossAttention)]
         return [*self.encoder, *crosses, *self.decoder]
+
+    def _encode(self, ids: Tensor, attend: Attend) -> Tensor:
+        x = self.dropout(self.embedding(ids))  # (N, H)
+        for block in self.encoder:
+            x = block(x, attend)
+        return self.dropout(self.encoder_norm(x))
+
+    def _decode(
+        self, tokens: Tensor, attends: list[Attend], memory: Sources, counts: list[int]
+    ) -> Tensor:
+        """Without padding, `counts` says how many of the rows read each source."""
+        read: Callable[..., Tensor] = partial(to_sources, counts=counts)
+        if isinstance(memory, PaddedSources):
+            read = partial(to_padded_sources, bias=memory.bias)
+        x = self.dropout(self.embedding(tokens))  # (N, H)
+        for block, attend, sources in zip(self.decoder, attends, memory.layers, strict=True):
+            x = block(x, attend, partial(read, sources=sources, dropout=self._dropout_rate))
+        return x
+
+    def _encode_rows(self, ids: Tensor, padding: Tensor) -> Tensor:
+        """(B * S, H), for padded `ids` (B, S)."""
+        bias = self.encoder_bias.square(ids.size(1)).to(padding.dtype) + padding
+        attend = partial(within_rows, bias=bias, dropout=self._dropout_rate)
+        return self._encode(ids.flatten(), attend)
+
+    def _decode_rows(self, tokens: Tensor, memory: PaddedSources) -> Tensor:
+        """(rows, T, H). No token sees a later one, so padding on the right needs no mask."""
+        bias = self.decoder_bias.square(tokens.size(1)).to(memory.bias.dtype)[None]
+        attends: list[Attend] = [partial(within_rows, bias=bias, dropout=self._dropout_rate)]
+        x = self._decode(tokens.flatten(), attends * len(self.decoder), memory, [])
+        return x.unflatten(0, tokens.shape)
 
     def _within(self, lengths: list[int], table: RelativeBias) -> Attend:
         bias = table.square(max(lengths))
@@ -239,15 +289,6 @@ class T5(nn.Module):
         layers = range(len(self.decoder))
         return [partial(within_beams, cache=cache, layer=layer, bias=bias) for layer in layers]
 
-    def _decode(
-        self, tokens: Tensor, attends: list[Attend], memory: SourceCache, counts: list[int]
-    ) -> Tensor:
-        x = self.dropout(self.embedding(tokens))  # (N, H)
-        for block, attend, sources in zip(self.decoder, attends, memory.layers, strict=True):
-            read = partial(to_sources, sources=sources, counts=counts, dropout=self._dropout_rate)
-            x = block(x, attend, read)
-        return x
-
     def _logits(self, x: Tensor) -> Tensor:
         return self.head(self.dropout(self.decoder_norm(x)) * self.output_scale)
 
@@ -255,11 +296,12 @@ class T5(nn.Module):
     def _dropout_rate(self) -> float:
         return self.dropout.p * self.training
 
-    def _refuse_fp16(self, device: torch.device) -> None:
-        mixed = torch.is_autocast_enabled(device.type)
+    def _compute_dtype(self, device: torch.device) -> torch.dtype:
+        mixed = device.type != "meta" and torch.is_autocast_enabled(device.type)
         dtype = torch.get_autocast_dtype(device.type) if mixed else self.embedding.weight.dtype
         if dtype == torch.float16:
             raise InputError(
                 "T5's activations outgrow float16, which would turn its results into NaN: "
                 "use a bf16 or 32-bit precision."
             )
+        return dtype

@@ -4,7 +4,7 @@ B is the number of texts, K of beams, S a source's length, A the heads and D the
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -40,7 +40,8 @@ class BeamCache:
     length: int = 0
 
     @classmethod
-    def empty(cls, source: SourceCache, num_beams: int) -> Self:
+    def empty(cls, source: Any, num_beams: int) -> Self:
+        """`source` is a `SourceCache`, or its padded form."""
         texts, like = len(source.layers[0]), source.layers[0][0]
         _, heads, _, size = like.shape
         return cls(
@@ -56,7 +57,10 @@ class BeamCache:
         fewest_free = int((~self.visible.any(dim=1)).sum(dim=1).min())
         if fewest_free < num_beams:
             self._grow(num_beams - fewest_free + GROWTH)
-        self.newest = self.visible.any(dim=1).argsort(dim=1, stable=True)[:, :num_beams]
+        self._take(self.visible.any(dim=1).argsort(dim=1, stable=True)[:, :num_beams])
+
+    def _take(self, slots: Tensor) -> None:
+        self.newest = slots
         self.visible.scatter_(2, self.newest[..., None], True)
         self.positions.scatter_(1, self.newest, self.length)
         self.length += 1

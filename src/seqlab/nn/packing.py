@@ -2,12 +2,14 @@
 
 from torch import Tensor
 
+from seqlab.nn.host import true_places
+
 
 class Packing:
-    def __init__(self, mask: Tensor) -> None:
+    def __init__(self, mask: Tensor, keep_padding: bool = False) -> None:
         self.shape = mask.shape
         # A meta tensor has no values to tell padding by, so all of its rows count.
-        self.rows = None if mask.is_meta else mask.flatten().nonzero()[:, 0]
+        self.rows = None if keep_padding or mask.is_meta else true_places(mask)
 
     def pack(self, grid: Tensor) -> Tensor:
         flat = grid.flatten(0, 1)

@@ -1,10 +1,13 @@
 """Run a step function over time."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+from seqlab.nn.mixed import casting_weights_once
 
 Tensors = Tensor | tuple[Tensor, ...]
 Memory = TypeVar("Memory", bound=Tensors)
@@ -39,14 +42,15 @@ def scan(
     # One unbind has one backward node; indexing would build a full-size gradient per step.
     slices = list(zip(*(x.unbind() for x in _parts(inputs)), strict=True))
     memory, outputs = boot, []
-    for t in reversed(range(steps)) if reverse else range(steps):
-        updated, output = step(memory, _like(inputs, slices[t]))
-        _check_memory(memory, updated, t)
-        if lengths is not None:
-            pairs = zip(_parts(updated), _parts(memory), strict=True)
-            updated = _like(updated, [_where(live[t], new, old) for new, old in pairs])
-        memory = updated
-        outputs.append(_parts(output))
+    with casting_weights_once() if steps > 1 else nullcontext():
+        for t in reversed(range(steps)) if reverse else range(steps):
+            updated, output = step(memory, _like(inputs, slices[t]))
+            _check_memory(memory, updated, t)
+            if lengths is not None:
+                pairs = zip(_parts(updated), _parts(memory), strict=True)
+                updated = _like(updated, [_where(live[t], new, old) for new, old in pairs])
+            memory = updated
+            outputs.append(_parts(output))
 
     if reverse:
         outputs.reverse()

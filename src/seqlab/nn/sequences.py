@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+
+from seqlab.nn.host import on_host, to_device
 
 Ids = Sequence[int] | Tensor
+MULTIPLE = 16  # of a padded length on a GPU
 
 
 def concatenate(sequences: Sequence[Ids]) -> tuple[Tensor, Tensor]:
@@ -22,8 +26,20 @@ def pad(sequences: Sequence[Ids]) -> tuple[Tensor, Tensor]:
 
 def to_grid(ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """From the layout of `concatenate` to that of `pad`."""
-    mask = torch.arange(int(lengths.max()), device=ids.device) < lengths[:, None]
+    mask = _mask_of(lengths)
     return ids.new_zeros(mask.shape).masked_scatter(mask, ids), mask
+
+
+def _mask_of(lengths: Tensor) -> Tensor:
+    if torch.compiler.is_compiling():
+        return torch.compiler.disable(_mask_of)(lengths)
+    known = on_host(lengths)
+    return to_device(torch.arange(known.max()) < torch.tensor(known)[:, None], lengths.device)
+
+
+def rounded_up(grid: Tensor) -> Tensor:
+    """`grid` (B, S) with more padding, so that few shapes occur and kernels' plans are reused."""
+    return F.pad(grid, (0, -grid.size(1) % MULTIPLE))
 
 
 def segments_of(ids: Tensor, separator_id: int | None) -> Tensor:
@@ -47,9 +63,11 @@ class WordWindows(NamedTuple):
     def word_ids(self) -> Tensor:
         """`ids` without the special tokens, so that `sizes` divides them into words."""
         firsts = self.starts + (self.lengths.cumsum(0) - self.lengths).repeat_interleave(
-            self.counts
+            self.counts, output_size=len(self.starts)
         )
-        skipped = (firsts - (self.sizes.cumsum(0) - self.sizes)).repeat_interleave(self.sizes)
+        skipped = (firsts - (self.sizes.cumsum(0) - self.sizes)).repeat_interleave(
+            self.sizes, output_size=int(on_host(self.sizes).sum())
+        )
         return self.ids[skipped + torch.arange(len(skipped), device=skipped.device)]
 
     def split(self, size: int) -> list["WordWindows"]:

@@ -6,10 +6,10 @@ A the number of heads and D their size. Scores are not scaled: that is left to t
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from seqlab.nn.caches import BeamCache
 from seqlab.nn.linear import onednn_linear, suits_onednn
+from seqlab.nn.mixed import fused_attention
 
 LONG_TEXT = 384  # from this many tokens on, oneDNN's speed pays for a call for each head
 
@@ -30,7 +30,7 @@ def within_beams(qkv: Tensor, cache: BeamCache, layer: int, bias: Tensor) -> Ten
     """A text's K beams are K queries over one store; `bias` (B, A, K, slots) keeps them apart."""
     qkv = qkv.unflatten(0, cache.newest.shape)  # (B, K, 3, A, D)
     k, v = cache.store(layer, qkv[:, :, 1:])
-    out = F.scaled_dot_product_attention(qkv[:, :, 0].transpose(1, 2), k, v, bias, scale=1.0)
+    out = fused_attention(qkv[:, :, 0].transpose(1, 2), k, v, bias, scale=1.0)
     return out.transpose(1, 2).flatten(0, 1)
 
 
@@ -43,7 +43,7 @@ def to_sources(q: Tensor, sources: list[Tensor], counts: list[int], dropout: flo
 def _one_text(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, dropout: float) -> Tensor:
     """Queries (Q, A, D) over keys and values (A, S, D)."""
     q = q.transpose(0, 1)
-    out = F.scaled_dot_product_attention(q[None], k[None], v[None], bias, dropout, scale=1.0)
+    out = fused_attention(q[None], k[None], v[None], bias, dropout, scale=1.0)
     return out[0].transpose(0, 1)  # (Q, A, D)
 
 

@@ -1,7 +1,7 @@
 """Write files so that a failure leaves the earlier version as it was."""
 
 import json
-import os
+import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ def replacing(path: Path) -> Iterator[Path]:
         return
     path = path.resolve()  # write through a link instead of replacing it
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    draft = path.with_name(f"{path.name}.{_unique()}.partial")
     try:
         yield draft
         draft.replace(path)
@@ -34,7 +34,7 @@ def filling(folder: Path) -> Iterator[Path]:
     """Yield a draft folder, whose files move into a new or empty `folder` if the block succeeds."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is in use, and nothing is overwritten: name a new folder.")
-    draft = folder / f"{os.getpid()}.partial"
+    draft = folder / f"{_unique()}.partial"
     draft.mkdir(parents=True)
     try:
         yield draft
@@ -42,6 +42,11 @@ def filling(folder: Path) -> Iterator[Path]:
             path.rename(folder / path.name)
     finally:
         shutil.rmtree(draft)
+
+
+def _unique() -> str:
+    """A process id would not do: two nodes that share a file system may have the same."""
+    return secrets.token_hex(6)
 
 
 def write_text(path: Path, text: str) -> None:

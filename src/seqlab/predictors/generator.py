@@ -12,6 +12,8 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from seqlab.errors import InputError
+from seqlab.nn.host import on_host
+from seqlab.nn.mixed import casting_weights_once
 from seqlab.nn.sequences import Ids, pad
 from seqlab.predictors.base import Answer
 from seqlab.search.beam import Hypothesis, beam_search
@@ -46,10 +48,11 @@ class Generator:
         return self.answers(*(x.to(device) for x in pad(sources)))
 
     def answers(self, source: Tensor, mask: Tensor) -> list[Answer]:
-        rows = zip(source.tolist(), mask.sum(dim=1).tolist(), strict=True)
+        rows = zip(on_host(source).tolist(), on_host(mask).sum(axis=1).tolist(), strict=True)
         sources, answers = [ids[:length] for ids, length in rows], []
         seeds = [*map(self._seed_of, sources)] if self.search.do_sample else None
-        found = beam_search(self.decoder, source, mask, self.search, seeds)
+        with casting_weights_once():
+            found = beam_search(self.decoder, source, mask, self.search, seeds)
         for ids, hypotheses in zip(sources, found, strict=True):
             if not hypotheses:
                 raise InputError(

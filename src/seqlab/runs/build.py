@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 from torch.overrides import TorchFunctionMode
 
 from seqlab.compat.stored import without_added
-from seqlab.contracts import LimitsLength, ReadsLongTexts, WritesTokens, implements
+from seqlab.contracts import HasPaddedPath, LimitsLength, ReadsLongTexts, WritesTokens, implements
 from seqlab.data.fields import Target
 from seqlab.data.preprocess import MOST_TOKENS, Preprocessor, tokenizer_sizes
 from seqlab.errors import InputError
@@ -34,6 +34,7 @@ if TYPE_CHECKING:  # prediction goes without Lightning and `datasets`, which are
     from seqlab.tasks.base import Task
 
 UNSET = "???"
+LOADER_OPTIONS = "pin_memory", "persistent_workers"
 
 
 def overlay(stored: Config, given: Config, nested: bool = False) -> Config:
@@ -73,6 +74,8 @@ def build_data(config: Config, training: bool = True) -> TextDataModule:
         settings = section | _shared_settings(config) | {"source": data}
         data = instantiate(wrapper, "task.data_module", **settings)
     data.use_fields(task.fields)
+    data.loader_options = {key: config.get(key, False) for key in LOADER_OPTIONS}
+    check_types(data.loader_options, dict.fromkeys(LOADER_OPTIONS, bool))
     if not training:
         data.fields = {name: x for name, x in data.fields.items() if x.role != "training"}
     return data
@@ -148,6 +151,10 @@ def build_model(
         model = instantiate(blueprint.architecture, "model")
     if weights is not None:
         _load(model, weights)
+    if (padded := blueprint.config.get("padded")) is not None:
+        check_types({"padded": padded}, {"padded": bool})
+        if implements(model, HasPaddedPath):
+            model.padded = padded
     preprocessor = build_preprocessor(blueprint, model)
     set_separator(model, preprocessor, blueprint.config["data"])
     return model, preprocessor

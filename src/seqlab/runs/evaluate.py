@@ -45,7 +45,9 @@ def run(given: build.Config, job: Job) -> None:
     if job.is_first_rank:
         check_data(data, splits)
     settings = flatten(portable(config)) | _how_trained(trained)
-    inputs = input_digests({key: given[key] for key in ("ckpt_path", "pretrained")})
+    inputs = input_digests(
+        {key: given[key] for key in ("ckpt_path", "pretrained", "revision") if key in given}
+    )
     wanted = Status(settings, data.fingerprints(), seed=config["seed"], inputs=inputs)
     if folder.holds_another_run(wanted, "nothing"):
         build_trainer(config)

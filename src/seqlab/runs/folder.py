@@ -9,20 +9,22 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from seqlab.compat.stored import without_added
 from seqlab.errors import InputError, brief
 from seqlab.outputs.files import write_json
+from seqlab.outputs.locks import locked
 from seqlab.runs.code import CODE
 from seqlab.runs.job import Job, new_id
 from seqlab.runs.redaction import redact, redact_text
+from seqlab.runs.slurm import was_requeued
 from seqlab.settings.compare import Settings
 
 log = logging.getLogger(__name__)
 
 STATUS, REPLACED, REFUSED = "status.json", "replaced", "refused"
-DETAILS = "metric_details.json"
+DETAILS, RUN_LOCK = "metric_details.json", ".run.lock"
 TRAINED = "trained"  # among the settings of seqlab-eval, the section with the training run's
 PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a moment to go
 # By name, since the folder may be one that holds the user's own files too.
@@ -83,9 +85,27 @@ def signatures(details: dict[str, dict[str, str]]) -> list[str]:
 class RunFolder:
     def __init__(self, path: str | Path, job: Job) -> None:
         self.path, self.job = Path(path), job
+        self.last_checkpoint = self.path / "checkpoints" / "last.ckpt"
 
     def holds(self, path: str) -> bool:
         return Path(path).expanduser().resolve().is_relative_to(self.path.resolve() / "checkpoints")
+
+    def holds_run_to_continue(self, wanted: Status, same_command: bool) -> bool:
+        """Whether the same job was interrupted or killed here. All ranks come to the same answer.
+
+        A job that SLURM has requeued also goes on if it failed, as when another rank's node was
+        lost, and does not start again if it had just finished. `same_command` is for a job with
+        `ckpt_path=`, which its settings leave out.
+        """
+        found = read_status(self.path)
+        if found is None or not replace(wanted, settings=redact(wanted.settings)).is_same_job(
+            found
+        ):
+            return False
+        if same_command and found.overrides != [*map(redact_text, self.job.overrides)]:
+            return False
+        is_unfinished = found.state in ("running", "interrupted")
+        return self.last_checkpoint.exists() and (is_unfinished or was_requeued())
 
     def holds_another_run(self, wanted: Status, keep: Keep) -> bool:
         """Whether claiming the folder would move a run aside for one that has never started."""
@@ -142,10 +162,13 @@ class RunFolder:
         )
         if not (self.job.is_first_rank or self.job.sweep):
             first = read_status(self.path)  # unless this rank is ahead of the first one
-            yield replace(first, state="running") if first and wanted.is_same_job(first) else wanted
+            first = first if first and wanted.is_same_job(first) else wanted
+            yield first if keep == "same_job" else replace(first, state="running")
             return
         with ExitStack() as in_use:
-            with FileLock((self.job.sweep or self.path) / ".claim.lock"):
+            with locked(
+                (self.job.sweep or self.path) / ".claim.lock", "a job that is starting here"
+            ):
                 # Whichever rank comes first may move files, so it must find the folder free.
                 if self.job.is_first_rank or not wanted.is_same_job(self._own_status()):
                     in_use.enter_context(_in_use(self.path))
@@ -190,6 +213,7 @@ class RunFolder:
     def _statuses_in_sweep(self) -> dict[Path, Status | None]:
         sweep = self.job.sweep or self.path
         paths = [*sweep.glob(f"*/{STATUS}"), *sweep.glob(f"*/{REPLACED}/*/{STATUS}")]
+        paths = paths if self.job.sweep else [self.path / STATUS]
         return {path.parent: read_status(path.parent) for path in paths}
 
     def _write(self, status: Status) -> None:
@@ -203,15 +227,13 @@ class RunFolder:
 
 @contextmanager
 def _in_use(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / ".run.lock", timeout=PATIENCE)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(f"Another job is running in {folder}: wait, or name another.") from error
-    try:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder / RUN_LOCK, f"the job in {folder} to end", PATIENCE))
+        except Timeout as error:
+            message = f"Another job is running in {folder}: wait, or name another."
+            raise InputError(message) from error
         yield
-    finally:
-        lock.release()
 
 
 def _outputs(folder: Path) -> list[Path]:

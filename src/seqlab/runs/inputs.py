@@ -1,6 +1,7 @@
 """The content of the files and models that a job's settings name, besides its data."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,7 +28,8 @@ def input_digests(settings: Settings) -> dict[str, str]:
             digests[key] = content_digest(files)
         elif key in MAY_BE_ON_THE_HUB and names and _may_be_a_hub_name(names[0]):
             with suppress(InputError):  # which comes again, with its context, when it is loaded
-                digests[key] = fetch(names[0], "config.json").name
+                revision = settings.get(re.sub(r"\w+$", "revision", key))  # the setting beside it
+                digests[key] = fetch(names[0], "config.json", revision=revision).name
     return digests
 
 

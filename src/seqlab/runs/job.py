@@ -25,5 +25,7 @@ class Job:
     @property
     def is_first_rank(self) -> bool:
         """Known before Lightning has connected the ranks."""
-        names = "RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"
+        names = ["LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "SLURM_PROCID", "JSM_NAMESPACE_RANK"]
+        if "RANK" in os.environ:  # torchrun's first rank may be in any of SLURM's tasks
+            names = ["RANK", "LOCAL_RANK"]
         return not any(int(os.environ.get(name) or 0) for name in names)

@@ -17,7 +17,9 @@ def quieten(is_first_rank: bool) -> None:
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
     # Rows are tokenised beforehand, so loading them needs no workers.
     warnings.filterwarnings("ignore", ".*does not have many workers")
-    warnings.filterwarnings("ignore", "You have overridden `on_before_batch_transfer`")
+    warnings.filterwarnings(
+        "ignore", "You have overridden `(on_before_batch_transfer|transfer_batch)"
+    )
     warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
     warnings.filterwarnings("ignore", ".*is not supported by the model summary")
     warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")

@@ -6,14 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from tqdm import tqdm
-
 from seqlab.data.coverage import SAMPLE, check_inputs
 from seqlab.data.fields import Text
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import Fields, file_column, parse_cell
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_jsonl
+from seqlab.outputs.progress import counting
 from seqlab.predictors.pipeline import input_columns
 from seqlab.readers.base import Columns, Record, Settings
 from seqlab.readers.records import list_folder, read_columns
@@ -58,8 +57,8 @@ def run(given: build.Config, job: Job) -> None:
     pipeline = ready_pipeline(checkpoint, given)
     del checkpoint  # the model has its own copy
     _check_texts(read_columns(source, columns, settings), columns, total, pipeline.preprocessor)
-    with tqdm(total=total, unit="text", disable=None) as bar:
-        answers = pipeline.stream(inputs(), bar.update)
+    with counting(total, "text") as advance:
+        answers = pipeline.stream(inputs(), advance)
         places = (record.where for record in read_columns(source, columns, settings))
         keys = (({"source": x} if source.is_dir() else {}) | {"row": x.row} for x in places)
         count = write_jsonl(output, (key | x for key, x in zip(keys, answers, strict=True)))

@@ -1,6 +1,8 @@
 """Leave a job's results in its folder, and show them."""
 
 import math
+import os
+import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
@@ -14,6 +16,7 @@ from rich.console import Console
 from rich.table import Table
 
 from seqlab.data.module import TextDataModule
+from seqlab.errors import Interrupted
 from seqlab.outputs.files import read_jsonl, write_json, write_text
 from seqlab.outputs.terminal import printable
 from seqlab.runs.code import CODE, Code
@@ -46,15 +49,19 @@ def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
         sweep=job.sweep and job.sweep.name,
         hide_command=any(redact_text(word) != word for word in job.command),
     )
-    failed = True
+    failed, preempted = True, False
     try:
         with relaying(trainer):
             yield trainer
         failed = False
+    except SystemExit as stop:  # between a Trainer's loops, it is submitit that takes the signal
+        preempted = "SUBMITIT_EXECUTOR" in os.environ
+        preempted |= isinstance(stop, Interrupted) and stop.signal != signal.SIGINT
+        raise
     finally:
         for logger in trainer.loggers:
             if isinstance(logger, Wandb):
-                logger.close(failed)
+                logger.close(failed and not preempted, preempted)
 
 
 def record_start(
@@ -72,6 +79,8 @@ def record_start(
     write_json(folder / CODE, code or {})
     record_provenance(folder, job, seed=config["seed"], data=status.data, **facts)
     for logger in trainer.loggers:
+        if isinstance(logger, Wandb):
+            logger.start()
         logger.log_hyperparams(config)
 
 

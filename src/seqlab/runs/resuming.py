@@ -7,6 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import nn
+
 from seqlab.compat.stored import without_added
 from seqlab.contracts import TRAINING_SETTINGS
 from seqlab.errors import InputError
@@ -26,6 +29,7 @@ Changes = dict[str, tuple[Any, Any]]
 FIXED = [
     "seed",
     "init_from",
+    "revision",
     "test_before",
     "model",
     "tokenizer",
@@ -144,6 +148,15 @@ def _check_steps_are_left(
         )
     if ended and (others := [key for key in changes if within(key, "task")]):
         log.warning("The run has no step left to take, so %s can only affect scoring.", others[0])
+
+
+def warn_of_unsaved_state(task: nn.Module, device: torch.device) -> None:
+    layers = (module for module in task.modules() if isinstance(module, nn.RNNBase))
+    if device.type == "cuda" and any(layer.dropout for layer in layers):
+        log.warning(
+            "cuDNN keeps the random state of a recurrent layer's dropout to itself, so this run "
+            "goes on with other dropout masks than if it had not stopped."
+        )
 
 
 def refuse_to_rewind(source: Checkpoint, last: Path) -> None:

@@ -1,5 +1,6 @@
 """Where a command's weights come from: `ckpt_path=`, `pretrained=` or `init_from=`."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from seqlab.settings.instantiate import check_types
 from seqlab.weights.checkpoint import Checkpoint, read_checkpoint
 from seqlab.weights.transfer import transfer
 from seqlab.weights.trust import check_trust
+
+log = logging.getLogger(__name__)
 
 MODEL_SECTIONS = "task", "search"
 TYPES = {"batch_size": int | None, "max_tokens": int | None, "device": str, "precision": Precision}
@@ -44,9 +47,10 @@ def trained_model(given: Config, job: Job, *sections: str, needs_head: bool = Tr
             "Name one model: ckpt_path=.../checkpoints/best.ckpt, or pretrained= a hub name or a "
             "folder."
         )
+    revision = revision_of(given, given["pretrained"])
     if not given["pretrained"]:
         return read_trusted(given["ckpt_path"], given, job, [*MODEL_SECTIONS, *sections])
-    model = read_pretrained(given["pretrained"])
+    model = read_pretrained(given["pretrained"], revision=revision)
     if model.lacks and needs_head:
         raise InputError(_cannot_answer(model, given))
     return model
@@ -62,10 +66,7 @@ def _cannot_answer(model: Checkpoint, given: Config) -> str:
 def ready_pipeline(checkpoint: Checkpoint, given: Config) -> Pipeline:
     """On the device and at the precision that are `given`."""
     check_types({key: value for key, value in given.items() if value != UNSET}, TYPES)
-    try:
-        device = torch.empty(0, device=given["device"]).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"There is no device {given['device']!r} here: use device=cpu.") from error
+    device = _device(given["device"], given["precision"])
     blueprint = restore(checkpoint, given)
     if checkpoint.lacks:
         pipeline = build_headless(blueprint, checkpoint.weights, _cannot_answer(checkpoint, given))
@@ -73,6 +74,26 @@ def ready_pipeline(checkpoint: Checkpoint, given: Config) -> Pipeline:
         pipeline = build_pipeline(blueprint, checkpoint.weights, checkpoint.task_weights)
     for_inference(pipeline.predictor.model, device, given["precision"])
     return pipeline
+
+
+def _device(name: str, precision: Precision) -> torch.device:
+    if name == "auto":
+        found = torch.accelerator.current_accelerator(check_available=True)
+        name = "cpu" if found is None or precision == "int8" else found.type
+        log.info("device=%s", name)
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"There is no device {name!r} here: use device=cpu.") from error
+
+
+def revision_of(config: Config, name: str | None) -> str | None:
+    """`name` is the hub model or the folder that the command reads, if it reads one."""
+    revision = config.get("revision")
+    check_types({"revision": revision}, {"revision": str | None})
+    if revision and (not name or names_a_checkpoint(name)):
+        raise InputError("revision= is for a model on the hub, and none is named: remove it.")
+    return revision
 
 
 def starting_point(
@@ -83,5 +104,5 @@ def starting_point(
     if names_a_checkpoint(name):
         source = read_trusted(name, config, job, sections=())
     else:
-        source = read_pretrained(name, wanted["_target_"])
+        source = read_pretrained(name, wanted["_target_"], config.get("revision"))
     return transfer(source, config, labels, learned, job.overrides)

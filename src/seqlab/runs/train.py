@@ -22,7 +22,8 @@ from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact
 from seqlab.runs.rehearsal import end_rehearsal_of_ranks, rehearsing
 from seqlab.runs.results import record_start, recording, report, score
-from seqlab.runs.sources import read_trusted, starting_point
+from seqlab.runs.sources import read_trusted, revision_of, starting_point
+from seqlab.runs.tracking import start_tracking
 from seqlab.runs.trainer import refusing_bad_flags
 from seqlab.settings.compare import flatten, portable
 from seqlab.settings.instantiate import check_types, instantiate, locate, parameters
@@ -69,6 +70,8 @@ def run(config: build.Config, job: Job) -> float | None:
         keep = "all" if folder.holds(path) else keep
     elif config["init_from"] and folder.holds(config["init_from"]):
         raise InputError("init_from= lies in this run's own folder: name another hydra.run.dir.")
+    if keep == "nothing" and folder.holds_run_to_continue(wanted, same_command=bool(source)):
+        keep = "same_job"
     if wanted.seed is None:
         wanted = replace(wanted, seed=secrets.randbelow(2**32))
     if folder.holds_another_run(wanted, keep):
@@ -82,14 +85,17 @@ def run(config: build.Config, job: Job) -> float | None:
             _warn_of_other_code(read_code(folder.path), code_of_job(__name__, config, job.launch))
             return read_metrics(folder.path).get(config["monitor"])
         config["seed"] = status.seed
-        if job.sweep and (last := folder.path / "checkpoints" / "last.ckpt").exists():
+        if keep == "same_job" and (last := folder.last_checkpoint).exists():
             path, source = str(last), read_trusted(last, config, job, sections=())
             changes = resuming.changes_for(source, config, status.data)
+            if not job.sweep:
+                log.info("This run was interrupted. To start it anew, name another hydra.run.dir.")
         return _train(config, job, status, data, path, source, changes).get(config["monitor"])
 
 
 def _check(config: build.Config) -> None:
     check_types(config, TYPES)
+    revision_of(config, config["init_from"])
     if not 0 <= (config["seed"] or 0) < 2**32:
         raise InputError(f"seed lies between 0 and {2**32 - 1}, not at {config['seed']}.")
     if config["ckpt_path"]:
@@ -109,7 +115,7 @@ def _resumed_status(
         return wanted
     settings = wanted.settings | {"ckpt_path": None}
     if own is not None:
-        resuming.refuse_to_rewind(source, own.path / "checkpoints" / "last.ckpt")
+        resuming.refuse_to_rewind(source, own.last_checkpoint)
         if earlier := read_status(own.path):
             settings = earlier.settings | {key: new for key, (_, new) in changes.items()}
     run = source.blueprint.run
@@ -158,6 +164,9 @@ def _train(
         batches = data.train_dataloader()
         check_data(data, ["train", "validation", *tests])
         code = _code_of_run(config, job, inherited)
+        wandb_id = start_tracking(
+            trainer, RunFolder(config["output_dir"], job), status, source, path
+        )
         record_start(trainer, config, job, status, code, resumed_from=path)
 
         # Resume, or prepare a new model.
@@ -166,6 +175,7 @@ def _train(
         if source and path:
             told = "".join(f", with {key}={new} (was {old})" for key, (old, new) in changes.items())
             log.info("Resuming from step %d of %s%s", source.training["step"], path, told)
+            resuming.warn_of_unsaved_state(task, trainer.strategy.root_device)
             if best and job.is_first_rank:
                 resuming.bring_best_along(source, Path(path), changes, best.path)
         else:
@@ -179,7 +189,7 @@ def _train(
         # Fit.
         about = {"id": status.id, "data": status.data, "before": before}
         about |= {"choices": job.choices, "links": job.links, "assumed_mode": assumed_mode}
-        about |= {"inputs": status.inputs, "code": code}
+        about |= {"inputs": status.inputs, "code": code, "wandb_id": wandb_id}
         task.stamp = replace(blueprint, config=redact(config), run=about).stamp()
         end_rehearsal_of_ranks(trainer)
         with refusing_bad_flags(config["trainer"]):

@@ -1,5 +1,6 @@
 """From the `trainer`, `callbacks` and `logger` sections to Lightning's Trainer."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal
@@ -7,14 +8,18 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Gt, Le
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar, RichProgressBar, TQDMProgressBar
 
 from seqlab.errors import InputError
+from seqlab.outputs.progress import can_redraw
 from seqlab.ranges import NonNegativeFloat, NonNegativeInt, PositiveInt, Probability
+from seqlab.runs.cluster import check_started_ranks, environment_plugins
 from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import check_types, instantiate, locate
 from seqlab.training.checkpoints import AtomicCheckpointIO
 from seqlab.training.loss_scale import DynamicScale, fp16_plugin
+from seqlab.training.progress_lines import ProgressLines
+from seqlab.training.tf32 import Tf32
 
 _LIMIT = Annotated[int, Ge(-1)] | None  # -1 stands for no limit
 _BATCHES = NonNegativeInt | Probability | None  # a number of batches, or a share of them
@@ -46,6 +51,7 @@ def build_trainer(
     flags = dict(config["trainer"])
     check_types(flags, FLAG_TYPES, "trainer")
     plugins = [*instantiate(flags.pop("plugins", []), "trainer.plugins"), AtomicCheckpointIO()]
+    plugins += environment_plugins(plugins)
     if flags["precision"] in (16, "16", "16-mixed"):
         strategy = flags["strategy"]
         if isinstance(strategy, dict) and hasattr(locate(strategy, "trainer.strategy"), "shard"):
@@ -70,6 +76,12 @@ def build_trainer(
     callbacks = [*listed("callbacks"), *callbacks]
     bars = [x for x in callbacks if isinstance(x, ProgressBar)]
     callbacks = [x for x in callbacks if x not in bars[:-1]]  # an added one replaces the default
+    if not can_redraw(sys.stdout):
+        drawn = TQDMProgressBar, RichProgressBar  # a subclass is the user's choice, and stays
+        callbacks = [ProgressLines() if type(x) in drawn else x for x in callbacks]
+    if (tf32 := config.get("tf32")) is not None:
+        check_types({"tf32": tf32}, {"tf32": bool})
+        callbacks.append(Tf32(tf32))
     # Lightning refuses a callback whose flag is off, and adds one of its own where a flag is on.
     for flag, kind in ("enable_progress_bar", ProgressBar), ("enable_checkpointing", Checkpoint):
         callbacks = [c for c in callbacks if flags.get(flag, True) or not isinstance(c, kind)]
@@ -86,6 +98,7 @@ def build_trainer(
             f"devices={flags['devices']}: {' '.join(str(error).split())} "
             "Change the trainer settings; trainer=cpu runs anywhere."
         ) from error
+    check_started_ranks(trainer)
     return trainer
 
 

@@ -41,7 +41,7 @@ PARTS = [
     Part(
         with_any("t5"),
         r"(?<![a-z])t5|ctranslate2|int8",
-        "nn/caches.py nn/unpadded.py benchmarks/articles.py",
+        "nn/caches.py nn/padded.py nn/unpadded.py benchmarks/articles.py",
     ),
     Part(
         with_any("gpt"),

@@ -21,7 +21,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 # pyproject.toml puts these into the wheel too.
 AROUND = [".ci", ".github", ".gitignore", ".pre-commit-config.yaml", "LICENSE", "Makefile"]
 AROUND += ["README.md", "constraints.txt", "pyproject.toml"]
-AROUND += ["benchmarks", "docs", "examples", "notebooks", "tests"]
+AROUND += ["benchmarks", "docs", "examples", "notebooks", "scripts", "tests"]
 BY_LINE = "pyproject.toml", "constraints.txt", "configs/*.yaml", "compat/aliases.py"
 
 Files = dict[PurePosixPath, str | bytes]

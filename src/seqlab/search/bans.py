@@ -37,8 +37,9 @@ def ban_tokens(
         ngrams = history.unfold(-1, n, 1)  # (B, K, T - n + 1, n)
         suffix = history[..., None, history.size(-1) - n + 1 :]  # (B, K, 1, n - 1)
         repeats = (ngrams[..., :-1] == suffix).all(dim=-1) & (ngrams[..., 0] != PADDING)
-        text, beam, position = repeats.nonzero(as_tuple=True)
-        scores[text, beam, ngrams[text, beam, position, -1]] = float("-inf")
+        # Adding 0 for all other n-grams spares a GPU from telling the host which ones repeat.
+        bans = torch.where(repeats, float("-inf"), 0.0).to(scores.dtype)
+        scores.scatter_add_(-1, ngrams[..., -1].clamp(min=0), bans)
 
 
 def penalised(scores: Tensor, history: Tensor, penalty: float) -> Tensor:

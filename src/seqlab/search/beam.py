@@ -4,13 +4,13 @@ B is the number of texts still being searched, K of beams, T of tokens and V the
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from seqlab.contracts import ContinuesSource, implements
+from seqlab.contracts import ContinuesSource, implements, is_padded
 from seqlab.search.bans import PADDING, ban_tokens, penalised
 from seqlab.search.decoder import Decoder, follow_beams, keep_texts
 from seqlab.search.options import SearchOptions
@@ -84,6 +84,7 @@ class Beams:
             self.prompts = source.masked_fill(~mask, PADDING)
         self.memory = self.model.encode(source, mask)
         self.state = None
+        self.finished: set[int] = set()  # texts that are done, whether or not their rows have gone
 
     def next_logits(self) -> Tensor:
         if self.state is None:
@@ -113,11 +114,54 @@ class Beams:
         chosen, order = scores.gather(-1, drawn).sort(descending=True)
         return chosen, drawn.gather(-1, order)
 
+    def finish(self, done: Tensor) -> list[int]:
+        """The rows whose texts are `done` (B,) now for the first time. A step's only wait."""
+        flags = enumerate(done.tolist())
+        rows = [row for row, flag in flags if flag and self.texts[row] not in self.finished]
+        self.finished.update(self.texts[row] for row in rows)
+        return rows
+
+    def drop_finished(self, per_text: Any) -> Any:
+        """Take finished texts out of the batch, and out of the caller's tensors `per_text`.
+
+        On the padded path they stay until they are half of the batch, so that few shapes occur.
+        """
+        rows = [row for row, text in enumerate(self.texts) if text not in self.finished]
+        most = len(self.texts) // 2 if is_padded(self.model, self.tokens) else len(self.texts) - 1
+        if len(rows) > most:
+            return per_text
+        self.texts = [self.texts[row] for row in rows]
+        self._keep_rows(kept := self.index(rows))
+        return keep_texts(per_text, kept)
+
+    def index(self, rows: list[int]) -> Tensor:
+        device = self.tokens.device
+        return torch.tensor(rows, dtype=torch.long).to(device, non_blocking=device.type == "cuda")
+
     def keep(self, rows: Tensor) -> None:
         self.texts = [self.texts[row] for row in rows.tolist()]
+        self._keep_rows(rows)
+
+    def _keep_rows(self, rows: Tensor) -> None:
         self.prompts, self.tokens, self.memory, self.state = keep_texts(
             (self.prompts, self.tokens, self.memory, self.state), rows
         )
+
+
+class _Results:
+    """The pools of the finished texts. They stay on the device until the search is over."""
+
+    def __init__(self) -> None:
+        self.texts: list[int] = []
+        self.pools: list[Pool] = []
+
+    def add(self, beams: Beams, pool: Pool, rows: list[int]) -> None:
+        self.texts += [beams.texts[row] for row in rows]
+        self.pools.append(keep_texts(pool, beams.index(rows)))
+
+    def on_host(self) -> Pool:
+        """With a row for each of `texts`."""
+        return Pool(*(torch.cat(parts).cpu() for parts in zip(*self.pools, strict=True)))
 
 
 @torch.no_grad()
@@ -133,6 +177,8 @@ def beam_search(
     There are fewer if the options allow fewer, where transformers adds repeats that score -1e9.
     With `do_sample`, each row has its own seed. With one beam, the samples are not sorted by score.
     """
+    if not len(source):
+        return []
     if options.do_sample and seeds is None:
         seeds = torch.randint(2**62, (len(source),)).tolist()
     if options.num_beams > 1:
@@ -152,7 +198,7 @@ def _search(beams: Beams) -> dict[int, list[Hypothesis]]:
     pool = Pool.empty(beams.tokens, options.length_limit)
     scores = pool.scores.clone()  # (B, K)
     scores[:, 0] = 0.0  # the beams start out alike, so only the first counts
-    found = {}
+    results = _Results()
 
     while beams.texts:
         length = beams.tokens.size(-1)  # of the candidates, without their start token
@@ -174,15 +220,11 @@ def _search(beams: Beams) -> dict[int, list[Hypothesis]]:
         beams.state = follow_beams(beams.state, parents)
 
         done = _cannot_improve(pool, scores[:, 0], length, options) | at_limit
-        if done.any():
-            for row in done.nonzero()[:, 0].tolist():
-                found[beams.texts[row]] = pool.best(
-                    row, options.num_return_sequences, options.length_penalty
-                )
-            rows = (~done).nonzero()[:, 0]
-            beams.keep(rows)
-            pool, scores = keep_texts((pool, scores), rows)
-    return found
+        if rows := beams.finish(done):
+            results.add(beams, pool, rows)
+            pool, scores = beams.drop_finished((pool, scores))
+    pool, count = results.on_host(), options.num_return_sequences
+    return {x: pool.best(row, count, options.length_penalty) for row, x in enumerate(results.texts)}
 
 
 def _cannot_improve(pool: Pool, best_open: Tensor, length: int, options: SearchOptions) -> Tensor:
@@ -199,7 +241,7 @@ def _greedy(beams: Beams) -> dict[int, list[Hypothesis]]:
     """One beam needs no pool: it takes one token at a time, and the first end token is final."""
     options, end_id = beams.options, beams.model.end_id
     scores = torch.zeros(len(beams.texts), device=beams.tokens.device)
-    found = {}
+    results = _Results()
 
     while beams.texts:
         length = beams.tokens.size(-1)
@@ -211,12 +253,14 @@ def _greedy(beams: Beams) -> dict[int, list[Hypothesis]]:
         beams.tokens = torch.cat([beams.tokens, token[..., None]], dim=-1)
 
         done = (token[:, 0] == end_id) | (length + 1 == options.length_limit)
-        if done.any():
-            for row in done.nonzero()[:, 0].tolist():
-                score = float(scores[row]) / length**options.length_penalty
-                only = Hypothesis(beams.tokens[row, 0, 1:].tolist(), score)
-                found[beams.texts[row]] = [] if score == -torch.inf else [only]  # all were banned
-            rows = (~done).nonzero()[:, 0]
-            beams.keep(rows)
-            scores = scores[rows]
+        if rows := beams.finish(done):
+            tokens = F.pad(beams.tokens, (0, options.length_limit - length - 1))
+            lengths, allowed = torch.full_like(token, length), scores[:, None] != -torch.inf
+            results.add(beams, Pool(tokens, lengths + 1, scores[:, None], allowed), rows)
+            scores = beams.drop_finished(scores)
+
+    found, columns = {}, (x[:, 0].tolist() for x in results.on_host())
+    for text, ids, end, score, is_allowed in zip(results.texts, *columns, strict=True):
+        only = Hypothesis(ids[1:end], score / (end - 1) ** options.length_penalty)
+        found[text] = [only] if is_allowed else []
     return found

@@ -52,7 +52,7 @@ class Classification(Task):
         super().__init__(predictor, **options)
         self.classifier, self.label_smoothing = predictor, label_smoothing
         self.mean_loss = Mean()
-        self.tally = MulticlassStatScores(len(predictor.labels), average=None)
+        self.tally = MulticlassStatScores(len(predictor.labels), average=None, validate_args=False)
 
     @classmethod
     def collate(cls, rows: list[Row]) -> Batch:

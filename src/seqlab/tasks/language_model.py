@@ -20,6 +20,7 @@ from seqlab.data.documents import Continuation, Document, Layout
 from seqlab.data.fields import Pair
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
+from seqlab.nn.host import on_host, to_device
 from seqlab.nn.sequences import pad
 from seqlab.predictors.base import Answer
 from seqlab.predictors.continuer import Continuer
@@ -132,8 +133,8 @@ class LanguageModel(Task):
         return {"cross_entropy": Loss(mean, per="target_token")}
 
     def units(self, batch: Batch) -> Units:
-        read = int(batch.wanted.flip(1).cummax(dim=1).values.sum())  # all but the padding
-        rows = int(batch.owners[-1]) + 1
+        read = int((on_host(batch.wanted)[:, ::-1].cumsum(axis=1) > 0).sum())  # all but the padding
+        rows = int(on_host(batch.owners)[-1]) + 1
         return {"example": rows, "token": read, "target_token": len(batch.gold)}
 
     def predict(self, batch: Batch) -> list[Answer]:
@@ -150,14 +151,12 @@ class LanguageModel(Task):
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         """Each row is scored on its own, so its neighbours in the file do not matter."""
         answers: list[Answer] = [
-            {"nats": 0.0, "tokens": 0, "bytes": x} for x in batch.sizes.tolist()
+            {"nats": 0.0, "tokens": 0, "bytes": x} for x in on_host(batch.sizes).tolist()
         ]
-        counts = batch.wanted.sum(dim=1).tolist()
-        by_window = [
-            x.sum(dtype=torch.float64) for x in self._token_losses(batch).cpu().split(counts)
-        ]
-        for row, nats, count in zip(batch.owners.tolist(), by_window, counts, strict=True):
-            answers[row]["nats"] += float(nats)
+        counts = on_host(batch.wanted).sum(axis=1).tolist()
+        by_window = self._token_losses(batch).cpu().double().split(counts)
+        for row, nats, count in zip(on_host(batch.owners).tolist(), by_window, counts, strict=True):
+            answers[row]["nats"] += float(nats.numpy().sum())
             answers[row]["tokens"] += count
         for answer in answers:
             self.totals.update(answer)
@@ -179,9 +178,11 @@ class LanguageModel(Task):
         tokens = AT_ONCE_ON_CPU if batch.ids.is_cpu else AT_ONCE_ELSEWHERE
         step = max(tokens // batch.ids.size(1), 1)
         losses, done = [], 0
-        for ids, wanted in zip(batch.ids.split(step), batch.wanted.split(step), strict=True):
-            longest = int(wanted.any(dim=0).nonzero().max()) + 1
-            logits = self.logits(ids[:, :longest], wanted[:, :longest]).float()
+        for first in range(0, len(batch.ids), step):
+            ids, part = batch.ids[first : first + step], on_host(batch.wanted)[first : first + step]
+            longest = part.any(axis=0).nonzero()[0].max() + 1
+            wanted = to_device(torch.tensor(part[:, :longest]), ids.device)
+            logits = self.logits(ids[:, :longest], wanted).float()
             gold, done = batch.gold[done : done + len(logits)], done + len(logits)
             losses.append(F.cross_entropy(logits, gold, reduction="none"))
         return torch.cat(losses)

@@ -17,9 +17,10 @@ class Mean(Metric):
         self.add_state("total", torch.tensor(0.0), dist_reduce_fx="sum")
         self.add_state("count", torch.tensor(0), dist_reduce_fx="sum")
 
-    def update(self, values: Tensor) -> None:
-        self.total += values.float().sum()
-        self.count += values.numel()
+    def update(self, values: Tensor, counted: Tensor | None = None) -> None:
+        """`counted` is a mask. Indexing the values with it would wait for a GPU."""
+        self.total += (values if counted is None else values.where(counted, 0)).float().sum()
+        self.count += values.numel() if counted is None else counted.sum()
 
     def compute(self) -> Tensor:
         return self.total / self.count.clamp(min=1)

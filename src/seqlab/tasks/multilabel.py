@@ -13,6 +13,7 @@ from seqlab.data.batch import Batch
 from seqlab.data.fields import Pair, Text
 from seqlab.data.label_sets import Labels
 from seqlab.errors import InputError
+from seqlab.nn.host import on_host
 from seqlab.predictors.base import Answer
 from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
@@ -124,7 +125,7 @@ class MultiLabel(Task):
         self.update_metrics(probabilities, marks)
         # The references in the order of the labels, as the predictions are.
         references = (
-            [x for x, yes in zip(self.labels, row, strict=True) if yes] for row in marks.tolist()
+            [x for x, yes in zip(self.labels, row, strict=True) if yes] for row in on_host(marks)
         )
         answers = zip(self._answers(probabilities), references, strict=True)
         return [answer | {"reference": names} for answer, names in answers]

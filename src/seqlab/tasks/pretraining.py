@@ -10,6 +10,7 @@ from torchmetrics import Metric
 
 from seqlab.contracts import Logged, Loss, Terms, Units
 from seqlab.nn.cross_entropy import losses_and_guesses
+from seqlab.nn.host import mask_where, on_host
 from seqlab.nn.packing import Packing
 from seqlab.predictors.base import Answer
 from seqlab.predictors.mask_filler import MaskFiller
@@ -48,7 +49,7 @@ class UnigramEntropy(Metric):
         self.add_state("counts", torch.zeros(vocab_size, dtype=torch.long), dist_reduce_fx="sum")
 
     def update(self, ids: Tensor) -> None:
-        self.counts += ids.bincount(minlength=len(self.counts))
+        self.counts.index_add_(0, ids, torch.ones_like(ids))  # `bincount` would wait for a GPU
 
     def compute(self) -> Tensor:
         return torch.special.entr(self.counts / self.counts.sum().clamp(min=1)).sum()
@@ -92,7 +93,7 @@ class Pretraining(Task):
             bias.detach().copy_((counts / counts.sum()).log())
 
     def outcomes(self, batch: Batch) -> dict[str, Outcome]:
-        wanted = batch.masked_weights > 0
+        wanted = _used_slots(batch)
         inputs = batch.ids, batch.mask, batch.segments, batch.masked_positions, wanted
         token_logits, pair_logits = self.model(*inputs)
         pack = Packing(wanted).pack
@@ -113,8 +114,8 @@ class Pretraining(Task):
         return terms
 
     def units(self, batch: Batch) -> Units:
-        masked = float(batch.masked_weights.sum())
-        return {"example": len(batch.ids), "token": int(batch.mask.sum()), "masked_token": masked}
+        tokens, masked = int(on_host(batch.mask).sum()), float(on_host(batch.masked_weights).sum())
+        return {"example": len(batch.ids), "token": tokens, "masked_token": masked}
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         heads = self.outcomes(batch)
@@ -122,11 +123,13 @@ class Pretraining(Task):
             for name, values in outcome.figures().items():
                 self.means[f"{head}_{name}"].update(values)
         # A fifth of the predicted tokens are not hidden, and copying those needs no context.
-        mlm, slots = heads["mlm"], Packing(batch.masked_weights > 0)
+        mlm, slots = heads["mlm"], Packing(_used_slots(batch))
         hidden = slots.pack(batch.ids.gather(1, batch.masked_positions)) == self.masker.tokens.mask
-        self.means["hidden_loss"].update(mlm.losses[hidden])
+        self.means["hidden_loss"].update(mlm.losses, hidden)
         self.unigram_entropy.update(mlm.gold)
         self.update_metrics(mlm.guesses, mlm.gold)
+        if self.is_fitting and type(self).evaluate is Pretraining.evaluate:
+            return []  # nothing would read them
         return self._answers(batch, slots.pad(mlm.guesses))
 
     def scores(self) -> dict[str, float]:
@@ -140,11 +143,16 @@ class Pretraining(Task):
 
     def _answers(self, batch: Batch, guesses: Tensor) -> list[Answer]:
         """Each example as the model read it, with the true and the predicted tokens in order."""
-        texts = [ids[real].tolist() for ids, real in zip(batch.ids, batch.mask, strict=True)]
+        rows = zip(on_host(batch.ids), on_host(batch.mask), strict=True)
+        texts = [ids[real].tolist() for ids, real in rows]
         decoded = self.tokenizer.decode_batch(texts, skip_special_tokens=False)
-        records = [{"text": text} for text in decoded]
+        records, slots = [{"text": text} for text in decoded], on_host(batch.masked_weights) > 0
         for key, ids in ("reference", batch.masked_ids), ("prediction", guesses):
-            for record, row, used in zip(records, ids, batch.masked_weights > 0, strict=True):
+            for record, row, used in zip(records, on_host(ids), slots, strict=True):
                 tokens = map(self.tokenizer.id_to_token, row[used].tolist())
                 record[key] = " ".join(token or "[UNK]" for token in tokens)
         return records
+
+
+def _used_slots(batch: Batch) -> Tensor:
+    return mask_where(batch.masked_weights, lambda weights: weights > 0)

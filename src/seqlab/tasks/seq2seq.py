@@ -13,6 +13,7 @@ from seqlab.data.batch import Example, Row
 from seqlab.data.fields import Target, Text
 from seqlab.data.sentences import split_sentences
 from seqlab.errors import InputError
+from seqlab.nn.host import on_host, real_rows
 from seqlab.nn.sequences import pad
 from seqlab.outputs.pictures import heatmap
 from seqlab.predictors.base import Answer
@@ -81,14 +82,14 @@ class Seq2Seq(Task):
         return F.pad(batch.target[:, :-1], (1, 0), value=self.generator.decoder.start_id)
 
     def losses(self, batch: Batch) -> Terms:
-        gold = batch.target[batch.target_mask]
+        gold = real_rows(batch.target, batch.target_mask)
         mean = F.cross_entropy(self.logits(batch), gold, label_smoothing=self.label_smoothing)
         if self.loss_per == "token":
             return {"cross_entropy": Loss(mean, per="target_token")}
         return {"cross_entropy": Loss(mean * len(gold) / len(batch.target), per="example")}
 
     def units(self, batch: Batch) -> Units:
-        sources, targets = int(batch.source_mask.sum()), int(batch.target_mask.sum())
+        sources, targets = (int(on_host(x).sum()) for x in (batch.source_mask, batch.target_mask))
         return {"example": len(batch.target), "token": sources + targets, "target_token": targets}
 
     def predict(self, batch: Batch) -> list[Answer]:
@@ -99,7 +100,7 @@ class Seq2Seq(Task):
         return cls.predict is Seq2Seq.predict
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
-        gold = batch.target[batch.target_mask]
+        gold = real_rows(batch.target, batch.target_mask)
         self.token_loss.update(F.cross_entropy(self.logits(batch), gold, reduction="none"))
         if not (testing or self.decode_validation):
             return []

@@ -12,6 +12,7 @@ from seqlab.contracts import Loss, TagsWords, Terms, Units, implements
 from seqlab.data.batch import Batch
 from seqlab.data.words import UNKNOWN_TAG, Tags, Words, word_offsets, words_of
 from seqlab.errors import InputError
+from seqlab.nn.host import mask_where, true_places
 from seqlab.predictors.base import Answer
 from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
@@ -72,7 +73,8 @@ class Tagging(Task):
         return answers
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
-        logits, known = self.logits(batch), batch.label != UNKNOWN_TAG
+        logits = self.logits(batch)
+        known = true_places(mask_where(batch.label, lambda x: x != UNKNOWN_TAG))
         self.mean_loss.update(cross_entropy(logits[known], batch.label[known], reduction="none"))
         self.update_metrics(logits[known].softmax(dim=-1), batch.label[known])
         answers = self._answers(logits, batch)

@@ -4,6 +4,7 @@ import logging
 from time import perf_counter
 from typing import Any
 
+import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch import callbacks
 from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason as Reason
@@ -11,6 +12,7 @@ from torch.optim import Optimizer
 
 from seqlab.contracts import Direction
 from seqlab.ranges import NonNegativeInt
+from seqlab.training import lightning_internals as internals
 from seqlab.training.accumulation import AccumulationStep
 from seqlab.training.monitoring import direction_by_convention, read_monitor
 
@@ -85,8 +87,14 @@ class Pace(Callback):
     ) -> None:
         self.tokens += self.window.totals.get("token", 0)
         rate = self.tokens / (perf_counter() - self.since)
-        task.log("train/tokens_per_second", rate, prog_bar=True)
-        task.log("train/lr", optimizer.param_groups[0]["lr"])
+        internals.show_in_progress_bar(trainer, {"train/tokens_per_second": rate})
+        log_number(task, "train/tokens_per_second", rate)
+        log_number(task, "train/lr", optimizer.param_groups[0]["lr"])
         for number, group in enumerate(optimizer.param_groups):
             if "name" in group or len(optimizer.param_groups) > 1:
-                task.log(f"train/lr/{group.get('name', number)}", group["lr"])
+                log_number(task, f"train/lr/{group.get('name', number)}", group["lr"])
+
+
+def log_number(task: LightningModule, name: str, value: float) -> None:
+    """Lightning would copy a plain number to the device, and wait for that."""
+    task.log(name, torch.as_tensor(value, dtype=torch.float32, device="cpu"))

@@ -49,6 +49,28 @@ class BestCheckpoint(_OneFile):
         self.sign = 1 if mode == "max" else -1  # without a mode, the first validation sets it
         self.score: float | None = None
         self.step: int | None = None
+        self._resumed_step: int | None = None
+        self._ending: tuple[int, bool] | None = None
+
+    def on_fit_start(self, trainer: Trainer, task: LightningModule) -> None:
+        """Lightning would skip a fit that was stopped in its final validation, so that goes on
+        without its limits until the validation has begun.
+        """
+        step, self._resumed_step = self._resumed_step, None
+        at = progress_of(trainer).position
+        ended = trainer.should_stop or step == trainer.max_steps
+        ended |= at.was_last and at.epoch + 1 == trainer.max_epochs
+        if step is not None and ended and at.unvalidated and trainer.enable_validation:
+            self._ending = internals.swap_ending(trainer, max_steps=-1, should_stop=False)
+
+    def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
+        if self._ending is not None:
+            internals.validate_after_this_batch(trainer)
+
+    def on_validation_start(self, trainer: Trainer, task: LightningModule) -> None:
+        if self._ending is not None and not trainer.sanity_checking:
+            internals.swap_ending(trainer, *self._ending)
+            self._ending = None
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any) -> None:
         if is_ending(trainer):
@@ -69,8 +91,11 @@ class BestCheckpoint(_OneFile):
     def state_dict(self) -> dict[str, Any]:
         return {"score": self.score, "step": self.step}
 
-    def on_load_checkpoint(self, trainer: Trainer, *args: Any) -> None:
+    def on_load_checkpoint(
+        self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
         """The score to beat is that of the file in this folder, whichever file is resumed."""
+        self._resumed_step = checkpoint["global_step"] if trainer.state.fn == "fit" else None
         if trainer.state.fn == "fit" and trainer.is_global_zero and self.path.exists():
             stored = torch.load(self.path, map_location="cpu", weights_only=True, mmap=True)
             state = stored["callbacks"].get(self.state_key, {})
@@ -149,8 +174,6 @@ def is_ending(trainer: Trainer) -> bool:
 
 
 def can_resume_here(trainer: Trainer) -> bool:
-    """Not among accumulated gradients, nor in the final validation, which a resume would skip."""
-    if trainer.state.fn != "fit" or trainer.sanity_checking:
-        return False
-    progress = progress_of(trainer)
-    return progress.between_steps and not (progress.position.unvalidated and is_ending(trainer))
+    """Not among accumulated gradients, which a checkpoint does not hold."""
+    is_fitting = trainer.state.fn == "fit" and not trainer.sanity_checking
+    return is_fitting and progress_of(trainer).between_steps

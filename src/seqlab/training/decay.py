@@ -80,9 +80,9 @@ class DecoupledDecay(Optimizer):
         for group in self.param_groups:
             decay = group.get(GROUP_DECAY, self.weight_decay)
             c = decay * (group["lr"] if self.scale_with_lr else 1.0)
-            for parameter in group["params"] if c else []:
-                if parameter.grad is not None and not (self.exempt and self.exempt(parameter)):
-                    parameter.mul_(1 - c)
+            trained = (x for x in group["params"] if x.grad is not None)
+            if c and (decayed := [x for x in trained if not (self.exempt and self.exempt(x))]):
+                torch._foreach_mul_(decayed, 1 - c)
 
 
 def with_decay(

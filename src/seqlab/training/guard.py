@@ -1,14 +1,18 @@
 """Keep a non-finite loss away from the weights and the checkpoints, under every precision."""
 
 import logging
+import math
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor
 from torch.optim import Optimizer
 
 from seqlab.errors import InputError
+from seqlab.training import lightning_internals as internals
+from seqlab.training.callbacks import Pace, log_number
 from seqlab.training.ranks import whole
 
 log = logging.getLogger(__name__)
@@ -25,6 +29,9 @@ class StepGuard(Callback):
 
     def __init__(self) -> None:
         self.skipped = self.in_a_row = 0
+        self.shown: dict[str, Tensor] = {}  # for the progress bar, read together with the norm
+        self._norm: Tensor | None = None
+        self._gradient_count = 0
 
     @property
     def skipped_last(self) -> bool:
@@ -42,17 +49,41 @@ class StepGuard(Callback):
         """The gradients are unscaled by now, and not yet clipped."""
         gradients = [p.grad for p in task.parameters() if p.grad is not None]
         dense = [g.coalesce().values() if g.is_sparse else g for g in gradients]
-        norm = whole(torch.nn.utils.get_total_norm(dense))
+        self._norm, self._gradient_count = torch.nn.utils.get_total_norm(dense), len(dense)
+        figures = [
+            x.float().reshape(()).to(task.device) for x in (whole(self._norm), *self.shown.values())
+        ]
+        norm, *shown = torch.stack(figures).tolist()  # a step's only wait for the device
+        internals.show_in_progress_bar(trainer, dict(zip(self.shown, shown, strict=True)))
         scaler = getattr(trainer.precision_plugin, "scaler", None)
-        if norm.isfinite():
+        if math.isfinite(norm):
             self.in_a_row = 0
         else:
             task.zero_grad(set_to_none=True)
             self._count_skip(trainer.global_step, scaled=scaler is not None)
-        task.log("train/grad_norm", norm)
-        task.log("train/skipped_steps", float(self.skipped))
+        log_number(task, "train/grad_norm", norm)
+        log_number(task, "train/skipped_steps", self.skipped)
         if scaler is not None:
-            task.log("train/loss_scale", scaler.get_scale())
+            task.log("train/loss_scale", scaler.scale(torch.ones((), device=task.device)))
+
+    def clip_by_known_norm(self, trainer: Trainer, optimizer: Optimizer) -> bool:
+        """False if Lightning has to clip: by value, or since the norm may no longer be right."""
+        trained = [p for x in optimizer.param_groups for p in x["params"] if p.grad is not None]
+        callbacks = internals.callbacks_of(trainer)
+        later = [x for x in callbacks[callbacks.index(self) + 1 :] if type(x) is not Pace]
+        hook = "on_before_optimizer_step"
+        if (
+            self._norm is None
+            or not trainer.gradient_clip_val
+            or trainer.gradient_clip_algorithm == "value"
+            or len(trained) != self._gradient_count
+            or getattr(optimizer, "_step_supports_amp_scaling", False)  # which may still be scaled
+            or any(is_overridden(hook, x, Callback) for x in later)
+            or is_overridden(hook, trainer.lightning_module)
+        ):
+            return False
+        torch.nn.utils.clip_grads_with_norm_(trained, trainer.gradient_clip_val, self._norm)
+        return True
 
     def _count_skip(self, step: int, scaled: bool) -> None:
         self.skipped, self.in_a_row = self.skipped + 1, self.in_a_row + 1

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.strategies import ModelParallelStrategy
 
@@ -13,6 +13,19 @@ def callbacks_of(trainer: Trainer) -> list[Callback]:
 
 def set_callbacks(trainer: Trainer, callbacks: list[Callback]) -> None:
     vars(trainer)["callbacks"] = callbacks
+
+
+def trainer_of(task: LightningModule) -> Trainer | None:
+    return task._trainer
+
+
+def show_in_progress_bar(trainer: Trainer, figures: dict[str, float]) -> None:
+    """`log(prog_bar=True)` would read each figure from the device at every step."""
+    trainer._logger_connector._progress_bar_metrics.update(figures)
+
+
+def cluster_environment_of(trainer: Trainer) -> Any:
+    return trainer._accelerator_connector.cluster_environment
 
 
 def datamodule_of(trainer: Trainer) -> Any:
@@ -31,6 +44,13 @@ def validate_after_this_batch(trainer: Trainer) -> None:
     trainer.check_val_every_n_epoch = trainer.val_check_batch = 1
 
 
+def swap_ending(trainer: Trainer, max_steps: int, should_stop: bool) -> tuple[int, bool]:
+    """Set what ends a fit, and return how it was."""
+    earlier = trainer.max_steps, trainer.should_stop
+    trainer.fit_loop.epoch_loop.max_steps, trainer.should_stop = max_steps, should_stop
+    return earlier
+
+
 def disable_signal_handlers(trainer: Trainer) -> None:
     trainer._signal_connector.register_signal_handlers = _nothing  # type: ignore[method-assign]
 
@@ -47,6 +67,11 @@ def shard_over_all_ranks(strategy: ModelParallelStrategy) -> None:
 def started_wandb_run(logger: WandbLogger) -> Any:
     """None if there is none; `logger.experiment` would start one."""
     return logger._experiment
+
+
+def wandb_arguments(logger: WandbLogger) -> dict[str, Any]:
+    """What `logger.experiment` will pass to `wandb.init`. It may be changed until then."""
+    return logger._wandb_init
 
 
 def sync_logged_step(trainer: Trainer) -> None:

@@ -1,8 +1,11 @@
 """Loggers that work in sweeps, across processes, after a resume and without an account."""
 
 import csv
+import io
 import logging
 import os
+import secrets
+import threading
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -11,14 +14,16 @@ from typing import Any
 from lightning.pytorch.loggers import Logger, WandbLogger
 from lightning.pytorch.utilities import rank_zero_only
 
-from seqlab.errors import InputError
+from seqlab.errors import UPLOAD_THREAD, InputError, brief
 from seqlab.outputs.files import read_jsonl, replacing, write_text
 from seqlab.training import lightning_internals as internals
+from seqlab.training import wandb_access
 from seqlab.training.predictions import SHOWN
 
 log = logging.getLogger(__name__)
 
 SAMPLES = 50  # rows in wandb's table of predictions
+UPLOAD_SECONDS = 10  # that a preempted job waits for wandb
 
 
 class Csv(Logger):
@@ -77,7 +82,7 @@ class Csv(Logger):
 
 
 class Wandb(WandbLogger):
-    """With `offline=None`, goes offline when there is no login, instead of asking for one.
+    """With `offline=None`, goes offline when there is no login or no network.
 
     `run_id`, `sweep` and `hide_command` come from the job, not from the config.
     """
@@ -93,22 +98,73 @@ class Wandb(WandbLogger):
         hide_command: bool = False,
         **options: Any,
     ) -> None:
-        offline = _is_offline(offline)
-        if offline and log_model:
+        self.wanted_offline, is_disabled = offline, wandb_access.is_disabled(options.get("mode"))
+        offline = is_disabled or wandb_access.is_offline(
+            options.get("mode") == "offline" or offline
+        )
+        if offline and log_model and not is_disabled:
             log.warning("log_model needs wandb online; the checkpoints stay in the run's folder.")
         if offline:
-            # Lightning only sets an environment variable, which wandb has read by now.
-            options |= {"mode": "offline", "resume": None}
+            # Lightning's `offline` would set WANDB_MODE, for all later jobs of a sweep too.
+            options |= {"mode": "disabled" if is_disabled else "offline", "resume": None}
         if hide_command:
             options["settings"] = {**options.get("settings", {}), "x_disable_meta": True}
         for tag in tags:  # offline, wandb takes any tag, and then refuses to sync the run
             if not 1 <= len(str(tag)) <= 64:
                 raise InputError(f"wandb takes tags of 1 to 64 characters: change {tag!r}.")
         # `wandb agent` sets the variable.
-        run_id = options.get("id") or os.environ.get("WANDB_RUN_ID") or run_id
-        options |= {"id": run_id, "group": group or sweep}
-        super().__init__(offline=offline, tags=[str(tag) for tag in tags], **options)
+        self.given_id = (
+            options.get("version") or options.get("id") or os.environ.get("WANDB_RUN_ID")
+        )
+        options |= {"id": self.given_id or run_id, "group": group or sweep}
+        super().__init__(tags=[str(tag) for tag in tags], **options)
         self.upload_checkpoints = log_model and not offline
+        # wandb writes in blocks, so a kill loses its latest rows. This copy fills that gap.
+        self.copy = Csv(self.save_dir or ".", "wandb")
+
+    def start(self, run_id: str | None = None) -> str:
+        """Start the run, and return its id: the user's or an agent's, or else `run_id`."""
+        import wandb
+
+        arguments = internals.wandb_arguments(self)
+        arguments["id"] = self.given_id or run_id or arguments["id"]
+        for may_rename in True, False:
+            try:
+                return str(self.experiment.id)
+            except wandb.Error as error:
+                if arguments.get("mode") in ("offline", "disabled"):
+                    raise
+                cause = brief(error)
+            if not (may_rename and "deleted" in cause):
+                break
+            log.warning("The wandb run %s was deleted, so this is a new one.", arguments["id"])
+            arguments["id"] = secrets.token_hex(6)
+        wandb_access.tell_of_no_network(cause, self.wanted_offline)
+        arguments |= {"mode": "offline", "resume": None}
+        self.upload_checkpoints = False
+        return str(self.experiment.id)
+
+    @rank_zero_only
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        super().log_metrics(metrics, step)
+        if numbers := {name: x for name, x in metrics.items() if isinstance(x, int | float)}:
+            self.copy.log_metrics(numbers, step)
+
+    @rank_zero_only
+    def catch_up(self, history: str, earlier_folder: Path) -> None:
+        """Log those rows of a checkpoint's CSV history that wandb is not known to have."""
+        rows = list(csv.DictReader(io.StringIO(history)))
+        note = self._note_in(earlier_folder)
+        known = min(int(note.read_text()), len(rows)) if note.exists() else 0
+        self.copy.rewind(history)
+        write_text(self._note_in(self.copy.save_dir), str(known))
+        for row in rows[known:]:
+            figures = {name: float(x) for name, x in row.items() if x and name != "step"}
+            super().log_metrics(figures, int(row["step"]) if row["step"] else None)
+
+    def _note_in(self, folder: Path | str) -> Path:
+        """It says how many rows of the history this run had when it was last closed in order."""
+        return Path(folder, "wandb", f"{self.experiment.id}.rows")
 
     @rank_zero_only
     def log_results(
@@ -129,18 +185,21 @@ class Wandb(WandbLogger):
             self.experiment.log_artifact(str(path), name=name, type="model")
 
     @rank_zero_only
-    def close(self, failed: bool) -> None:
+    def close(self, failed: bool, preempted: bool = False) -> None:
         """Without this, the next job of a sweep would log into the same run."""
-        if (run := internals.started_wandb_run(self)) is not None:
+        if (run := internals.started_wandb_run(self)) is None:
+            return
+        note, rows = self._note_in(self.copy.save_dir), (self.copy.history() or "").count("\n") - 1
+
+        def finish() -> None:
+            if preempted:
+                run.mark_preempting()
             run.finish(exit_code=int(failed))
+            if rows > 0:
+                write_text(note, str(rows))
 
-
-def _is_offline(wanted: bool | None) -> bool:
-    import wandb  # slow, and most runs do without
-
-    if wanted or wandb.login(prompt=False, verify=False):
-        return bool(wanted)
-    if wanted is not None:
-        raise InputError("offline=false needs a login: run `wandb login`, or set WANDB_API_KEY.")
-    log.info("No wandb login, so logging offline. `wandb sync` uploads the run later.")
-    return True
+        upload = threading.Thread(target=finish, name=UPLOAD_THREAD, daemon=True)
+        upload.start()
+        upload.join(UPLOAD_SECONDS if preempted else None)
+        if upload.is_alive():
+            log.warning("wandb is slow, so its upload is cut short. A resume fills the gap.")

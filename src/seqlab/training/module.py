@@ -19,6 +19,7 @@ from seqlab.compat.tasks import objective_of
 from seqlab.contracts import Direction, Terms
 from seqlab.errors import InputError
 from seqlab.settings.instantiate import accepted_kwargs
+from seqlab.training import lightning_internals as internals
 from seqlab.training.accumulation import AccumulationStep, MicroBatch
 from seqlab.training.callbacks import Pace
 from seqlab.training.guard import StepGuard
@@ -27,8 +28,9 @@ from seqlab.training.monitoring import Monitor, direction_by_convention
 from seqlab.training.progress import Progress
 from seqlab.training.scheduling import PlateauStepper, build_scheduler
 from seqlab.training.signals import StopOnSignal
-from seqlab.training.sparse import check_sparse_gradients
+from seqlab.training.sparse import check_sparse_gradients, densify_for_nccl
 from seqlab.training.terms import TOTAL, check_gradients_flow, reduced, weighted_sum
+from seqlab.training.transfer import remember_batch
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +96,7 @@ class TrainingModule(LightningModule):
         for module in self.modules():
             if isinstance(module, Metric):
                 module.reset()  # spawned ranks start out sharing the memory of its sums
+        densify_for_nccl(self)
         if self.compile_model and stage == "fit":
             self.model.compile()  # in place, so the names in a checkpoint stay the same
 
@@ -141,7 +144,13 @@ class TrainingModule(LightningModule):
             super().lr_scheduler_step(scheduler, metric)
 
     def configure_gradient_clipping(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
-        if not self.guard.skipped_last:
+        if self.guard.skipped_last:
+            return
+        # An override of this method may have changed the gradients since their norm was taken.
+        is_ours = (
+            type(self).configure_gradient_clipping is TrainingModule.configure_gradient_clipping
+        )
+        if not (is_ours and self.guard.clip_by_known_norm(self.trainer, optimizer)):
             super().configure_gradient_clipping(optimizer, *args, **kwargs)
 
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
@@ -150,6 +159,14 @@ class TrainingModule(LightningModule):
             return batch
         self.accumulation.enter(batch, objective_of(self).units, self.trainer)
         return batch.batch
+
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
+        with torch.inference_mode(False):
+            moved = super().transfer_batch_to_device(batch, device, dataloader_idx)
+        remember_batch(moved, batch)
+        return moved
 
     def training_terms(self, batch: Any) -> Terms:
         terms = reduced(self.losses(batch), self.accumulation.units)
@@ -162,8 +179,14 @@ class TrainingModule(LightningModule):
         if TOTAL not in figures:
             figures[TOTAL] = weighted_sum(terms)
         for name, value in figures.items():
-            self.log(f"train/{name}", value, prog_bar=name == TOTAL)
+            self.log(f"train/{name}", value)
+        self.guard.shown = {f"train/{TOTAL}": figures[TOTAL].detach()}
         return weighted_sum(terms, self.accumulation.weights)
+
+    @property
+    def is_fitting(self) -> bool:
+        """Then a validation's answers are not written down, and only its scores count."""
+        return (trainer := internals.trainer_of(self)) is not None and trainer.state.fn == "fit"
 
     def validation_step(self, batch: Any, batch_idx: int) -> Any:
         return self._records(batch, testing=False)

@@ -9,6 +9,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from seqlab.training import lightning_internals as internals
 from seqlab.training import randomness
-from seqlab.training.loggers import Csv
+from seqlab.training.loggers import Csv, Wandb
 from seqlab.training.ranks import gather
 
 log = logging.getLogger(__name__)
@@ -96,6 +97,7 @@ class Progress(Callback):
     ) -> None:
         random = self._random or randomness.capture(trainer.strategy.root_device)
         histories = [x.history() for x in trainer.loggers if isinstance(x, Csv)]
+        histories += [x.copy.history() for x in trainer.loggers if isinstance(x, Wandb)]
         checkpoint[KEY] = {
             "position": asdict(self.position),
             "random": gather(trainer, random),
@@ -116,9 +118,11 @@ class Progress(Callback):
         internals.set_loop_counters(checkpoint, **asdict(at))
         if data := internals.datamodule_of(trainer):
             data.start = at.epoch, None if at.was_last else at.batch
-        for logger in trainer.loggers:
-            if isinstance(logger, Csv) and stored["history"] is not None:
+        for logger in trainer.loggers if stored["history"] is not None else []:
+            if isinstance(logger, Csv):
                 logger.rewind(stored["history"])
+            elif isinstance(logger, Wandb):
+                logger.catch_up(stored["history"], Path(str(trainer.ckpt_path)).parent.parent)
 
     def total_steps(self, trainer: Trainer) -> float:
         """Those taken and those to come. The size of a step may have changed at a resume."""

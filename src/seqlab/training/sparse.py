@@ -1,9 +1,24 @@
-"""Refuse, before training starts, what sparse embedding gradients cannot do."""
+"""Settle, before training starts, what sparse embedding gradients cannot do."""
 
-from torch import nn, optim
+import logging
+
+from torch import distributed, nn, optim
 
 from seqlab.errors import InputError
 from seqlab.training.decay import DecoupledDecay
+
+log = logging.getLogger(__name__)
+
+
+def densify_for_nccl(model: nn.Module) -> None:
+    """Only gloo can sum sparse gradients over ranks. Dense ones give the same steps."""
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return
+    for name, table in model.named_modules():
+        is_sparse = isinstance(table, nn.Embedding | nn.EmbeddingBag) and table.sparse
+        if is_sparse and distributed.get_backend() != "gloo":
+            log.info("%s gets dense gradients, since GPUs cannot exchange sparse ones.", name)
+            table.sparse = False
 
 
 def check_sparse_gradients(model: nn.Module, optimizer: optim.Optimizer, clipping: bool) -> None:
@@ -15,7 +30,7 @@ def check_sparse_gradients(model: nn.Module, optimizer: optim.Optimizer, clippin
     if isinstance(inner, optim.SparseAdam):
         if not all_sparse:
             raise InputError(
-                "SparseAdam cannot train this model's dense layers: "
+                "SparseAdam cannot train this model's dense layers, and on several GPUs all are: "
                 "use optimizer=adagrad or optimizer=sgd."
             )
     elif sparse and (not isinstance(inner, optim.SGD | optim.Adagrad) or inner.defaults["fused"]):

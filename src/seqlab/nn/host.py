@@ -1,0 +1,55 @@
+"""Read a batch's masks and lengths on the host (the CPU), without waiting for a GPU.
+
+To index with a mask, PyTorch has to know how many rows are chosen, and so waits until the GPU has
+finished all earlier work. But each batch was made on the host, where the same values still lie.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+_ORIGINALS: Any = WeakIdKeyDictionary()  # by the tensor on the device
+
+
+def remember(moved: Tensor, original: Tensor) -> None:
+    """Note that `moved` has the values of `original`, until it is changed in place."""
+    if original.is_cpu and not moved.is_inference():  # an inference tensor counts no changes
+        _ORIGINALS[moved] = original.detach(), moved._version
+
+
+def to_device(original: Tensor, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        # A copy on a CPU too, so that the same code runs there.
+        moved = original.to(device, non_blocking=device.type == "cuda", copy=True)
+    remember(moved, original)
+    return moved
+
+
+def on_host(x: Tensor) -> Any:
+    """`x` as a NumPy array, only to be read. This waits unless `x` has come from the host."""
+    if torch.compiler.is_compiling():
+        return torch.compiler.disable(on_host)(x)
+    original, version = _ORIGINALS.get(x, (None, None))
+    if original is None or version != x._version:
+        original = x.detach().cpu()
+    return (original.float() if original.dtype == torch.bfloat16 else original).numpy()
+
+
+def mask_where(x: Tensor, test: Callable[[Any], Any]) -> Any:
+    """`test(x)`, as for `lambda x: x > 0`, worked out on the host so that it is known there."""
+    return test(x) if x.is_meta else to_device(torch.from_numpy(test(on_host(x))), x.device)
+
+
+def true_places(mask: Tensor) -> Tensor:
+    """Where `mask.flatten()` is true."""
+    if torch.compiler.is_compiling():
+        return torch.compiler.disable(true_places)(mask)
+    return to_device(torch.from_numpy(on_host(mask).ravel().nonzero()[0]), mask.device)
+
+
+def real_rows(grid: Tensor, mask: Tensor) -> Tensor:
+    """`grid[mask]`: from (B, S, ...) to the N rows (N, ...) where `mask` (B, S) is true."""
+    return grid.flatten(0, 1).index_select(0, true_places(mask))

@@ -1,0 +1,47 @@
+"""Two places where mixed precision would otherwise cost more than float32."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+@contextmanager
+def casting_weights_once() -> Iterator[None]:
+    """For a loop that uses the same weights at each step.
+
+    Lightning turns autocast's cache off, so each step would cast them anew, and keep its copy for
+    the backward pass. The cache ends with the block, or a copy made without gradients could be
+    used where they are needed.
+    """
+    earlier = torch.is_autocast_cache_enabled()
+    torch.clear_autocast_cache()
+    torch.set_autocast_cache_enabled(True)
+    try:
+        yield
+    finally:
+        torch.set_autocast_cache_enabled(earlier)
+        torch.clear_autocast_cache()
+
+
+def fused_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    **options: Any,
+) -> Tensor:
+    """`F.scaled_dot_product_attention`. A CPU trains it in float32, where backward is faster."""
+    is_half = query.dtype in (torch.bfloat16, torch.float16)
+    if not (query.is_cpu and is_half and torch.is_grad_enabled()):
+        return F.scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, **options)
+    if attn_mask is not None and attn_mask.is_floating_point():
+        attn_mask = attn_mask.float()
+    with torch.autocast("cpu", enabled=False):
+        wide = query.float(), key.float(), value.float()
+        mixed = F.scaled_dot_product_attention(*wide, attn_mask, dropout_p, **options)
+    return mixed.to(query.dtype)
