@@ -20,17 +20,20 @@ test: install
 test-all: test
 	$(PYTEST) -m slow
 
-# The quick tests in a new environment, at either end of the ranges in pyproject.toml.
+# The quick tests in a new environment, at either end of the ranges in pyproject.toml. The oldest
+# has no extras, since they need newer versions of some packages.
 test-oldest: RESOLUTION = lowest-direct
+test-oldest: EXTRA = test
 test-newest: RESOLUTION = highest
+test-newest: EXTRA = dev
 test-oldest test-newest: BIN = .venv-$(@:test-%=%)/bin
 test-oldest test-newest:
 	$(PYTHON) -m venv --clear $(dir $(BIN))
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip compile --quiet --no-deps --resolution $(RESOLUTION) --python $(BIN)/python \
-		--extra hf --extra tensorboard pyproject.toml --output-file $(dir $(BIN))versions.txt
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution $(RESOLUTION) --no-deps \
+		pyproject.toml --output-file $(dir $(BIN))versions.txt
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(dir $(BIN))versions.txt \
-		--editable '.[dev]'
+		--editable '.[$(EXTRA)]'
 	HF_HUB_OFFLINE=1 $(PYTEST) -m "not slow"
 
 lint: install

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import torch
 from lightning import Callback
+from lightning.fabric.utilities.rank_zero import _get_rank
 from lightning.pytorch.utilities import rank_zero_only
 
 from seqlab.cli import main
@@ -55,7 +56,7 @@ def _run(folder, arguments, environment, killer, command):
     multiprocessing.set_start_method("fork", force=True)  # for the loader's workers
     os.chdir(folder)
     os.environ.update(environment)
-    rank_zero_only.rank = int(environment.get("LOCAL_RANK", 0))
+    rank_zero_only.rank = _get_rank() or 0  # as Lightning does when it is imported
     if killer:
         own = Task.configure_callbacks
         Task.configure_callbacks = lambda task: [killer, *own(task)]
@@ -63,14 +64,22 @@ def _run(folder, arguments, environment, killer, command):
     main.run(command)
 
 
-def launch(folder, *arguments, ranks=1, killer=None, killed_rank=0, command="train"):
-    """Each rank's exit code. Several are started from outside, as torchrun starts them."""
+def free_port():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        port = str(free.getsockname()[1])
-    processes = []
-    for rank in range(ranks):
-        place = {"LOCAL_RANK": str(rank), "MASTER_PORT": port} if ranks > 1 else {}
+        return str(free.getsockname()[1])
+
+
+def launch(
+    folder, *arguments, ranks=1, killer=None, killed_rank=0, command="train", variables=None
+):
+    """Each rank's exit code. Several are started from outside, as torchrun starts them.
+
+    `variables` has each rank's environment variables, for another way to start them.
+    """
+    port, processes = free_port(), []
+    usual = [{"LOCAL_RANK": str(x), "MASTER_PORT": port} if ranks > 1 else {} for x in range(ranks)]
+    for rank, place in enumerate(variables or usual):
         environment = dict(os.environ) | place | {"HYDRA_FULL_ERROR": "0"}
         own = killer if rank == killed_rank else None
         processes.append(

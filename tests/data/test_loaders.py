@@ -1,4 +1,5 @@
 import os
+import random
 import signal
 from multiprocessing import resource_tracker
 
@@ -28,3 +29,21 @@ def test_a_worker_outlives_a_signal_that_comes_while_it_starts(start_method):
     assert next(batches) == "ab"
     assert signal.pthread_sigmask(signal.SIG_BLOCK, []) == blocked
     assert list(batches) == ["cd"]
+
+
+def drawing(rows):
+    return rows, random.random(), os.getpid()
+
+
+@pytest.mark.slow
+def test_persistent_workers_draw_the_same_numbers_after_a_resume():
+    def epochs(numbers, start=(0, 0)):
+        batches = LengthBatches(np.ones((8, 1)), batch_size=2, seed=1, start=start)
+        loader = Loader("abcdefgh", batches, drawing, workers=2, persistent_workers=True)
+        for epoch in numbers:
+            loader.batch_sampler.sampler.set_epoch(epoch)
+            yield from loader
+
+    whole, resumed = list(epochs([0, 1])), list(epochs([1], start=(1, 1)))
+    assert [x[:2] for x in whole[5:]] == [x[:2] for x in resumed]
+    assert (len({x[1] for x in whole}), len({x[2] for x in whole})) == (8, 2)

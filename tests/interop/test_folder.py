@@ -1,6 +1,10 @@
+import shutil
+from pathlib import Path
+
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer
 
 from seqlab.data.tokenizers import Words
 from seqlab.errors import InputError
@@ -31,6 +35,88 @@ def test_a_saved_folder_loads_with_equal_logits(tmp_path, kind, shard):
     theirs, inputs = their_t5(kind), (*random_texts([5, 3], 24), *random_texts([2, 4], 24))
     ours = model_of(read_pretrained(str(saved(tmp_path, theirs, max_shard_size=shard))))
     torch.testing.assert_close(ours(*inputs), their_logits(theirs, *inputs), atol=1e-3, rtol=1e-3)
+
+
+def assert_loads(folder, theirs, **options):
+    inputs = *random_texts([5, 3], 24), *random_texts([2, 4], 24)
+    ours = model_of(read_pretrained(str(folder), **options))
+    torch.testing.assert_close(ours(*inputs), their_logits(theirs, *inputs), atol=1e-3, rtol=1e-3)
+
+
+def pickled(folder, tensors):
+    (folder / "model.safetensors").unlink()
+    torch.save(tensors, folder / "pytorch_model.bin")
+    return folder
+
+
+@pytest.mark.parametrize("alias", ["encoder.embed_tokens", "decoder.embed_tokens", "lm_head"])
+def test_the_embedding_may_be_stored_under_any_of_its_tied_names(folder, alias):
+    tensors = load_file(folder / "model.safetensors")
+    tensors[f"{alias}.weight"] = tensors.pop("shared.weight")
+    save_file(tensors, folder / "model.safetensors")
+    assert_loads(folder, their_t5())
+
+
+def test_pickled_weights_load(folder):
+    assert_loads(pickled(folder, their_t5().state_dict()), their_t5())
+
+
+@pytest.mark.parametrize("wanted", [None, "seqlab.models.hf.HfSeq2Seq"])
+def test_a_pickle_that_would_run_code_is_refused(folder, wanted):
+    class Harmful:
+        def __reduce__(self):
+            return Path.touch, (folder / "touched",)
+
+    with pytest.raises(InputError, match="Cannot load"):
+        read_pretrained(str(pickled(folder, {"shared.weight": Harmful()})), wanted)
+    assert not (folder / "touched").exists()
+
+
+def test_a_revision_and_older_files_are_fetched_from_the_hub(cli, folder, monkeypatch):
+    def download(name, revision, allow_patterns):
+        asked.append((name, revision))
+        for path in (x for pattern in allow_patterns for x in folder.glob(pattern)):
+            shutil.copy(path, snapshot)
+        return snapshot
+
+    asked, snapshot = [], cli.folder / "snapshot"
+    snapshot.mkdir()
+    pickled(folder, their_t5().state_dict())
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert cli.predict(["one"], "pretrained=lab/t5", "revision=v1", "search.max_length=3")
+    assert set(asked) == {("lab/t5", "v1")}
+    assert "no revisions" in cli.error("predict", "pretrained=t5", "revision=v1", *PREDICT)
+
+
+@pytest.mark.slow
+def test_training_scoring_and_a_tokenizer_take_a_revision(cli, folder, monkeypatch):
+    def download(name, revision, allow_patterns):
+        asked.add(revision)
+        return folder
+
+    asked, short = set(), "search.max_length=3"
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    cli.train_briefly("model=t5", "init_from=lab/t5", "revision=a", short)
+    cli.evaluate("pretrained=lab/t5", "revision=b", "data=toy_digits", short)
+    cli.train_briefly(
+        "model=t5", "tokenizer=hub", "tokenizer.name=x/y", "tokenizer.revision=c", short
+    )
+    assert asked == {"a", "b", "c"}
+
+
+@pytest.mark.slow
+def test_a_tokenizer_may_be_a_sentencepiece_file_alone(folder):
+    sentencepiece = pytest.importorskip("sentencepiece")
+    (folder / "tokenizer.json").unlink()
+    (folder / "tokenizer_config.json").write_text('{"extra_ids": 0}')
+    ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    with (folder / "spiece.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(DIGITS.split()[:10]), model_writer=file, vocab_size=20, **ids
+        )
+    theirs = sentencepiece.SentencePieceProcessor(str(folder / "spiece.model"))
+    ours = Tokenizer.from_str(read_pretrained(str(folder)).blueprint.tokenizer)
+    assert ours.encode("nine  one seven").ids == [*theirs.encode("nine  one seven"), 1]
 
 
 @pytest.mark.slow

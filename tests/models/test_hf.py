@@ -195,3 +195,16 @@ def test_missing_weights_are_refused(tmp_path):
 )
 def test_bad_settings(cli, overrides, cause):
     assert cause in cli.error("train", *SMALL, *overrides.split())
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_layers_that_would_overflow_stay_as_wide_as_transformers_keeps_them(tmp_path, dtype):
+    config = {"model_type": "t5", "d_model": 8, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    ours = HfSeq2Seq(config, vocab_size=24, end_id=1).eval()
+    ours.inner.save_pretrained(tmp_path)
+    theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path, dtype=dtype)
+    torch.nn.Sequential(ours).to(dtype)  # from above, as Lightning converts a task
+    torch.testing.assert_close(ours.inner.state_dict(), theirs.state_dict(), atol=0, rtol=0)
+    widths = {x.dtype for x in ours.parameters()}
+    assert widths == {dtype, *[torch.float32] * (dtype == torch.float16)}
+    assert ours(*random_texts([3], 24), *random_texts([2], 24)).isfinite().all()

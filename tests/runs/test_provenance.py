@@ -18,7 +18,7 @@ def test_a_run_records_its_origin(cli):
     record = json.loads((run / "provenance.json").read_text())
     assert record["seed"] == stored(run)["seqlab"]["config"]["seed"] is not None
     assert record["command"].endswith("model=bow seed=null 'prefix=a b'")
-    assert record["packages"]["torch"] == torch.__version__
+    assert record["packages"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
     assert record["data"]["train"]["rows"] == 64 and len(record["data"]["train"]["sha256"]) == 64
 
 

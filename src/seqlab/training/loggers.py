@@ -23,6 +23,7 @@ from seqlab.training.predictions import SHOWN
 log = logging.getLogger(__name__)
 
 SAMPLES = 50  # rows in wandb's table of predictions
+START_SECONDS = 30  # for a server that can be reached to accept a run
 UPLOAD_SECONDS = 10  # that a preempted job waits for wandb
 
 
@@ -107,6 +108,10 @@ class Wandb(WandbLogger):
         if offline:
             # Lightning's `offline` would set WANDB_MODE, for all later jobs of a sweep too.
             options |= {"mode": "disabled" if is_disabled else "offline", "resume": None}
+        elif "WANDB_INIT_TIMEOUT" not in os.environ and isinstance(
+            options.get("settings", {}), dict
+        ):
+            options["settings"] = {"init_timeout": START_SECONDS, **options.get("settings", {})}
         if hide_command:
             options["settings"] = {**options.get("settings", {}), "x_disable_meta": True}
         for tag in tags:  # offline, wandb takes any tag, and then refuses to sync the run
@@ -128,17 +133,23 @@ class Wandb(WandbLogger):
 
         arguments = internals.wandb_arguments(self)
         arguments["id"] = self.given_id or run_id or arguments["id"]
-        for may_rename in True, False:
+        is_online, first = arguments.get("mode") not in ("offline", "disabled"), arguments["id"]
+        # The id of a deleted run cannot be used again. wandb only reports that it has timed out.
+        for tried in [first] if self.given_id else [first, secrets.token_hex(6)]:
+            arguments["id"] = tried
             try:
-                return str(self.experiment.id)
+                started = str(self.experiment.id)
             except wandb.Error as error:
-                if arguments.get("mode") in ("offline", "disabled"):
+                if not is_online:
                     raise
                 cause = brief(error)
-            if not (may_rename and "deleted" in cause):
-                break
-            log.warning("The wandb run %s was deleted, so this is a new one.", arguments["id"])
-            arguments["id"] = secrets.token_hex(6)
+                continue
+            if tried != first:
+                log.warning(
+                    "wandb refused the id %s, as for a deleted run: this is %s.", first, tried
+                )
+            return started
+        arguments["id"] = first
         wandb_access.tell_of_no_network(cause, self.wanted_offline)
         arguments |= {"mode": "offline", "resume": None}
         self.upload_checkpoints = False

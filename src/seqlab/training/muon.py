@@ -98,6 +98,7 @@ class _InFloat32(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func is Tensor.bfloat16:
+        named = [*args[1:2], (kwargs or {}).get("dtype")]  # how it casts depends on torch's version
+        if func is Tensor.bfloat16 or (func is Tensor.to and torch.bfloat16 in named):
             return args[0].to(torch.float32, copy=True)
         return func(*args, **kwargs or {})
