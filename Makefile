@@ -21,7 +21,7 @@ test-all: test
 	$(PYTEST) -m slow
 
 # The quick tests in a new environment, at either end of the ranges in pyproject.toml. The oldest
-# has no extras, since they need newer versions of some packages.
+# goes without the hf extra, which needs newer versions of some packages.
 test-oldest: RESOLUTION = lowest-direct
 test-oldest: EXTRA = test
 test-newest: RESOLUTION = highest
