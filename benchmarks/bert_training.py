@@ -18,6 +18,7 @@ import torch
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
 from seqlab.interop.bert import to_transformers
+from seqlab.nn.host import to_device
 from seqlab.runs import build
 from seqlab.settings.instantiate import instantiate
 from seqlab.tasks.masking import Batch
@@ -61,9 +62,9 @@ def stepper(
         with torch.autocast(args.device, torch.bfloat16, enabled=args.bf16):
             value = loss(batch)
         value.backward()
-        if guard:
-            assert torch.nn.utils.get_total_norm([p.grad for p in parameters]).isfinite()
-        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+        norm = torch.nn.utils.get_total_norm([p.grad for p in parameters])
+        assert not guard or norm.isfinite()
+        torch.nn.utils.clip_grads_with_norm_(parameters, 1.0, norm)
         optimizer.step()
         optimizer.zero_grad()
         return value.item()  # which also waits for a GPU
@@ -88,7 +89,7 @@ def measure(args: argparse.Namespace) -> dict[str, Any]:
     }
     seconds, losses, real, padded = dict.fromkeys(steps, 0.0), {}, 0, 0
     for number, batch in enumerate(islice(data.train_dataloader(), args.warm_up + args.steps)):
-        batch = Batch(*(x.to(args.device) for x in batch))
+        batch = Batch(*(to_device(x, torch.device(args.device)) for x in batch))
         inputs, timed = (
             {"transformers": their_inputs(batch), "seqlab": batch},
             number >= args.warm_up,

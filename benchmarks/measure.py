@@ -10,6 +10,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from benchmarks.machine import processor
+
 # glibc keeps freed memory instead of handing it back. Fresh pages are slow to touch in a virtual
 # machine, and the ratios would otherwise flatter whoever allocates less.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
@@ -64,5 +66,6 @@ def reset_peak() -> float:
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """As Markdown, to paste into the docs."""
+    print(f"Processor: {processor()}\n")
     for row in [columns, ["---"] * len(columns), *rows]:
         print("| " + " | ".join(map(str, row)) + " |")

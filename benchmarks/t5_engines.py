@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks.t5_limit import Work, record_work
+
 Engine = Callable[[list[list[int]]], list[list[int]]]
 
 SEARCH: dict[str, Any] = {
@@ -20,6 +22,7 @@ SEARCH: dict[str, Any] = {
 }
 MAX_SOURCE_LENGTH = 1024
 END = 1
+WORK: Work = []  # what the exact search has computed in this process
 
 
 def transformers(name: str, threads: int, scratch: Path) -> Engine:
@@ -52,6 +55,8 @@ def seqlab(name: str, threads: int, scratch: Path, precision: str) -> Engine:
     torch.set_num_threads(threads)
     checkpoint = read_pretrained(name)
     model = build.build_predictor(checkpoint.blueprint, checkpoint.weights).model
+    if precision == "32-true":
+        record_work(model, WORK)
     for_inference(model, torch.device("cpu"), precision)
 
     @torch.inference_mode()

@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.articles import add_article_options, read_articles
+from benchmarks.machine import measure_peaks
 from benchmarks.measure import KEEP_MEMORY, in_own_process, megabytes, print_table, reset_peak
-from benchmarks.t5_engines import END, ENGINES, MAX_SOURCE_LENGTH, convert_for_ctranslate2
+from benchmarks.t5_engines import END, ENGINES, MAX_SOURCE_LENGTH, WORK, convert_for_ctranslate2
+from benchmarks.t5_limit import least_seconds
 
 Run = dict[str, Any]
 
@@ -25,15 +27,20 @@ def measure(engine: str, model: str, batch_size: int, threads: int, scratch: str
     sources = json.loads((Path(scratch) / "sources.json").read_bytes())
     search = ENGINES[engine](model, threads, Path(scratch))
     search([[*sources[0][:8], END]])  # also pages in any weights that were only mapped
+    WORK.clear()
     loaded, start, outputs = reset_peak(), time.perf_counter(), []
     for first in range(0, len(sources), batch_size):
         outputs += search(sources[first : first + batch_size])
-    return {
+    run = {
         "seconds": time.perf_counter() - start,
         "loaded": loaded,
         "above": megabytes("VmHWM") - loaded,
         "outputs": [ids[: ids.index(END)] if END in ids else ids for ids in outputs],
     }
+    if WORK:
+        peaks = measure_peaks()
+        run |= {"peaks": peaks, "limit": least_seconds(WORK, peaks)}
+    return run
 
 
 def run_all(args: argparse.Namespace, sources: list[list[int]]) -> dict[str, dict[int, Run]]:
@@ -89,6 +96,14 @@ def compare(args: argparse.Namespace) -> None:
             for name, (size, run) in best.items()
         ),
     )
+    if "seqlab" in best:
+        _, own = best["seqlab"]
+        flops, size = own["peaks"]
+        print(
+            f"\nAt its peaks of {flops / 1e9:.0f} GFLOP/s and {size / 1e9:.0f} GB/s, the exact search "
+            f"would take {own['limit']:.1f} s. seqlab reaches {own['limit'] / own['seconds']:.0%} of "
+            "that speed."
+        )
     print()
     print_table(
         ["Seconds, peak MB above loaded", *(f"Batch {size}" for size in args.batch_sizes)],

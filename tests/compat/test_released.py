@@ -1,5 +1,6 @@
 """Programs, checkpoints, run folders and sweeps of version 0.1, against what it made of them."""
 
+import importlib.util
 import inspect
 import json
 import pkgutil
@@ -36,6 +37,8 @@ def close_to(expected):
 
 def test_every_released_name_exists_and_takes_the_same_arguments():
     for name, released in json.loads((V1 / "names.json").read_text()).items():
+        if ".hf:" in name and not importlib.util.find_spec("transformers"):
+            continue
         found = pkgutil.resolve_name(name)
         if released and inspect.isclass(found) and issubclass(found, tuple):
             assert list(found._fields[: len(released)]) == released, name

@@ -1,17 +1,56 @@
+import re
+from copy import deepcopy
+from pathlib import Path
+
 import pytest
 import torch
 from torch.nn import functional as F
 
 from seqlab.errors import InputError
-from seqlab.nn.linear import HAS_ONEDNN, Int8Linear, Linear
-from seqlab.nn.precision import for_inference
+from seqlab.nn import linear
+from seqlab.nn.linear import Int8Linear, Linear
+from seqlab.nn.precision import DTYPES, for_inference
 from seqlab.search.beam import beam_search
 from seqlab.search.options import SearchOptions
 from tests.helpers import random_texts, tokens_of
 from tests.tiny_t5 import KINDS, our_copy, their_t5
 
-pytestmark = pytest.mark.skipif(not HAS_ONEDNN, reason="needs a PyTorch built with oneDNN")
 CPU = torch.device("cpu")
+OPERATORS = sorted({name for names in linear.PRIVATE_OPERATORS.values() for name in names})
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize("use", linear.PRIVATE_OPERATORS)
+def test_pytorch_still_has_the_private_operators(use):
+    assert linear.has_operators(use), "The results stay right without them, but are slower."
+
+
+def test_the_table_lists_each_private_operator_that_is_called():
+    source = "".join(x.read_text() for x in Path(linear.__file__).parents[1].rglob("*.py"))
+    assert sorted(set(re.findall(r"torch\.ops\.(\w+\.\w+)", source))) == OPERATORS
+
+
+@pytest.mark.parametrize("missing", OPERATORS)
+@pytest.mark.parametrize("precision", ["32-true", "bf16-true", "int8"])
+def test_a_public_operator_takes_the_place_of_a_missing_one(monkeypatch, missing, precision):
+    class Without:
+        def __getattr__(self, name):
+            if name == operator:
+                raise AttributeError(name)
+            return getattr(whole, name)
+
+    def product():
+        model = torch.nn.Sequential(deepcopy(layer))
+        for_inference(model, CPU, precision)
+        with torch.inference_mode():
+            return model(x)
+
+    layer, x = Linear(70, 45), torch.randn(7, 70).to(DTYPES.get(precision, torch.float32))
+    expected, (library, operator) = product(), missing.split(".")
+    whole = getattr(torch.ops, library)
+    monkeypatch.setattr(torch.ops, library, Without())
+    monkeypatch.setattr(linear, "HAS_ONEDNN", linear.has_operators("product"))
+    torch.testing.assert_close(product(), expected, atol=1e-4, rtol=0.02)
 
 
 @pytest.mark.parametrize("rows", [1, 7, 300])
@@ -43,7 +82,7 @@ def test_int8_rows_do_not_affect_each_other():
     layer, x = Int8Linear(torch.randn(9, 33)), torch.randn(3, 33)
     x[0], x[1] = x[0] * 1e5, 0
     assert torch.equal(layer(x)[2:], layer(x[2:]))
-    assert not layer(x)[1].any()
+    assert layer(x)[1].abs().max() < 1e-12
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -6,7 +6,8 @@ from seqlab.nn.unpadded import LONG_TEXT, within_texts
 
 @pytest.mark.parametrize("grad", [True, False])  # without, long texts take another kernel
 @pytest.mark.parametrize("causal", [True, False])
-def test_each_text_follows_the_formula_whatever_its_length(grad, causal):
+def test_each_text_follows_the_formula_whatever_its_length(monkeypatch, grad, causal):
+    monkeypatch.setattr("seqlab.nn.unpadded.HAS_AVX512", True)
     torch.manual_seed(0)
     lengths = [LONG_TEXT + 5, 1, LONG_TEXT - 1, LONG_TEXT]
     qkv, bias = torch.randn(sum(lengths), 3, 2, 8), torch.randn(2, max(lengths), max(lengths))

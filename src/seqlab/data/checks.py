@@ -40,7 +40,7 @@ def _check_tokenizer(tokenizer: Tokenizer, splits: Sequence[Split]) -> None:
 
 
 def _count_overlap(split: Split, train: Split) -> None:
-    if count := int(np.isin(split.scan.input_hashes, train.scan.input_hashes).sum()):
+    if count := int(np.isin(split.scan.input_hashes, train.scan.input_hashes, kind="sort").sum()):
         total = len(split.rows)
         message = f"{count} of the {total} texts in {split.name} also occur in train"
         if count > MOST_OVERLAP * total:

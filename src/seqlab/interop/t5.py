@@ -27,7 +27,8 @@ SETTINGS = {
 }
 EMBEDDINGS = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
 # T5 has no limit of its own, but attention's cost is quadratic.
-DEFAULTS = {"task": SEQ2SEQ, "max_source_length": 1024}
+DEFAULTS: dict[str, Any] = {"task": SEQ2SEQ, "max_source_length": 1024}
+SOURCE_BYTES = 2**30
 
 
 def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Translated:
@@ -61,7 +62,19 @@ def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) 
         for ours, theirs in names.items()
     }
     weights.setdefault("head.weight", weights["embedding.weight"])
-    return Translated({"_target_": "seqlab.models.t5.T5", **model}, weights, DEFAULTS, labels=[])
+    return Translated(
+        {"_target_": "seqlab.models.t5.T5", **model},
+        weights,
+        DEFAULTS | {"data": _batching(model)},
+        labels=[],
+    )
+
+
+def _batching(model: Mapping[str, Any]) -> dict[str, Any]:
+    """More texts at a time make a search's matrix products faster, if their keys and values fit."""
+    per_token = 2 * 4 * model["decoder_layers"] * model["num_heads"] * model["head_size"]  # bytes
+    fits = 32 * DEFAULTS["max_source_length"] * per_token <= SOURCE_BYTES
+    return {"batch_size": 32 if fits else 16, "max_tokens": None}
 
 
 def to_transformers(

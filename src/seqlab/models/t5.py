@@ -21,7 +21,7 @@ from seqlab.nn.host import real_rows
 from seqlab.nn.linear import Linear
 from seqlab.nn.padded import PaddedBeamCache, PaddedSources, as_bias, to_padded_sources, within_rows
 from seqlab.nn.sequences import rounded_up, to_grid
-from seqlab.nn.unpadded import to_sources, within_beams, within_texts
+from seqlab.nn.unpadded import laid_out, to_sources, within_beams, within_texts
 from seqlab.ranges import NonNegativeFloat, NonNegativeInt, PositiveInt, Probability
 
 Attend = Callable[[Tensor], Tensor]  # an attention function, with all but the projections bound
@@ -89,7 +89,7 @@ class CrossAttention(nn.Module):
     def project(self, encoded: Tensor, lengths: list[int]) -> list[Tensor]:
         """Each source's keys and values (2, A, S, D)."""
         kv = self.kv(encoded).unflatten(1, (2, self.heads, -1))
-        return [text.permute(1, 2, 0, 3).contiguous() for text in kv.split(lengths)]
+        return [laid_out(text.permute(1, 2, 0, 3)) for text in kv.split(lengths)]
 
     def project_padded(self, encoded: Tensor, texts: int) -> Tensor:
         """All sources' keys and values (B, 2, A, S, D)."""

@@ -1,13 +1,28 @@
 """A linear layer, and faster stand-ins for it when a CPU only predicts.
 
 They call oneDNN, which PyTorch ships. Its default, MKL, leaves most of an AMD processor unused.
+These operators are private, so a PyTorch may lack one. Public ones then take its place.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
+PRIVATE_OPERATORS = {
+    "product": ["mkldnn._linear_pointwise"],
+    "packing": ["mkldnn._linear_pointwise", "mkldnn._reorder_linear_weight"],
+    "bf16": ["mkldnn._is_mkldnn_bf16_supported"],
+    "int8": ["onednn.qlinear_prepack", "onednn.qlinear_pointwise"],
+}
+
+
+def has_operators(use: str) -> bool:
+    names = (name.split(".") for name in PRIVATE_OPERATORS[use])
+    return all(hasattr(getattr(torch.ops, library), name) for library, name in names)
+
+
+HAS_ONEDNN = has_operators("product")
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 TYPICAL_ROWS = 64  # a hint for the layout of packed weights; any number of rows works
 # Without VNNI the int8 kernel adds pairs of products in 16 bits, which 8-bit weights overflow.
 HAS_VNNI = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))
@@ -30,7 +45,9 @@ class PackedLinear(nn.Module):
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), TYPICAL_ROWS)
+        self.packed = weight.detach()
+        if has_operators("packing"):
+            self.packed = torch.ops.mkldnn._reorder_linear_weight(self.packed, TYPICAL_ROWS)
 
     def forward(self, x: Tensor) -> Tensor:
         return onednn_linear(x, self.packed)
@@ -41,28 +58,44 @@ class Int8Linear(nn.Module):
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        rounded, scales = _round_rows(weight.detach(), LARGEST_INT8_WEIGHT)
-        self.packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
+        self.packed, scales = _round_rows(weight, LARGEST_INT8_WEIGHT)
         self.scales, self.zeros = scales[:, 0], torch.zeros(len(weight), dtype=torch.long)
+        # The kernel is fastest on unsigned inputs, so they get 128 added. This takes it out again.
+        self.offsets = -128 * self.packed.sum(dim=1) * self.scales
+        self.is_packed = has_operators("int8")
+        if self.is_packed:
+            self.packed = torch.ops.onednn.qlinear_prepack(self.packed, None)
 
     def forward(self, x: Tensor) -> Tensor:
         rounded, scales = _round_rows(x, 127)
-        inputs = rounded.add_(128).to(torch.uint8), 1.0, 128  # values, scale, zero point
-        weights = self.packed, self.scales, self.zeros
+        if not self.is_packed:
+            return F.linear(rounded.float(), self.packed.float()) * self.scales * scales
+        inputs = rounded.view(torch.uint8).add_(128), 1.0, 0  # values, scale, zero point
+        weights = self.packed, self.scales, self.zeros, self.offsets
         output: tuple = 1.0, 0, torch.float32, "none", [], ""  # float32, with no activation
-        return torch.ops.onednn.qlinear_pointwise(*inputs, *weights, None, *output).mul_(scales)
+        return torch.ops.onednn.qlinear_pointwise(*inputs, *weights, *output).mul_(scales)
+
+
+def only_predicts_in_float32(x: Tensor) -> bool:
+    """On a CPU, that is."""
+    plain = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return x.is_cpu and plain and not torch.is_grad_enabled()
 
 
 def suits_onednn(x: Tensor) -> bool:
-    plain = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return HAS_ONEDNN and x.is_cpu and plain and not torch.is_grad_enabled()
+    return HAS_ONEDNN and only_predicts_in_float32(x)
 
 
 def onednn_linear(x: Tensor, weight: Tensor) -> Tensor:
     """`x @ weight.T`, with no gradient."""
+    if not HAS_ONEDNN:
+        return F.linear(x, weight)
     return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
 
 
 def _round_rows(x: Tensor, largest: int) -> tuple[Tensor, Tensor]:
-    scales = x.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12).div_(largest)
-    return (x / scales).round_(), scales
+    """As int8, with each row's scale."""
+    x = x.detach()
+    work = x.abs()
+    scales = work.amax(dim=-1, keepdim=True).clamp_(min=1e-12).div_(largest)
+    return torch.div(x, scales, out=work).round_().to(torch.int8), scales

@@ -1,12 +1,15 @@
 """Ready a trained model for prediction, at the precision that was asked for."""
 
+import logging
 from typing import Literal
 
 import torch
 from torch import nn
 
 from seqlab.errors import InputError
-from seqlab.nn.linear import HAS_ONEDNN, Int8Linear, Linear, PackedLinear
+from seqlab.nn.linear import Int8Linear, Linear, PackedLinear, has_operators
+
+log = logging.getLogger(__name__)
 
 Precision = Literal["32-true", "bf16-true", "16-true", "int8"]
 DTYPES = {"bf16-true": torch.bfloat16, "16-true": torch.float16}
@@ -17,13 +20,15 @@ def for_inference(model: nn.Module, device: torch.device, precision: Precision) 
     dtype = DTYPES.get(precision, torch.float32)
     model.eval().to(device, dtype)
     names = [name for name, module in model.named_modules() if isinstance(module, Linear)]
-    onednn = device.type == "cpu" and HAS_ONEDNN
-    if precision == "int8" and not (onednn and names):
+    on_cpu = device.type == "cpu"
+    if precision == "int8" and not (on_cpu and names):
         raise InputError(
             "precision=int8 needs the layers of nn/linear.py, and a CPU with oneDNN: use 32-true "
             "or bf16-true."
         )
-    if onednn and _can_pack(dtype):
+    if precision == "int8" and not has_operators("int8"):
+        log.warning("This PyTorch lacks oneDNN's int8 operators, so int8 is slower than 32-true.")
+    if on_cpu and _can_pack(dtype):
         stand_in = Int8Linear if precision == "int8" else PackedLinear
         for name in names:  # one at a time, so memory never doubles
             model.set_submodule(name, stand_in(model.get_parameter(f"{name}.weight")))
@@ -31,5 +36,5 @@ def for_inference(model: nn.Module, device: torch.device, precision: Precision) 
 
 def _can_pack(dtype: torch.dtype) -> bool:
     if dtype == torch.bfloat16:
-        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        return has_operators("bf16") and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
     return dtype == torch.float32

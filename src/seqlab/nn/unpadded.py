@@ -8,17 +8,18 @@ import torch
 from torch import Tensor
 
 from seqlab.nn.caches import BeamCache
-from seqlab.nn.linear import onednn_linear, suits_onednn
+from seqlab.nn.linear import HAS_AVX512, onednn_linear, only_predicts_in_float32, suits_onednn
 from seqlab.nn.mixed import fused_attention
 
-LONG_TEXT = 384  # from this many tokens on, oneDNN's speed pays for a call for each head
+LONG_TEXT = 384  # from this many tokens on, oneDNN's use of AVX-512 pays for a call for each head
+FEW_QUERIES = 16  # up to this many, two plain products beat the fused kernel
 
 
 def within_texts(qkv: Tensor, lengths: list[int], bias: Tensor, dropout: float) -> Tensor:
     """Self-attention: (N, 3, A, D) -> (N, A, D). `bias` is (A, S, S) for the longest text."""
     outputs = []
     for text, n in zip(qkv.split(lengths), lengths, strict=True):
-        if n >= LONG_TEXT and not dropout and suits_onednn(text):
+        if n >= LONG_TEXT and HAS_AVX512 and not dropout and suits_onednn(text):
             outputs.append(_head_by_head(text, bias[:, :n, :n]))
         else:
             k, v = text[:, 1:].permute(1, 2, 0, 3)
@@ -36,8 +37,26 @@ def within_beams(qkv: Tensor, cache: BeamCache, layer: int, bias: Tensor) -> Ten
 
 def to_sources(q: Tensor, sources: list[Tensor], counts: list[int], dropout: float) -> Tensor:
     """`counts` says how many queries, be they beams or positions, read each source (2, A, S, D)."""
+    is_a_step = len(set(counts)) == 1 and counts[0] <= FEW_QUERIES
+    if is_a_step and not dropout and only_predicts_in_float32(q):
+        return _beams_to_sources(q.unflatten(0, (len(counts), -1)), sources)
     pairs = zip(q.split(counts), sources, strict=True)
-    return torch.cat([_one_text(queries, k, v, None, dropout) for queries, (k, v) in pairs])
+    return torch.cat([_one_text(queries, *kv.contiguous(), None, dropout) for queries, kv in pairs])
+
+
+def laid_out(kv: Tensor) -> Tensor:
+    """A source's (2, A, S, D), stored as `to_sources` reads it fastest."""
+    return kv.mT.contiguous().mT if only_predicts_in_float32(kv) else kv.contiguous()
+
+
+def _beams_to_sources(q: Tensor, sources: list[Tensor]) -> Tensor:
+    """(B, K, A, D) -> (B * K, A, D)."""
+    by_head = q.transpose(1, 2).contiguous()
+    outputs = torch.empty_like(by_head.mT, memory_format=torch.contiguous_format)  # (B, A, D, K)
+    for queries, kv, output in zip(by_head, sources, outputs, strict=True):
+        k, v = kv.mT  # (A, D, S)
+        torch.bmm(v, torch.bmm(queries, k).softmax(dim=-1).mT, out=output)
+    return outputs.permute(0, 3, 1, 2).flatten(0, 1)
 
 
 def _one_text(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, dropout: float) -> Tensor:

@@ -1,0 +1,144 @@
+"""What only a CUDA device can show. These need no network: `pytest -m gpu`.
+
+SEQLAB_TEST_DEVICE=cpu runs most of them on the CPU's padded path, which tests the tests.
+"""
+
+import os
+import warnings
+
+import pytest
+import torch
+from lightning import Callback
+
+from tests.conftest import SMALL
+from tests.helpers import (
+    ONE_STEP,
+    assert_same_run,
+    best,
+    gradients,
+    last,
+    metrics,
+    records,
+)
+
+DEVICE = os.environ.get("SEQLAB_TEST_DEVICE", "cuda")
+GPU = "trainer=gpu", f"trainer.accelerator={DEVICE}", "padded=true"
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+pytestmark = [pytest.mark.gpu, pytest.mark.slow, *[needs_cuda] * (DEVICE == "cuda")]
+RECIPES = {
+    "bow": "experiment=toy_bow task.metrics=[mcc]",
+    "bow regression": "experiment=toy_regression",
+    "lstm": "experiment=toy_seq2seq trainer.max_epochs=2",
+    "bert": "experiment=toy_bert",
+    "t5": "experiment=toy_t5 trainer.max_epochs=2",
+    "gpt": "experiment=toy_gpt",
+    "lstm tagger": "experiment=toy_tagging",
+    "adapter": "model=hf_classifier trainer.max_epochs=1",
+}
+PRECISIONS = ["32-true", "bf16-mixed", "16-mixed"]
+
+
+@pytest.fixture(autouse=True)
+def default_algorithms():
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+def assert_learns(cli, name, precision):
+    flags = *RECIPES[name].split(), *GPU, f"trainer.precision={precision}", "seed=0"
+    found = metrics(cli.train(*flags, "test_before=true", "data.eval_size=40"))
+    assert found["test/loss"] < 0.8 * found["before/loss"]
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+@pytest.mark.parametrize("name", RECIPES)
+def test_it_learns(cli, name, precision):
+    assert_learns(cli, name, precision)
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if name != "t5"])
+def test_it_learns_in_float16(cli, name):
+    assert_learns(cli, name, "16-mixed")
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_gradient_is_the_cpus(cli, name, monkeypatch):
+    monkeypatch.setattr(torch.nn.Module, "train", in_training_without_dropout)
+    flags = *RECIPES[name].split(), *SMALL, *ONE_STEP, "trainer.accumulate_grad_batches=2"
+    cpu, gpu = (gradients(cli.train(*flags, *x)) for x in ([], [*GPU, "tf32=false"]))
+    torch.testing.assert_close(gpu, cpu, rtol=1e-3, atol=1e-5, check_device=False)
+
+
+def in_training_without_dropout(module, mode=True, train=torch.nn.Module.train):
+    if isinstance(module, torch.nn.Dropout):
+        module.p = 0.0
+    if isinstance(module, torch.nn.RNNBase):
+        module.dropout = 0.0
+    return train(module, mode)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_predictions_are_the_cpus(cli, name):
+    run = cli.train(*RECIPES[name].split(), *GPU, "seed=0", "data.eval_size=40")
+    texts = [record["text"] for record in records(run / "predictions.jsonl")]
+    cpu, gpu = (
+        [
+            x["prediction"]
+            for x in cli.predict(texts, f"ckpt_path={best(run)}", *device, "search.num_beams=4")
+        ]
+        for device in (["device=cpu"], ["device=auto", "padded=true"])
+    )
+    assert gpu == (pytest.approx(cpu, abs=1e-4) if isinstance(cpu[0], float) else cpu)
+
+
+@pytest.mark.parametrize("name", ["t5", "bert", "gpt"])
+def test_a_compiled_model_learns(cli, name):
+    torch.compiler.reset()
+    flags = *GPU, "compile=true", "trainer.precision=bf16-mixed", "test_before=true"
+    found = metrics(
+        cli.train(
+            *RECIPES[name].split(), *flags, "seed=0", "data.eval_size=8", "trainer.max_steps=30"
+        )
+    )
+    assert found["test/loss"] < found["before/loss"]
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_bert_with_muon_and_groups_resumes_exactly(cli, precision):
+    flags = *SMALL, "model=bert_classifier", *GPU, "trainer.deterministic=true"
+    flags += "optimizer=muon", "optimizer.layer_decay=0.9", "freeze=[segments]", "schedule=plateau"
+    flags += (f"trainer.precision={precision}", "data.batch_size=8", "trainer.log_every_n_steps=1")
+    half, whole = cli.train(*flags), cli.train(*flags, "trainer.max_epochs=3")
+    assert_same_run(cli.train(f"ckpt_path={last(half)}", "trainer.max_epochs=3"), whole)
+
+
+class Synchronisations(Callback):
+    """What CUDA itself reports, from the start of the second batch to the start of the third."""
+
+    found = None
+
+    def on_train_batch_start(self, trainer, task, batch, index):
+        if index == 1:
+            self.catcher = warnings.catch_warnings(record=True, action="always")
+            self.caught = self.catcher.__enter__()
+            torch.cuda.set_sync_debug_mode("warn")
+        elif index == 2:
+            torch.cuda.set_sync_debug_mode("default")
+            self.catcher.__exit__(None, None, None)
+            waits = (x for x in self.caught if "called a synchronizing" in str(x.message))
+            Synchronisations.found = [f"{x.filename}:{x.lineno}" for x in waits]
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", ["t5", "bert", "gpt"])
+def test_a_training_step_synchronises_once(cli, name):
+    probe = f"+callbacks.probe._target_={__name__}.Synchronisations"
+    cli.train(*RECIPES[name].split(), *SMALL, *GPU, "data.batch_size=2", "test=false", probe)
+    assert len(Synchronisations.found) == 1, Synchronisations.found
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
+def test_sparse_ngram_weights_train_on_two_gpus(cli):
+    flags = "model=ngram", "model.sparse=true", "optimizer=sgd", "optimizer.lr=0.5", "seed=0"
+    run = cli.train(*flags, *GPU, "trainer.devices=2", "trainer.strategy=ddp_spawn")
+    assert metrics(run)["test/acc"] > 0.8
