@@ -100,9 +100,9 @@ def compare(args: argparse.Namespace) -> None:
         _, own = best["seqlab"]
         flops, size = own["peaks"]
         print(
-            f"\nAt its peaks of {flops / 1e9:.0f} GFLOP/s and {size / 1e9:.0f} GB/s, the exact search "
-            f"would take {own['limit']:.1f} s. seqlab reaches {own['limit'] / own['seconds']:.0%} of "
-            "that speed."
+            f"\nAt its peaks of {flops / 1e9:.0f} GFLOP/s and {size / 1e9:.0f} GB/s, the exact "
+            f"search would take {own['limit']:.1f} s. seqlab reaches "
+            f"{own['limit'] / own['seconds']:.0%} of that speed."
         )
     print()
     print_table(

@@ -52,16 +52,16 @@ def test_inexact_modes_still_translate(cli, hub_model, precision):
     assert found == ["Das Haus ist wunderbar."]
 
 
-@pytest.mark.parametrize("use_cache", [True, False])
-def test_t5_base_repeats_the_reference(cli, hub_model, real_data, use_cache):
+@pytest.mark.parametrize("setting", ["padded=false", "padded=true", "search.use_cache=false"])
+def test_t5_base_repeats_the_reference(cli, hub_model, real_data, setting):
     """SEQLAB_REFERENCE_LINES=128 checks it all."""
-    count = int(os.environ.get("SEQLAB_REFERENCE_LINES", 4 if use_cache else 1))
+    count = int(os.environ.get("SEQLAB_REFERENCE_LINES", 1 if "cache" in setting else 3))
     articles, expected = (
         (real_data("t5_reference") / name).read_text(encoding="utf-8").split("\n")[:count]
         for name in ("articles.txt", "expected_t5_base.txt")
     )
     name = hub_model("google-t5/t5-base")
-    found = predict(cli, name, articles, *REFERENCE, f"search.use_cache={use_cache}")
+    found = predict(cli, name, articles, *REFERENCE, setting)
     assert len(found) == count
     assert list(map(bare, found)) == list(map(bare, expected))
 

@@ -5,13 +5,26 @@ finished all earlier work. But each batch was made on the host, where the same v
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+Result = TypeVar("Result")
 _ORIGINALS: Any = WeakIdKeyDictionary()  # by the tensor on the device
+
+
+def uncompiled(function: Callable[..., Result]) -> Callable[..., Result]:
+    """`torch.compiler.disable`, without the seconds that it takes to import the compiler."""
+
+    @wraps(function)
+    def call(*args: Any) -> Result:
+        is_traced = torch.compiler.is_compiling()
+        return (torch.compiler.disable(function) if is_traced else function)(*args)
+
+    return call
 
 
 def remember(moved: Tensor, original: Tensor) -> None:
@@ -20,6 +33,7 @@ def remember(moved: Tensor, original: Tensor) -> None:
         _ORIGINALS[moved] = original.detach(), moved._version
 
 
+@uncompiled
 def to_device(original: Tensor, device: torch.device) -> Tensor:
     with torch.inference_mode(False):
         # A copy on a CPU too, so that the same code runs there.
@@ -28,10 +42,9 @@ def to_device(original: Tensor, device: torch.device) -> Tensor:
     return moved
 
 
+@uncompiled
 def on_host(x: Tensor) -> Any:
     """`x` as a NumPy array, only to be read. This waits unless `x` has come from the host."""
-    if torch.compiler.is_compiling():
-        return torch.compiler.disable(on_host)(x)
     original, version = _ORIGINALS.get(x, (None, None))
     if original is None or version != x._version:
         original = x.detach().cpu()
@@ -43,10 +56,9 @@ def mask_where(x: Tensor, test: Callable[[Any], Any]) -> Any:
     return test(x) if x.is_meta else to_device(torch.from_numpy(test(on_host(x))), x.device)
 
 
+@uncompiled
 def true_places(mask: Tensor) -> Tensor:
     """Where `mask.flatten()` is true."""
-    if torch.compiler.is_compiling():
-        return torch.compiler.disable(true_places)(mask)
     return to_device(torch.from_numpy(on_host(mask).ravel().nonzero()[0]), mask.device)
 
 

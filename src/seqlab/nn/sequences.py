@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from seqlab.nn.host import on_host, to_device
+from seqlab.nn.host import on_host, to_device, uncompiled
 
 Ids = Sequence[int] | Tensor
 MULTIPLE = 16  # of a padded length on a GPU
@@ -30,9 +30,8 @@ def to_grid(ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     return ids.new_zeros(mask.shape).masked_scatter(mask, ids), mask
 
 
+@uncompiled
 def _mask_of(lengths: Tensor) -> Tensor:
-    if torch.compiler.is_compiling():
-        return torch.compiler.disable(_mask_of)(lengths)
     known = on_host(lengths)
     return to_device(torch.arange(known.max()) < torch.tensor(known)[:, None], lengths.device)
 

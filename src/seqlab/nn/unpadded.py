@@ -12,7 +12,6 @@ from seqlab.nn.linear import HAS_AVX512, onednn_linear, only_predicts_in_float32
 from seqlab.nn.mixed import fused_attention
 
 LONG_TEXT = 384  # from this many tokens on, oneDNN's use of AVX-512 pays for a call for each head
-FEW_QUERIES = 16  # up to this many, two plain products beat the fused kernel
 
 
 def within_texts(qkv: Tensor, lengths: list[int], bias: Tensor, dropout: float) -> Tensor:
@@ -37,11 +36,10 @@ def within_beams(qkv: Tensor, cache: BeamCache, layer: int, bias: Tensor) -> Ten
 
 def to_sources(q: Tensor, sources: list[Tensor], counts: list[int], dropout: float) -> Tensor:
     """`counts` says how many queries, be they beams or positions, read each source (2, A, S, D)."""
-    is_a_step = len(set(counts)) == 1 and counts[0] <= FEW_QUERIES
-    if is_a_step and not dropout and only_predicts_in_float32(q):
+    if len(set(counts)) == 1 and not dropout and only_predicts_in_float32(q):
         return _beams_to_sources(q.unflatten(0, (len(counts), -1)), sources)
-    pairs = zip(q.split(counts), sources, strict=True)
-    return torch.cat([_one_text(queries, *kv.contiguous(), None, dropout) for queries, kv in pairs])
+    pairs = zip(q.split(counts), map(Tensor.contiguous, sources), strict=True)
+    return torch.cat([_one_text(queries, k, v, None, dropout) for queries, (k, v) in pairs])
 
 
 def laid_out(kv: Tensor) -> Tensor:
@@ -50,7 +48,7 @@ def laid_out(kv: Tensor) -> Tensor:
 
 
 def _beams_to_sources(q: Tensor, sources: list[Tensor]) -> Tensor:
-    """(B, K, A, D) -> (B * K, A, D)."""
+    """(B, K, A, D) -> (B * K, A, D). For so few queries, two products beat the fused kernel."""
     by_head = q.transpose(1, 2).contiguous()
     outputs = torch.empty_like(by_head.mT, memory_format=torch.contiguous_format)  # (B, A, D, K)
     for queries, kv, output in zip(by_head, sources, outputs, strict=True):
