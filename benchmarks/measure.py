@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -64,8 +65,13 @@ def reset_peak() -> float:
     return megabytes("VmRSS")
 
 
+@cache  # once, however many tables follow
+def _name_the_processor() -> None:
+    print(f"Processor: {processor()}\n")
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """As Markdown, to paste into the docs."""
-    print(f"Processor: {processor()}\n")
+    _name_the_processor()
     for row in [columns, ["---"] * len(columns), *rows]:
         print("| " + " | ".join(map(str, row)) + " |")

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.articles import add_article_options, read_articles
-from benchmarks.machine import measure_peaks
+from benchmarks.machine import Peaks, measure_peaks
 from benchmarks.measure import KEEP_MEMORY, in_own_process, megabytes, print_table, reset_peak
 from benchmarks.t5_engines import END, ENGINES, MAX_SOURCE_LENGTH, WORK, convert_for_ctranslate2
 from benchmarks.t5_limit import least_seconds
@@ -37,10 +37,8 @@ def measure(engine: str, model: str, batch_size: int, threads: int, scratch: str
         "above": megabytes("VmHWM") - loaded,
         "outputs": [ids[: ids.index(END)] if END in ids else ids for ids in outputs],
     }
-    if WORK:
-        peaks = measure_peaks()
-        run |= {"peaks": peaks, "limit": least_seconds(WORK, peaks)}
-    return run
+    # Several times, since a slow spell of the machine would flatter our share of the limit.
+    return run | {"work": WORK, "peaks": [measure_peaks() for _ in range(4 if WORK else 0)]}
 
 
 def run_all(args: argparse.Namespace, sources: list[list[int]]) -> dict[str, dict[int, Run]]:
@@ -98,11 +96,13 @@ def compare(args: argparse.Namespace) -> None:
     )
     if "seqlab" in best:
         _, own = best["seqlab"]
-        flops, size = own["peaks"]
+        measured = (peaks for run in runs["seqlab"].values() for peaks in run["peaks"])
+        flops, size = map(max, zip(*measured, strict=True))
+        limit = least_seconds(own["work"], Peaks(flops, size))
         print(
             f"\nAt its peaks of {flops / 1e9:.0f} GFLOP/s and {size / 1e9:.0f} GB/s, the exact "
-            f"search would take {own['limit']:.1f} s. seqlab reaches "
-            f"{own['limit'] / own['seconds']:.0%} of that speed."
+            f"search would take {limit:.1f} s. seqlab reaches "
+            f"{limit / own['seconds']:.0%} of that speed."
         )
     print()
     print_table(
