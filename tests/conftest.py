@@ -42,12 +42,12 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):
-    """Keep the tests out of the user's data cache and wandb account."""
+    """Keep the tests out of the user's data cache, wandb account and SLURM job."""
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(datasets.config, "HF_DATASETS_CACHE", home / "datasets")
         patch.setenv("HF_DATASETS_CACHE", str(home / "datasets"))
-        for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        for name in [name for name in os.environ if name.startswith(("WANDB_", "SLURM_"))]:
             patch.delenv(name)
         for name in "NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR":
             patch.setenv(name, str(home / name))

@@ -47,7 +47,7 @@ def load(
     given["ckpt_path" if names_a_checkpoint(name) else "pretrained"] = name
     given |= {"device": device, "precision": precision, "trust_checkpoint": trust_checkpoint}
     given |= {key: x for key, x in settings.items() if key in SETTINGS}
-    given.setdefault("seed", None)
+    given = {"seed": None, "padded": None} | given
     given["search"] = {key: x for key, x in settings.items() if key in SEARCH}
     job = Job(config_folders=config_folders(config_dir))
     make_importable(job.config_folders)

@@ -110,13 +110,9 @@ class _Task:
 
         for path in [*Path(folder).glob(".hydra/*.yaml"), *Path(folder).glob("../multirun.yaml")]:
             redact_file(path)
-        can_resume = self.command == "train"
+        under_slurm = requeueing(job.is_first_rank, _has_fixed_folder(job))
         try:
-            with (
-                requeueing(job.is_first_rank, _has_fixed_folder(job))
-                if can_resume
-                else nullcontext()
-            ):
+            with under_slurm if self.command == "train" else nullcontext():  # only it can resume
                 if job.sweep and "trainer" in composed:
                     return sweeps.run_job(work, config, job)
                 with _exit_on_bad_input(self.brief and not job.sweep):  # before Hydra adds its line

@@ -97,10 +97,8 @@ class RunFolder:
         lost, and does not start again if it had just finished. `same_command` is for a job with
         `ckpt_path=`, which its settings leave out.
         """
-        found = read_status(self.path)
-        if found is None or not replace(wanted, settings=redact(wanted.settings)).is_same_job(
-            found
-        ):
+        found, wanted = read_status(self.path), replace(wanted, settings=redact(wanted.settings))
+        if found is None or not wanted.is_same_job(found):
             return False
         if same_command and found.overrides != [*map(redact_text, self.job.overrides)]:
             return False

@@ -128,7 +128,7 @@ class Pretraining(Task):
         self.means["hidden_loss"].update(mlm.losses, hidden)
         self.unigram_entropy.update(mlm.gold)
         self.update_metrics(mlm.guesses, mlm.gold)
-        if self.is_fitting and type(self).evaluate is Pretraining.evaluate:
+        if self.is_fitting() and type(self).evaluate is Pretraining.evaluate:
             return []  # nothing would read them
         return self._answers(batch, slots.pad(mlm.guesses))
 

@@ -50,10 +50,9 @@ class StepGuard(Callback):
         gradients = [p.grad for p in task.parameters() if p.grad is not None]
         dense = [g.coalesce().values() if g.is_sparse else g for g in gradients]
         self._norm, self._gradient_count = torch.nn.utils.get_total_norm(dense), len(dense)
-        figures = [
-            x.float().reshape(()).to(task.device) for x in (whole(self._norm), *self.shown.values())
-        ]
-        norm, *shown = torch.stack(figures).tolist()  # a step's only wait for the device
+        figures = (x.float().reshape(()) for x in (whole(self._norm), *self.shown.values()))
+        # A step's only wait for the device.
+        norm, *shown = torch.stack([x.to(task.device) for x in figures]).tolist()
         internals.show_in_progress_bar(trainer, dict(zip(self.shown, shown, strict=True)))
         scaler = getattr(trainer.precision_plugin, "scaler", None)
         if math.isfinite(norm):
@@ -68,14 +67,14 @@ class StepGuard(Callback):
 
     def clip_by_known_norm(self, trainer: Trainer, optimizer: Optimizer) -> bool:
         """False if Lightning has to clip: by value, or since the norm may no longer be right."""
+        if self._norm is None or not trainer.gradient_clip_val:
+            return False
         trained = [p for x in optimizer.param_groups for p in x["params"] if p.grad is not None]
         callbacks = internals.callbacks_of(trainer)
         later = [x for x in callbacks[callbacks.index(self) + 1 :] if type(x) is not Pace]
         hook = "on_before_optimizer_step"
         if (
-            self._norm is None
-            or not trainer.gradient_clip_val
-            or trainer.gradient_clip_algorithm == "value"
+            trainer.gradient_clip_algorithm == "value"
             or len(trained) != self._gradient_count
             or getattr(optimizer, "_step_supports_amp_scaling", False)  # which may still be scaled
             or any(is_overridden(hook, x, Callback) for x in later)

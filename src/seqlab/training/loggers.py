@@ -100,27 +100,23 @@ class Wandb(WandbLogger):
         **options: Any,
     ) -> None:
         self.wanted_offline, is_disabled = offline, wandb_access.is_disabled(options.get("mode"))
-        offline = is_disabled or wandb_access.is_offline(
-            options.get("mode") == "offline" or offline
-        )
+        offline = is_disabled or options.get("mode") == "offline" or offline
+        offline = wandb_access.is_offline(offline)
         if offline and log_model and not is_disabled:
             log.warning("log_model needs wandb online; the checkpoints stay in the run's folder.")
         if offline:
             # Lightning's `offline` would set WANDB_MODE, for all later jobs of a sweep too.
             options |= {"mode": "disabled" if is_disabled else "offline", "resume": None}
-        elif "WANDB_INIT_TIMEOUT" not in os.environ and isinstance(
-            options.get("settings", {}), dict
-        ):
-            options["settings"] = {"init_timeout": START_SECONDS, **options.get("settings", {})}
+        elif "WANDB_INIT_TIMEOUT" not in os.environ:
+            options.setdefault("settings", {"init_timeout": START_SECONDS})
         if hide_command:
             options["settings"] = {**options.get("settings", {}), "x_disable_meta": True}
         for tag in tags:  # offline, wandb takes any tag, and then refuses to sync the run
             if not 1 <= len(str(tag)) <= 64:
                 raise InputError(f"wandb takes tags of 1 to 64 characters: change {tag!r}.")
         # `wandb agent` sets the variable.
-        self.given_id = (
-            options.get("version") or options.get("id") or os.environ.get("WANDB_RUN_ID")
-        )
+        named = options.get("version") or options.get("id")
+        self.given_id = named or os.environ.get("WANDB_RUN_ID")
         options |= {"id": self.given_id or run_id, "group": group or sweep}
         super().__init__(tags=[str(tag) for tag in tags], **options)
         self.upload_checkpoints = log_model and not offline

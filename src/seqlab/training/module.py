@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from lightning import Callback, LightningModule
+from lightning.pytorch.utilities.model_helpers import is_overridden
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -147,10 +148,8 @@ class TrainingModule(LightningModule):
         if self.guard.skipped_last:
             return
         # An override of this method may have changed the gradients since their norm was taken.
-        is_ours = (
-            type(self).configure_gradient_clipping is TrainingModule.configure_gradient_clipping
-        )
-        if not (is_ours and self.guard.clip_by_known_norm(self.trainer, optimizer)):
+        is_changed = is_overridden("configure_gradient_clipping", self, TrainingModule)
+        if is_changed or not self.guard.clip_by_known_norm(self.trainer, optimizer):
             super().configure_gradient_clipping(optimizer, *args, **kwargs)
 
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
@@ -183,7 +182,6 @@ class TrainingModule(LightningModule):
         self.guard.shown = {f"train/{TOTAL}": figures[TOTAL].detach()}
         return weighted_sum(terms, self.accumulation.weights)
 
-    @property
     def is_fitting(self) -> bool:
         """Then a validation's answers are not written down, and only its scores count."""
         return (trainer := internals.trainer_of(self)) is not None and trainer.state.fn == "fit"
