@@ -78,6 +78,13 @@ def test_int8_does_not_overflow_on_the_largest_values(sign):
     torch.testing.assert_close(found, torch.full((2, 4), 64 * sign))
 
 
+def test_an_output_layer_with_uneven_columns_is_rounded_finely():
+    spread = torch.logspace(-1, 1, 16)
+    weight, x = torch.randn(400, 16) * spread + 5, torch.randn(9, 16) / spread
+    plain, ours = ((f(weight)(x) - x @ weight.T).norm() for f in (Int8Linear, linear.int8_linear))
+    assert ours < plain / 10
+
+
 def test_int8_rows_do_not_affect_each_other():
     layer, x = Int8Linear(torch.randn(9, 33)), torch.randn(3, 33)
     x[0], x[1] = x[0] * 1e5, 0

@@ -76,6 +76,26 @@ class Int8Linear(nn.Module):
         return torch.ops.onednn.qlinear_pointwise(*inputs, *weights, *output).mul_(scales)
 
 
+class StandardisedInt8Linear(Int8Linear):
+    """For an output layer. A few of its columns are far larger than the rest, or far from zero on
+    average, and would set every row's scale. So each column is standardised before rounding.
+    """
+
+    def __init__(self, weight: Tensor) -> None:
+        deviations, means = torch.std_mean(weight.detach(), dim=0)
+        super().__init__((weight - means) / deviations.clamp_(min=1e-12))
+        self.deviations, self.means = deviations, means[None]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x * self.deviations).add_(F.linear(x, self.means))
+
+
+def int8_linear(weight: Tensor) -> Int8Linear:
+    """Standardising takes more passes, which cost little only if the outputs are many."""
+    outputs, inputs = weight.shape
+    return (StandardisedInt8Linear if outputs > 12 * inputs else Int8Linear)(weight)
+
+
 def only_predicts_in_float32(x: Tensor) -> bool:
     """On a CPU, that is."""
     plain = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")

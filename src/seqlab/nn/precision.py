@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from seqlab.errors import InputError
-from seqlab.nn.linear import Int8Linear, Linear, PackedLinear, has_operators
+from seqlab.nn.linear import Linear, PackedLinear, has_operators, int8_linear
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def for_inference(model: nn.Module, device: torch.device, precision: Precision) 
     if precision == "int8" and not has_operators("int8"):
         log.warning("This PyTorch lacks oneDNN's int8 operators, so int8 is slower than 32-true.")
     if on_cpu and _can_pack(dtype):
-        stand_in = Int8Linear if precision == "int8" else PackedLinear
+        stand_in = int8_linear if precision == "int8" else PackedLinear
         for name in names:  # one at a time, so memory never doubles
             model.set_submodule(name, stand_in(model.get_parameter(f"{name}.weight")))
 
