@@ -72,6 +72,7 @@ def test_a_pickle_that_would_run_code_is_refused(folder, wanted):
     assert not (folder / "touched").exists()
 
 
+@pytest.mark.slow
 def test_a_revision_and_older_files_are_fetched_from_the_hub(cli, folder, monkeypatch):
     def download(name, revision, allow_patterns):
         asked.append((name, revision))

@@ -13,7 +13,7 @@ from seqlab.nn.host import to_device
 from seqlab.nn.sequences import concatenate
 from seqlab.search.beam import beam_search
 from seqlab.search.options import SearchOptions
-from tests.helpers import random_texts, tokens_of
+from tests.helpers import random_texts, slow_but_the_first, tokens_of
 from tests.operators import counting, per_search_step
 from tests.search.strategies import search_options, seeds, source_lengths
 from tests.tiny_t5 import KINDS, our_copy, their_t5
@@ -34,7 +34,7 @@ def batch_of(size):
     return [to_device(x, CPU) for side in lengths for x in random_texts(side, 24)]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", slow_but_the_first(KINDS))
 def test_logits_gradients_and_states_are_equal(kind):
     inputs = *random_texts([13, 1, 17, 16], 24), *random_texts([2, 18, 7, 1], 24)
     gold, texts, found = torch.randint(24, (28,)), concatenate([[3, 4, 5], [6]]), []
@@ -55,6 +55,7 @@ def test_the_search_is_equal(seed, lengths, options, do_sample):
     assert tokens_of(one) == tokens_of(other)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("num_beams", [1, 4])
 def test_a_long_search_is_equal_and_has_few_shapes(num_beams):
     options = SearchOptions(num_beams, min_length=20, max_length=80, no_repeat_ngram_size=2)

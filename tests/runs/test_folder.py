@@ -13,6 +13,7 @@ from seqlab.runs.job import Job
 @pytest.fixture
 def folder_of(tmp_path, monkeypatch):
     monkeypatch.setattr(run_folder, "PATIENCE", 0.1)
+    monkeypatch.setattr("seqlab.outputs.locks.QUIET_SECONDS", 0.01)
 
     def folder_of(launch, rank, number=0):
         monkeypatch.setenv("LOCAL_RANK", str(rank))

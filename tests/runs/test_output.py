@@ -11,6 +11,7 @@ from seqlab.outputs.files import replacing
 from tests.helpers import best
 
 
+@pytest.mark.slow
 def test_progress_is_a_plain_line_now_and_then(cli, capsys, monkeypatch):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
     run = cli.train_briefly("model=bow")

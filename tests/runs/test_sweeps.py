@@ -137,6 +137,7 @@ def test_optuna_survives_failed_trials_and_picks_the_best_checkpoint(cli, monito
     assert result["best_value"] == pytest.approx(pick(scores))
 
 
+@pytest.mark.slow
 def test_a_search_in_which_all_fail_says_why(cli):
     flags = "hparams_search=optuna", "hydra.sweeper.n_trials=2", "data.batch_size=0"
     assert "2 of 2 jobs failed" in cli.error("train", *BASE, *flags)

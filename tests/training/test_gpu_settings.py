@@ -59,6 +59,7 @@ def test_dense_gradients_take_the_same_step(cli):
     torch.testing.assert_close(*(stored(run)["state_dict"] for run in runs))
 
 
+@pytest.mark.slow
 def test_device_auto(cli, bow_run, monkeypatch):
     if not torch.accelerator.is_available():
         answers = (

@@ -97,7 +97,8 @@ def test_the_padded_path_trains_the_same(cli, recipe):
     assert_same_gradients(one, other)
 
 
-@pytest.mark.parametrize("changed", slow_but_the_first([False, True]))
+@pytest.mark.slow
+@pytest.mark.parametrize("changed", [False, True])
 def test_the_norm_is_taken_once_unless_a_hook_may_change_the_gradients(cli, monkeypatch, changed):
     def enlarge(task, optimizer):
         for parameter in task.parameters():
