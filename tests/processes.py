@@ -56,6 +56,7 @@ def _run(folder, arguments, environment, killer, command):
     multiprocessing.set_start_method("fork", force=True)  # for the loader's workers
     os.chdir(folder)
     os.environ.update(environment)
+    os.environ.pop("WANDB_SERVICE", None)  # an earlier test's, which a kill here would not end
     rank_zero_only.rank = _get_rank() or 0  # as Lightning does when it is imported
     if killer:
         own = Task.configure_callbacks
