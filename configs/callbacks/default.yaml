@@ -7,6 +7,7 @@ best_checkpoint:
   dirpath: ${output_dir}/checkpoints
   monitor: ${monitor}
   mode: ${monitor_mode}
+  weights_only: false # true makes best.ckpt a third of the size; only last.ckpt can then resume
 
 last_checkpoint:
   _target_: seqlab.training.checkpoints.LastCheckpoint

@@ -13,3 +13,5 @@ init_scale: 0.1
 bidirectional: false
 tie_embeddings: false # one table for source, target and output
 tanh: false # on the attention variant's combined vector
+copy: false # a pointer-generator, which can take each token from the source
+coverage: false # the pointer is told how much it has attended to each position so far

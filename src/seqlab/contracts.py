@@ -65,9 +65,19 @@ class ContinuesSource(Protocol):
 
 
 class FusesLoss(Protocol):
-    """A language model whose `forward(ids, wanted, gold)` returns the mean cross-entropy."""
+    """Given the true tokens too, its `forward` returns the mean cross-entropy in place of logits.
+
+    A language model gets `gold` after its usual arguments, and an encoder-decoder gets `gold` and
+    `label_smoothing`.
+    """
 
     takes_gold: bool
+
+
+class PredictsBag(Protocol):
+    """A masked language model whose second output is logits (B, vocabulary) for whole texts."""
+
+    predicts_bag: bool
 
 
 class TagsWords(Protocol):
@@ -118,6 +128,13 @@ class CountsFeatures(Protocol):
 class ShowsAttention(Protocol):
     def attention(self, source: Tensor, previous: Tensor) -> Tensor | None:
         """For attention.png: weights (T, S), for one source (S,) and its decoder inputs (T,)."""
+
+
+class TracksCoverage(Protocol):
+    def logits_and_coverage(
+        self, source: Tensor, source_mask: Tensor, previous: Tensor, target_mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """What a decoder's `forward` returns, and each of those N tokens' coverage loss (N,)."""
 
 
 class ReadsLongTexts(Protocol):

@@ -77,5 +77,9 @@ RELEASED_MODELS = [
     "seqlab.models.hf_tagger.HfTagger",
     "seqlab.models.lstm.LSTMSeq2Seq",
     "seqlab.models.lstm_tagger.LstmTagger",
+    "seqlab.models.modern.ModernClassifier",
+    "seqlab.models.modern.ModernPretrainer",
+    "seqlab.models.modern_tagger.ModernTagger",
     "seqlab.models.t5.T5",
+    "seqlab.models.transformer.Transformer",
 ]

@@ -1,6 +1,6 @@
 """Read the checkpoints and run folders of earlier releases."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from copy import copy
 from typing import Any
 
@@ -39,11 +39,31 @@ ADDED_SETTINGS: dict[str, Any] = {
     "search.top_k": 50,
     "search.top_p": 1.0,
 }
+# The same, for the arguments of single classes. A stored config is not given these.
+ADDED_ARGUMENTS: dict[str, Any] = {
+    "callbacks.best_checkpoint.weights_only": False,
+    "model.copy": False,
+    "model.coverage": False,
+    "task.bag_weight": 0.0,
+    "task.coverage_weight": 0.0,
+    "task.initial_mask_rate": None,
+    "task.whole_words": False,
+}
 
 
-def without_added(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Less the added settings that are not in use. `prefix` is for one section, as in "task."."""
-    return {key: x for key, x in settings.items() if ADDED_SETTINGS.get(prefix + key, ...) != x}
+def without_added(
+    settings: Mapping[str, Any], prefix: str = "", accepted: Container[str] = ()
+) -> dict[str, Any]:
+    """Less the added settings that are not in use. `prefix` is for one section, as in "task.".
+
+    `accepted` names the arguments of that section's class, which may be a subclass that was written
+    before they were added, or the user's own class with other defaults.
+    """
+    arguments = {
+        key: x for key, x in ADDED_ARGUMENTS.items() if key.removeprefix(prefix) not in accepted
+    }
+    unused = ADDED_SETTINGS | arguments
+    return {key: x for key, x in settings.items() if unused.get(prefix + key, ...) != x}
 
 
 def upgrade_from_1(entry: dict[str, Any]) -> dict[str, Any]:

@@ -12,8 +12,11 @@ class SentencePairs:
     Without `next_sentence` an example is one segment: the whole span.
     """
 
-    def __init__(self, spans: Dataset, room: int, next_sentence: bool, seed: int) -> None:
+    def __init__(
+        self, spans: Dataset, room: int, next_sentence: bool, seed: int, is_training: bool = False
+    ) -> None:
         self.spans, self.room, self.next_sentence, self.seed = spans, room, next_sentence, seed
+        self.is_training = is_training
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -23,8 +26,9 @@ class SentencePairs:
         epoch, row = key
         rng, span = np.random.default_rng([self.seed, epoch, row]), self.spans[row]
         ids, ends = span["ids"], span["ends"]
+        for_masks = {"rng": rng, "is_training": self.is_training}
         if not self.next_sentence:
-            return {"segments": [ids], "is_random": False, "rng": rng}
+            return {"segments": [ids], "is_random": False} | for_masks
 
         whole = len(ends) > 1  # a sentence that stands alone has to be split
         cut = ends[rng.integers(len(ends) - 1)] if whole else int(rng.integers(1, len(ids)))
@@ -33,7 +37,7 @@ class SentencePairs:
             first_row = row - span["place"]
             others = range(first_row, first_row + span["count"])
             second = self._from_another_document(rng, others, len(second), self.room - cut, whole)
-        return {"segments": [first, second], "is_random": is_random, "rng": rng}
+        return {"segments": [first, second], "is_random": is_random} | for_masks
 
     def _from_another_document(
         self, rng: np.random.Generator, own: range, length: int, room: int, whole: bool

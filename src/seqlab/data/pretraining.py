@@ -96,5 +96,6 @@ class PretrainingData(DataWrapper):
 
     def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
         # Scores follow data.seed, so every run is scored on the same pairs and masks.
-        pairs = SentencePairs(rows, self.room, self.next_sentence, order.get("seed", self.seed))
+        seed, is_training = order.get("seed", self.seed), "seed" in order
+        pairs = SentencePairs(rows, self.room, self.next_sentence, seed, is_training)
         return pairs, EpochBatches(len(rows), self.windows_per_batch(self.window), **order)

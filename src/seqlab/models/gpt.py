@@ -1,79 +1,18 @@
 """A decoder-only Transformer in Llama's form (Touvron et al., 2023).
 
-Each block normalises its input, has rotary positions (Su et al., 2021) and a SwiGLU layer (Shazeer,
-2020), and no biases. B is the number of texts, K of beams, T of tokens, H the width, A the heads
-and D their size.
+Each block, from `nn/blocks.py`, normalises its input, and has rotary positions, a SwiGLU layer and
+no biases. B is the number of texts, K of beams, T of tokens, A of heads, and D is their size.
 """
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from seqlab.errors import InputError
+from seqlab.nn.blocks import Block, head_size, rotations
 from seqlab.nn.fused_loss import linear_cross_entropy
 from seqlab.nn.host import real_rows
-from seqlab.nn.mixed import fused_attention
 from seqlab.ranges import NonNegativeFloat, PositiveFloat, PositiveInt, Probability
-
-Past = Tensor  # one layer's keys and values so far, (B, 2, A, T, D)
-
-
-def rotations(positions: Tensor, head_size: int, base: float) -> tuple[Tensor, Tensor]:
-    """Cosines and sines for `positions` (B, T), shaped (B, T, 1, D) for `rotate`."""
-    frequencies = base ** -(torch.arange(0, head_size, 2, device=positions.device) / head_size)
-    angles = positions[..., None, None] * frequencies
-    cos, sin = angles.cos(), angles.sin()
-    return torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
-
-
-def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Turn each pair of features i and i + D/2 by its angle."""
-    return torch.addcmul(x * cos.to(x.dtype), x.roll(x.size(-1) // 2, dims=-1), sin.to(x.dtype))
-
-
-class SelfAttention(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads = heads
-        self.query, self.key, self.value, self.out = (
-            nn.Linear(width, width, bias=False) for _ in range(4)
-        )
-
-    def forward(
-        self, x: Tensor, rotation: tuple[Tensor, Tensor], visible: Tensor | None, past: Past | None
-    ) -> tuple[Tensor, Past | None]:
-        """`visible` is (B, 1, T, all T so far). By default, a token sees no later one."""
-        q, k, v = (f(x).unflatten(-1, (self.heads, -1)) for f in (self.query, self.key, self.value))
-        q, k, v = (y.transpose(1, 2) for y in (rotate(q, *rotation), rotate(k, *rotation), v))
-        if past is not None:
-            past = torch.cat([past.to(k.dtype), torch.stack([k, v], dim=1)], dim=3)
-            k, v = past.unbind(dim=1)
-        mixed = fused_attention(q, k, v, visible, is_causal=visible is None)
-        return self.out(mixed.transpose(1, 2).flatten(2)), past
-
-
-class Block(nn.Module):
-    def __init__(self, width: int, heads: int, inner: int, eps: float, dropout: float) -> None:
-        super().__init__()
-        self.attention_norm, self.attention = nn.RMSNorm(width, eps), SelfAttention(width, heads)
-        self.feed_forward_norm = nn.RMSNorm(width, eps)
-        self.gate, self.up = (nn.Linear(width, inner, bias=False) for _ in range(2))
-        self.down = nn.Linear(inner, width, bias=False)
-        self.dropout = nn.Dropout(dropout)
-
-    def forward(
-        self,
-        x: Tensor,
-        rotation: tuple[Tensor, Tensor],
-        visible: Tensor | None = None,
-        past: Past | None = None,
-    ) -> tuple[Tensor, Past | None]:
-        mixed, past = self.attention(self.attention_norm(x), rotation, visible, past)
-        x = x + self.dropout(mixed)
-        y = self.feed_forward_norm(x)
-        return x + self.dropout(self.down(F.silu(self.gate(y)) * self.up(y))), past
 
 
 class State(NamedTuple):
@@ -100,14 +39,9 @@ class Gpt(nn.Module):
         dropout: Probability = 0.0,
     ) -> None:
         super().__init__()
-        if width % (2 * num_heads):
-            raise InputError(
-                f"{num_heads} heads do not divide the width {width} into parts of even size: "
-                "change width or num_heads."
-            )
         self.start_id = self.end_id = end_id  # a text starts where the one before has ended
         self.max_positions, self.rotary_base = max_positions, rotary_base
-        self.num_heads, self.head_size = num_heads, width // num_heads
+        self.num_heads, self.head_size = num_heads, head_size(width, num_heads)
         self.embedding = nn.Embedding(vocab_size, width)
         self.blocks = nn.ModuleList(
             Block(width, num_heads, feed_forward_size, norm_eps, dropout) for _ in range(num_layers)

@@ -1,14 +1,16 @@
 """LSTM encoder-decoders. B is batch, K beams, S source length, T target length, H width."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.attention import attend, attention_weights
 from seqlab.nn.host import on_host, real_rows, to_device
+from seqlab.nn.pointer import Pointer, Pointing
 from seqlab.nn.scan import scan
 from seqlab.nn.sequences import to_grid
 from seqlab.ranges import NonNegativeFloat, NonNegativeInt, Probability
@@ -23,6 +25,7 @@ class Memory(NamedTuple):
     hidden: Tensor  # (B, layers, H), the encoder's final state
     cell: Tensor  # (B, layers, H)
     trace: list[Tensor] | None = None  # collects the attention's weights, for a picture
+    source: Tensor | None = None  # (B, S), the ids that a pointer can copy
 
     def context(self, queries: Tensor) -> Tensor:
         """Attend from queries (B * K, ..., H); a text's beams share one copy of its source."""
@@ -138,7 +141,10 @@ class FusedDecoder(nn.Module):
 
 
 class LSTMSeq2Seq(nn.Module):
-    """A stacked LSTM encoder whose final states start one of the three decoders above."""
+    """A stacked LSTM encoder whose final states start one of the three decoders above.
+
+    With `copy`, a pointer on top of that decoder can also take each token from the source.
+    """
 
     def __init__(
         self,
@@ -153,6 +159,8 @@ class LSTMSeq2Seq(nn.Module):
         bidirectional: bool = False,
         tie_embeddings: bool = False,
         tanh: bool = False,
+        copy: bool = False,
+        coverage: bool = False,
     ) -> None:
         super().__init__()
         require_positive(width=width, num_layers=num_layers)
@@ -160,6 +168,8 @@ class LSTMSeq2Seq(nn.Module):
             raise InputError(f"Two directions share the width: make it even, not {width}.")
         if tanh and variant != "attention":
             raise InputError(f"Only the attention variant has a tanh; the {variant} one has none.")
+        if coverage and not copy:
+            raise InputError("Coverage steers the attention of the pointer: add copy=true.")
         self.start_id, self.end_id = start_id, end_id
 
         self.source_embedding = nn.Embedding(vocab_size, width)
@@ -178,6 +188,7 @@ class LSTMSeq2Seq(nn.Module):
                 self.decoder = FusedDecoder(width, num_layers, dropout)
             case _:
                 raise InputError(f"variant is plain, attention or fused, not {variant!r}.")
+        self.copy_pointer = Pointer(width, coverage) if copy else None
         self.head = nn.Linear(width, vocab_size)
         self._initialise(init_scale)
 
@@ -202,9 +213,18 @@ class LSTMSeq2Seq(nn.Module):
         self, source: Tensor, source_mask: Tensor, previous: Tensor, target_mask: Tensor
     ) -> Tensor:
         """Teacher forcing: logits (N, vocabulary) for the N real positions of `target_mask`."""
+        if self.copy_pointer is not None:
+            return self.logits_and_coverage(source, source_mask, previous, target_mask)[0]
         memory = self.encode(source, source_mask)
         outputs, _ = self._decode(previous, memory, self._first_state(memory))
         return self.head(real_rows(outputs, target_mask))
+
+    def logits_and_coverage(
+        self, source: Tensor, source_mask: Tensor, previous: Tensor, target_mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`forward` with the pointer, and the coverage loss (N,) of each position."""
+        pointing, ids = self._point(source, source_mask, previous, target_mask)
+        return pointing.log_probabilities(self.head(pointing.outputs), ids), pointing.overlap()
 
     def encode(self, source: Tensor, mask: Tensor) -> Memory:
         embedded = autocast(self._embed(self.source_embedding, source))
@@ -218,29 +238,64 @@ class LSTMSeq2Seq(nn.Module):
         # (layers * directions, B, H / directions) -> (B, layers, H)
         layers = self.encoder.num_layers
         hidden, cell = (x.transpose(0, 1).reshape(len(source), layers, -1) for x in final)
-        return Memory(self.keys(values), values, mask, hidden, cell)
+        return Memory(self.keys(values), values, mask, hidden, cell, source=source)
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         source, mask = to_grid(ids, lengths)
         return self.encode(source, mask).values, mask
 
-    def init_state(self, memory: Memory, num_beams: int, max_length: int) -> State:
+    def init_state(self, memory: Memory, num_beams: int, max_length: int) -> Any:
+        """A `State`. With a pointer, a pair of that and each beam's coverage (B, K, S)."""
         first = self._first_state(memory)
-        return State(*(x[:, None].expand(-1, num_beams, *x.shape[1:]) for x in first))
+        state = State(*(x[:, None].expand(-1, num_beams, *x.shape[1:]) for x in first))
+        return state if self.copy_pointer is None else (state, _no_coverage(memory, num_beams))
 
-    def step(self, tokens: Tensor, memory: Memory, state: State) -> tuple[Tensor, State]:
+    def step(self, tokens: Tensor, memory: Memory, state: Any) -> tuple[Tensor, Any]:
         beams = tokens.shape[:2]
+        state, coverage = (state, None) if self.copy_pointer is None else state
         flat = State(*(x.flatten(0, 1) for x in state))
         outputs, flat = self._decode(tokens.flatten(0, 1), memory, flat)
-        logits = self.head(outputs[:, -1]).unflatten(0, beams)  # (B, K, vocabulary)
-        return logits, State(*(x.unflatten(0, beams) for x in flat))
+        state = State(*(x.unflatten(0, beams) for x in flat))
+        if self.copy_pointer is None or memory.source is None:
+            return self.head(outputs[:, -1]).unflatten(0, beams), state  # (B, K, vocabulary)
+
+        steps = self.copy_pointer(outputs.unflatten(0, beams), memory.values, memory.mask, coverage)
+        last = Pointing(*(x[:, :, -1] for x in steps))
+        ids = memory.source[:, None].expand_as(last.attention)
+        logits = last.log_probabilities(self.head(last.outputs), ids)
+        return logits, (state, last.coverage + last.attention)
 
     def attention(self, source: Tensor, previous: Tensor) -> Tensor | None:
-        """The weights (T, S) for one source (S,), under teacher forcing with `previous` (T,)."""
+        """The weights (T, S) for one source (S,), under teacher forcing with `previous` (T,).
+
+        With a pointer, they are the share of each target token's probability that was copied from
+        each position, so the row of a token that was generated stays empty.
+        """
+        if self.copy_pointer is not None:
+            return self._copied(source[None], previous[None])
         trace: list[Tensor] = []
         memory = self.encode(source[None], torch.ones_like(source[None], dtype=torch.bool))
         self._decode(previous[None], memory._replace(trace=trace), self._first_state(memory))
         return torch.cat(trace, dim=1)[0] if trace else None
+
+    def _point(
+        self, source: Tensor, source_mask: Tensor, previous: Tensor, target_mask: Tensor
+    ) -> tuple[Pointing, Tensor]:
+        """Teacher forcing, for the N real positions. With each one's source ids (N, S)."""
+        if self.copy_pointer is None:
+            raise InputError("The coverage loss is that of the pointer: add model.copy=true.")
+        memory = self.encode(source, source_mask)
+        outputs, _ = self._decode(previous, memory, self._first_state(memory))
+        steps = self.copy_pointer(outputs[:, None], memory.values, source_mask, _no_coverage(memory, 1))
+        ids = real_rows(source[:, None].expand(-1, previous.size(1), -1), target_mask)
+        return Pointing(*(real_rows(x[:, 0], target_mask) for x in steps)), ids
+
+    def _copied(self, source: Tensor, previous: Tensor) -> Tensor:
+        masks = [torch.ones_like(x, dtype=torch.bool) for x in (source, previous)]
+        pointing, ids = self._point(source, masks[0], previous, masks[1])
+        target = F.pad(previous[0, 1:], (0, 1), value=self.end_id)[:, None]
+        total = pointing.log_probabilities(self.head(pointing.outputs), ids).gather(1, target).exp()
+        return (1 - pointing.generates) * pointing.attention * (ids == target) / total
 
     def _first_state(self, memory: Memory) -> State:
         return State(memory.hidden, memory.cell, torch.zeros_like(memory.hidden[:, 0]))
@@ -250,3 +305,7 @@ class LSTMSeq2Seq(nn.Module):
 
     def _embed(self, table: nn.Embedding, ids: Tensor) -> Tensor:
         return self.dropout(table(ids) * self.embedding_scale)
+
+
+def _no_coverage(memory: Memory, num_beams: int) -> Tensor:
+    return torch.zeros_like(memory.mask, dtype=torch.float32)[:, None].expand(-1, num_beams, -1)

@@ -9,9 +9,16 @@ LOGITS_ON_CPU, LOGITS_ELSEWHERE = 2**22, 2**28  # at a time
 FEWEST_ROWS = 1024  # in a part; with fewer, the matrix products are slow
 
 
-def linear_cross_entropy(x: Tensor, weight: Tensor, gold: Tensor) -> Tensor:
+def linear_cross_entropy(
+    x: Tensor, weight: Tensor, gold: Tensor, label_smoothing: float = 0.0
+) -> Tensor:
     """`cross_entropy(x @ weight.T, gold)`, for states (N, H), a weight (V, H) and `gold` (N,)."""
-    return _LinearCrossEntropy.apply(x, weight, gold)
+    loss = _LinearCrossEntropy.apply(x, weight, gold)
+    if not label_smoothing:
+        return loss
+    # Smoothing moves a share of the target from the gold logit to the mean of all logits.
+    gold_above_mean = x * (weight.index_select(0, gold) - weight.mean(dim=0))
+    return loss + label_smoothing * gold_above_mean.sum(dtype=loss.dtype) / max(len(x), 1)
 
 
 class _LinearCrossEntropy(torch.autograd.Function):

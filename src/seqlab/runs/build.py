@@ -23,6 +23,7 @@ from seqlab.settings.instantiate import (
     check_types,
     instantiate,
     locate,
+    parameters,
     with_defaults,
 )
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
@@ -226,7 +227,7 @@ def _task(
     from seqlab.data.schema import join_learned
 
     config, kind = blueprint.config, task_class(blueprint.config)
-    settings = without_added(config["task"], "task.")
+    settings = without_added(config["task"], "task.", parameters(kind))
     settings = {key: x for key, x in settings.items() if key not in ("predictor", "data_module")}
     learned = join_learned(kind.fields, blueprint.labels, blueprint.learned)
     if "metrics" in settings:

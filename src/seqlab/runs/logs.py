@@ -20,6 +20,7 @@ def quieten(is_first_rank: bool) -> None:
     warnings.filterwarnings(
         "ignore", "You have overridden `(on_before_batch_transfer|transfer_batch)"
     )
+    warnings.filterwarnings("ignore", "You're using the WeightAveraging callback with a model")
     warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
     warnings.filterwarnings("ignore", ".*is not supported by the model summary")
     warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")

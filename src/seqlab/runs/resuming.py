@@ -57,7 +57,10 @@ def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Cha
     """How `config` differs from the checkpoint's. It inherits what it leaves open."""
     stored = source.blueprint.config
     if not source.training:
-        raise InputError("This checkpoint holds weights alone: start from it with init_from=.")
+        raise InputError(
+            "This checkpoint holds weights alone: start from it with init_from=, or resume from "
+            "its run's last.ckpt."
+        )
     if config["seed"] is None:
         config["seed"] = stored["seed"]
     if config["init_from"] and config["tokenizer"] and config["init_from"] == stored["init_from"]:
@@ -174,7 +177,7 @@ def bring_best_along(source: Checkpoint, path: Path, changes: Changes, target: P
         return
     for candidate in filter(Path.is_file, [path.with_name("best.ckpt"), path]):
         found = read_checkpoint(candidate)
-        step = found.training.get("step", -1)
+        step = -1 if found.step is None else found.step
         # A job killed between its two saves has a later best, which the same steps reach again.
         fits = step == wanted or (step > source.training["step"] and not changes)
         if fits and found.blueprint.run.get("id") == source.blueprint.run["id"]:

@@ -101,6 +101,8 @@ def _check(config: build.Config) -> None:
     if config["ckpt_path"]:
         config["ckpt_path"] = str(Path(config["ckpt_path"]).expanduser().resolve())
     config["data"] = with_absolute_paths(config["data"])
+    accepted = parameters(locate(config["model"], "model"))
+    config["model"] = without_added(config["model"], "model.", accepted)
     build.settle_lowercase(config)
     if not config["ckpt_path"] and (scale := instantiate(config.get("loss_scale"), "loss_scale")):
         scale("cpu")  # or its settings would be checked only under 16-mixed

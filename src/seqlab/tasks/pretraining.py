@@ -1,5 +1,10 @@
-"""Predict hidden tokens, and whether a second segment follows the first (Devlin et al., 2019)."""
+"""Predict hidden tokens, and whether a second segment follows the first (Devlin et al., 2019).
 
+In place of the latter, a model can predict all of a text's tokens from one vector, without their
+order (Ma et al., 2024). That teaches the vector what the text is about.
+"""
+
+import math
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
@@ -8,15 +13,18 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import Metric
 
-from seqlab.contracts import Logged, Loss, Terms, Units
+from seqlab.contracts import Logged, Loss, PredictsBag, Terms, Units, implements
+from seqlab.errors import InputError
 from seqlab.nn.cross_entropy import losses_and_guesses
-from seqlab.nn.host import mask_where, on_host
+from seqlab.nn.host import mask_where, on_host, real_rows
 from seqlab.nn.packing import Packing
 from seqlab.predictors.base import Answer
 from seqlab.predictors.mask_filler import MaskFiller
+from seqlab.ranges import NonNegativeFloat
 from seqlab.tasks.base import Task
-from seqlab.tasks.masking import Batch, Masker
+from seqlab.tasks.masking import Batch, Masker, original_ids
 from seqlab.tasks.means import Mean
+from seqlab.training.accumulation import MicroBatch
 
 
 class Outcome(NamedTuple):
@@ -39,6 +47,24 @@ class Outcome(NamedTuple):
         return (values * self.weights).sum() / self.weights.sum().clamp(min=1e-9)
 
 
+class BagOutcome(Outcome):
+    """For each real token of each text. A text has only one guess, so accuracy says nothing."""
+
+    @classmethod
+    def of_texts(cls, logits: Tensor, batch: Batch) -> "BagOutcome":
+        ids = original_ids(batch)
+        losses = -logits.float().log_softmax(dim=-1).gather(1, ids)
+        guesses = logits.argmax(dim=-1, keepdim=True).expand_as(ids)
+        grids = losses, guesses, ids, torch.ones_like(losses)
+        return cls(*(real_rows(grid, batch.mask) for grid in grids))
+
+    def figures(self) -> dict[str, Tensor]:
+        return {"loss": self.losses}
+
+
+UNITS = {"mlm": "masked_token", "nsp": "example", "bag": "token"}  # that each head's loss is over
+
+
 class UnigramEntropy(Metric):
     """The least loss on these tokens that any guess without their context could reach."""
 
@@ -59,8 +85,9 @@ class Pretraining(Task):
     """`task.metrics` get the predicted and the true ids of the masked tokens."""
 
     directions = {"mlm_acc": "max", "nsp_acc": "max"}
-    shared_settings = ("next_sentence",)
+    shared_settings = "next_sentence", "bag_weight"
     fixed_settings = "next_sentence", "frequency_bias"
+    loss_settings = "whole_words", "initial_mask_rate"
 
     def __init__(
         self,
@@ -68,13 +95,25 @@ class Pretraining(Task):
         next_sentence: bool = True,
         mask_rate: float = 0.15,
         frequency_bias: bool = False,
+        whole_words: bool = False,
+        initial_mask_rate: float | None = None,
+        bag_weight: NonNegativeFloat = 0.0,
         **options: Any,
     ) -> None:
         super().__init__(predictor, **options)
         self.tokenizer, self.next_sentence = predictor.tokenizer, next_sentence
         self.frequency_bias = frequency_bias
-        self.masker = Masker(predictor.tokenizer, predictor.window, mask_rate)
+        self.masker = Masker(
+            predictor.tokenizer, predictor.window, mask_rate, whole_words, initial_mask_rate
+        )
+        if bag_weight and not (implements(self.model, PredictsBag) and self.model.predicts_bag):
+            raise InputError(
+                f"{type(self.model).__name__} has no head for a text's bag of tokens: "
+                "set task.bag_weight=0, or use model=modern."
+            )
+        self._bag_weight = bag_weight
         names = ["mlm_loss", "mlm_acc", "hidden_loss", *["nsp_loss", "nsp_acc"] * next_sentence]
+        names += ["bag_loss"] * bool(bag_weight)
         self.means: Any = nn.ModuleDict({name: Mean() for name in names})
         self.unigram_entropy = UnigramEntropy(self.tokenizer.get_vocab_size())
 
@@ -92,25 +131,44 @@ class Pretraining(Task):
             counts[self.masker.tokens.special] = 1
             bias.detach().copy_((counts / counts.sum()).log())
 
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        """Lower a training batch's masking rate, linearly from the first step to the last."""
+        if isinstance(batch, MicroBatch) and (initial := self.masker.initial_rate) is not None:
+            if math.isinf(steps := self.progress.total_steps(self.trainer)):
+                raise InputError(
+                    "task.initial_mask_rate falls over the run, and this run has no end: "
+                    "set trainer.max_steps or trainer.max_epochs."
+                )
+            done = min(self.global_step / max(steps - 1, 1), 1)
+            rate = initial + done * (self.masker.rate - initial)
+            batch = batch.changed(lambda masked: self.masker.thinned(masked, rate))
+        return super().on_before_batch_transfer(batch, dataloader_idx)
+
     def outcomes(self, batch: Batch) -> dict[str, Outcome]:
         wanted = _used_slots(batch)
         inputs = batch.ids, batch.mask, batch.segments, batch.masked_positions, wanted
-        token_logits, pair_logits = self.model(*inputs)
+        token_logits, text_logits = self.model(*inputs)
         pack = Packing(wanted).pack
         heads = {
             "mlm": Outcome.of(token_logits, pack(batch.masked_ids), pack(batch.masked_weights))
         }
         if self.next_sentence:
             ones = batch.masked_weights.new_ones(len(batch.ids))
-            heads["nsp"] = Outcome.of(pair_logits, batch.is_random, ones)
+            heads["nsp"] = Outcome.of(text_logits, batch.is_random, ones)
+        if self._bag_weight:
+            heads["bag"] = BagOutcome.of_texts(text_logits, batch)
         return heads
 
     def losses(self, batch: Batch) -> Terms:
         terms: dict[str, Loss | Logged] = {}
         for head, outcome in self.outcomes(batch).items():
-            unit, figures = "masked_token" if head == "mlm" else "example", outcome.figures()
-            terms[f"{head}_loss"] = Loss(outcome.mean(figures["loss"]), per=unit)
-            terms[f"{head}_acc"] = Logged(outcome.mean(figures["acc"]), per=unit)
+            unit, figures = UNITS.get(head, "example"), outcome.figures()
+            weight = self._bag_weight if head == "bag" else 1.0
+            terms[f"{head}_loss"] = Loss(outcome.mean(figures["loss"]), unit, weight)
+            if "acc" in figures:
+                terms[f"{head}_acc"] = Logged(outcome.mean(figures["acc"]), unit)
+        if self.masker.initial_rate is not None:
+            terms["masked_share"] = Logged(batch.masked_weights.sum() / batch.mask.sum(), "token")
         return terms
 
     def units(self, batch: Batch) -> Units:
@@ -137,9 +195,8 @@ class Pretraining(Task):
         scores["unigram_entropy"] = float(self.unigram_entropy.compute())
         for metric in *self.means.values(), self.unigram_entropy:
             metric.reset()
-        return (
-            {"loss": scores["mlm_loss"] + scores.get("nsp_loss", 0.0)} | scores | super().scores()
-        )
+        others = scores.get("nsp_loss", 0.0) + self._bag_weight * scores.get("bag_loss", 0.0)
+        return {"loss": scores["mlm_loss"] + others} | scores | super().scores()
 
     def _answers(self, batch: Batch, guesses: Tensor) -> list[Answer]:
         """Each example as the model read it, with the true and the predicted tokens in order."""

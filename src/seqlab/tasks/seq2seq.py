@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchmetrics import Metric
 
-from seqlab.contracts import Loss, ShowsAttention, Terms, Units, implements
+from seqlab.contracts import FusesLoss, Loss, ShowsAttention, Terms, TracksCoverage, Units, implements
 from seqlab.data.batch import Example, Row
 from seqlab.data.fields import Target, Text
 from seqlab.data.sentences import split_sentences
@@ -18,7 +18,7 @@ from seqlab.nn.sequences import pad
 from seqlab.outputs.pictures import heatmap
 from seqlab.predictors.base import Answer
 from seqlab.predictors.generator import Generator
-from seqlab.ranges import NonNegativeInt, Probability
+from seqlab.ranges import NonNegativeFloat, NonNegativeInt, Probability
 from seqlab.tasks.base import Task
 from seqlab.tasks.means import Mean
 from seqlab.tasks.text_metrics import Bleu, Chrf, ExactMatch, Rouge, as_list
@@ -48,7 +48,7 @@ class Seq2Seq(Task):
     fields = {"text": Text(), "target": Target()}
     named_metrics = METRICS
     directions = dict.fromkeys([*METRICS, *Rouge.KINDS], "max")
-    loss_settings = "label_smoothing", "loss_per"
+    loss_settings = "label_smoothing", "loss_per", "coverage_weight"
 
     def __init__(
         self,
@@ -58,9 +58,16 @@ class Seq2Seq(Task):
         metrics: MetricsSetting = ("exact_match",),
         decode_validation: bool = True,
         lead_sentences: NonNegativeInt = 0,
+        coverage_weight: NonNegativeFloat = 0.0,
         **options: Any,
     ) -> None:
         super().__init__(predictor, metrics=metrics, **options)
+        if coverage_weight and not implements(self.model, TracksCoverage):
+            raise InputError(
+                f"{type(self.model).__name__} has no logits_and_coverage(), so it has no coverage "
+                "loss: set task.coverage_weight=0."
+            )
+        self._coverage_weight = coverage_weight
         self.generator = predictor
         self.label_smoothing, self.loss_per = label_smoothing, loss_per
         self.decode_validation, self.lead_sentences = decode_validation, lead_sentences
@@ -76,17 +83,37 @@ class Seq2Seq(Task):
 
     def logits(self, batch: Batch) -> Tensor:
         """(N, vocabulary), for the N real target tokens: padding never reaches the head."""
-        return self.model(batch.source, batch.source_mask, self._previous(batch), batch.target_mask)
+        return self.model(*self._model_inputs(batch))
+
+    def _model_inputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The source and its mask, then each target token's predecessor and their mask."""
+        return batch.source, batch.source_mask, self._previous(batch), batch.target_mask
 
     def _previous(self, batch: Batch) -> Tensor:
         return F.pad(batch.target[:, :-1], (1, 0), value=self.generator.decoder.start_id)
 
     def losses(self, batch: Batch) -> Terms:
         gold = real_rows(batch.target, batch.target_mask)
-        mean = F.cross_entropy(self.logits(batch), gold, label_smoothing=self.label_smoothing)
+        model: Any = self.model
+        has_own_logits, terms = type(self).logits is not Seq2Seq.logits, {}
+        if self._coverage_weight:
+            logits, coverage = model.logits_and_coverage(*self._model_inputs(batch))
+            logits = self.logits(batch) if has_own_logits else logits
+            terms["coverage"] = self._term(coverage.mean(), batch, self._coverage_weight)
+        elif implements(self.model, FusesLoss) and not has_own_logits:
+            mean = model(*self._model_inputs(batch), gold, self.label_smoothing)
+            return {"cross_entropy": self._term(mean, batch)}
+        else:
+            logits = self.logits(batch)
+        mean = F.cross_entropy(logits, gold, label_smoothing=self.label_smoothing)
+        return {"cross_entropy": self._term(mean, batch)} | terms
+
+    def _term(self, mean: Tensor, batch: Batch, weight: float = 1.0) -> Loss:
+        """From a mean over the batch's target tokens, the term that `loss_per` asks for."""
         if self.loss_per == "token":
-            return {"cross_entropy": Loss(mean, per="target_token")}
-        return {"cross_entropy": Loss(mean * len(gold) / len(batch.target), per="example")}
+            return Loss(mean, "target_token", weight)
+        tokens = int(on_host(batch.target_mask).sum())
+        return Loss(mean * tokens / len(batch.target), "example", weight)
 
     def units(self, batch: Batch) -> Units:
         sources, targets = (int(on_host(x).sum()) for x in (batch.source_mask, batch.target_mask))

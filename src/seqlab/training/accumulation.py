@@ -19,6 +19,11 @@ class MicroBatch(NamedTuple):
     is_filler: bool  # a repeat with weight 0, so that this rank takes as many steps as the others
     window: list[Any] | None  # only with a step's first batch: all of this rank's in that step
 
+    def changed(self, change: Callable[[Any], Any]) -> "MicroBatch":
+        """With `change` applied to the batch, and to those by which the step's units are counted."""
+        window = self.window and [change(batch) for batch in self.window]
+        return MicroBatch(change(self.batch), self.is_filler, window)
+
 
 class AccumulationStep:
     """The batches of one optimizer step."""

@@ -18,6 +18,7 @@ from seqlab.contracts import Direction
 from seqlab.errors import InputError, brief, require_positive
 from seqlab.outputs.files import replacing
 from seqlab.training import lightning_internals as internals
+from seqlab.training.averaging import UNAVERAGED
 from seqlab.training.monitoring import read_monitor
 from seqlab.training.progress import Position, progress_of
 
@@ -41,11 +42,17 @@ class _OneFile(Checkpoint):
 
 
 class BestCheckpoint(_OneFile):
-    """Keeps the weights with the best `monitor`, and has the final weights validated too."""
+    """Keeps the weights with the best `monitor`, and has the final weights validated too.
 
-    def __init__(self, dirpath: str, monitor: str, mode: Direction | None = None) -> None:
+    With `weights_only`, the file leaves out what only a resume needs, such as Adam's moments.
+    """
+
+    def __init__(
+        self, dirpath: str, monitor: str, mode: Direction | None = None, weights_only: bool = False
+    ) -> None:
         super().__init__(Path(dirpath) / "best.ckpt")
-        self.monitor, self.mode = monitor, mode
+        self.monitor, self.mode, self.weights_only = monitor, mode, weights_only
+        self._is_saving = False
         self.sign = 1 if mode == "max" else -1  # without a mode, the first validation sets it
         self.score: float | None = None
         self.step: int | None = None
@@ -87,6 +94,21 @@ class BestCheckpoint(_OneFile):
         if trainer.strategy.broadcast(better and counts):
             self.score, self.step = score, trainer.global_step
             self.save(trainer)
+
+    def save(self, trainer: Trainer) -> None:
+        self._is_saving = True
+        try:
+            super().save(trainer)
+        finally:
+            self._is_saving = False
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        """Lightning's own `weights_only` would leave out the averaged weights and the score too."""
+        if self.weights_only and self._is_saving:
+            for key in "optimizer_states", "lr_schedulers", UNAVERAGED, "averaging_state":
+                checkpoint.pop(key, None)
 
     def state_dict(self) -> dict[str, Any]:
         return {"score": self.score, "step": self.step}

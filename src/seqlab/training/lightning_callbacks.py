@@ -18,7 +18,7 @@ NEVER = {
 }
 NOT_WITH_OUR_CHECKPOINTS = {
     callbacks.StochasticWeightAveraging: "it sets the averaged weights only after best.ckpt is "
-    "saved, so they would not be scored. Use lightning.pytorch.callbacks.WeightAveraging",
+    "saved, so they would not be scored. Use callbacks=averaging",
     callbacks.ModelPruning: "a checkpoint does not keep its masks, so a resumed run would differ. "
     "Prune a trained model, or add callbacks=none to score the final weights",
     callbacks.BaseFinetuning: "it adds parameter groups during the run, which the schedule and a "

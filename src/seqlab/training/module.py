@@ -22,6 +22,7 @@ from seqlab.errors import InputError
 from seqlab.settings.instantiate import accepted_kwargs
 from seqlab.training import lightning_internals as internals
 from seqlab.training.accumulation import AccumulationStep, MicroBatch
+from seqlab.training.averaging import AveragingSupport
 from seqlab.training.callbacks import Pace
 from seqlab.training.guard import StepGuard
 from seqlab.training.metrics import FullPrecisionMetrics, direction_of_metric
@@ -114,6 +115,7 @@ class TrainingModule(LightningModule):
         return [
             self.guard,
             self.progress,
+            AveragingSupport(),
             self.plateau_stepper,
             Pace(self.accumulation),
             FullPrecisionMetrics(),

@@ -41,6 +41,7 @@ class Checkpoint:
     training: dict[str, Any] = field(default_factory=dict)  # how far it had come
     task_weights: dict[str, torch.Tensor] = field(default_factory=dict)  # outside the model
     fresh: tuple[str, ...] = ()  # the weights that init_from= has left as they were drawn
+    step: int | None = None  # at which it was saved, even if it holds weights alone
 
 
 def read_checkpoint(path: str | Path) -> Checkpoint:
@@ -79,7 +80,8 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
     state = stored["state_dict"]
     weights = {x.removeprefix("model."): state[x] for x in state if x.startswith("model.")}
     others = {x: state[x] for x in state if not x.startswith("model.")}
-    return Checkpoint(Blueprint(**fields), weights, training=_training(stored), task_weights=others)
+    training, step = _training(stored), stored.get("global_step")
+    return Checkpoint(Blueprint(**fields), weights, None, training, others, step=step)
 
 
 def _training(stored: dict[str, Any]) -> dict[str, Any]:
