@@ -59,6 +59,14 @@ def random_texts(lengths, vocab_size):
     return pad([torch.randint(2, vocab_size, (length,)) for length in lengths])
 
 
+@torch.no_grad()
+def randomised(model):
+    """In float64, and with no layer at zero: a test would not see what such a layer does."""
+    for parameter in model.parameters():
+        parameter.normal_(std=0.5)
+    return model.double().eval()
+
+
 def tokens_of(results):
     return [[hypothesis.tokens for hypothesis in text] for text in results]
 

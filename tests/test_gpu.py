@@ -33,6 +33,8 @@ RECIPES = {
     "t5": "experiment=toy_t5 trainer.max_epochs=2",
     "gpt": "experiment=toy_gpt",
     "lstm tagger": "experiment=toy_tagging",
+    "transformer": "experiment=toy_transformer trainer.max_epochs=1 callbacks=averaging",
+    "modern": "model=modern trainer.max_epochs=2 task.bag_weight=1 task.initial_mask_rate=0.3",
     "adapter": "model=hf_classifier trainer.max_epochs=1",
 }
 PRECISIONS = ["32-true", "bf16-mixed", "16-mixed"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from seqlab.api import compose
 from seqlab.cli.config_folders import CONFIGS
 from tests.conftest import ROOT
 from tests.helpers import last, metrics, records, stored
@@ -56,10 +57,15 @@ def test_the_data_set(cli):
     assert metrics(cli.folder / "logs/numbers")["val/loss"] > 0
 
 
-def test_a_config_that_hydra_would_ignore_is_refused(cli):
+def test_a_users_config_replaces_the_built_in_one_of_its_name(cli, monkeypatch):
     (cli.folder / "my" / "optimizer").mkdir(parents=True)
-    (cli.folder / "my" / "optimizer" / "sgd.yaml").write_text("lr: 1")
-    assert "rename it" in cli.error("train", "--config-dir", "my")
+    (cli.folder / "my" / "optimizer" / "adamw.yaml").write_text("lr: 7")
+    rates = []
+    monkeypatch.setattr("seqlab.runs.train.run", lambda x, job: rates.append(x["optimizer"]["lr"]))
+    cli("train", "--config-dir", "my")
+    cli("train")
+    assert rates[0] == compose(config_dir=cli.folder / "my").optimizer.lr == 7
+    assert rates[1] == compose().optimizer.lr != 7
 
 
 def training_commands():

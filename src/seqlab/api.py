@@ -11,7 +11,7 @@ import hydra
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from seqlab.cli import resume
-from seqlab.cli.config_folders import config_folders, make_importable
+from seqlab.cli.config_folders import config_folders, make_importable, users_first
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
 from seqlab.cli.unread import warn_of_unread_keys
@@ -60,7 +60,7 @@ def compose(*overrides: str, config_dir: str | Path | None = None) -> DictConfig
     try:
         resumed = resume.prepare(arguments, folders)
         name, rest = (resume.NAME, resumed.arguments) if resumed else ("train", arguments)
-        with hydra.initialize_config_dir(str(folders[0]), version_base="1.3"):
+        with users_first(folders), hydra.initialize_config_dir(str(folders[0]), version_base="1.3"):
             rest = [*rest, resume.search_path(folders)]
             config = hydra.compose(name, rest, return_hydra_config=True)
     except Exception as error:

@@ -41,6 +41,7 @@ OTHER_TASKS = {
     "gpt": ["experiment=toy_gpt", "model.dropout=0.1", "max_source_length=32"],
     "lstm tagger": ["experiment=toy_tagging"],
     "bow multilabel": ["experiment=toy_multilabel"],
+    "modern": ["model=modern", "model.width=16", "task.initial_mask_rate=0.5"],
 }
 POINTS = {
     "mid-epoch": ("on_train_batch_end", 23),

@@ -22,9 +22,10 @@ NAMES = {
     "bert": "bert",
     "t5": r"(?<![a-z])t5",
     "gpt": r"(?<![a-z])gpt(?![a-z0-9-])",
+    "transformer": r"(models?[=/.]|_)transformer\b",
 }
-CHOICES = [x for size in range(1, 6) for x in combinations(FAMILIES, size)]
-CHOICES = [x for x in CHOICES if "gpt" not in x or len(x) in (1, 2, 5)]
+CHOICES = [x for size in (1, 2, len(FAMILIES)) for x in combinations(FAMILIES, size)]
+CHOICES += [x for size in (3, 4) for x in combinations(["lstm", "bow", "t5", "bert"], size)]
 
 
 def texts(folder):
@@ -57,7 +58,7 @@ def test_only_the_chosen_families_are_left_and_all_imports_resolve(tmp_path, kep
             assert f"configs/{group}/{choice}.yaml" in files, name
 
     needs = str(tomllib.loads(files["pyproject.toml"])["project"])
-    assert ("sacrebleu" in needs) == bool({"lstm", "t5", "gpt"} & {*kept})
+    assert ("sacrebleu" in needs) == bool({"lstm", "t5", "gpt", "transformer"} & {*kept})
     assert ("transformers" in needs) == bool({"bert", "t5", "gpt"} & {*kept})
     for name in (x for x in files if x.endswith(".py")):
         for node in ast.walk(ast.parse(files[name])):
@@ -102,7 +103,7 @@ def test_a_project_from_a_wheel_trains_and_can_load_its_tests(project, tmp_path)
     [
         ("used", "in use"),
         ("used/mine.txt --name mylab", "in use"),
-        ("new --keep bow,rnn", "bert,bow,gpt,lstm,t5,tagging"),
+        ("new --keep bow,rnn", "bert,bow,gpt,lstm,t5,transformer,tagging"),
         ("my-lab", "--name my_lab"),
         ("new --name torch", "another package"),
     ],

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlab.tasks.masking import Masker
+from seqlab.tasks.masking import Masker, original_ids
 from tests.tiny_bert import tokenizer
 
 TOKENIZER = tokenizer()
@@ -61,3 +61,58 @@ def test_no_special_token_is_chosen_and_the_text_can_be_restored(segments, rate,
 
 def test_rounding_adds_no_slot():
     assert Masker(TOKENIZER, 100, 0.07).slots == 7
+
+
+def in_words(tokens):
+    """Each token's word number, where the ids from 60 on continue a word."""
+    return np.cumsum([token < 60 for token in tokens])
+
+
+def whole_word_masker(rate, initial_rate=None):
+    masker = Masker(TOKENIZER, 64, rate, initial_rate=initial_rate)
+    masker.whole_words, masker.continues_word[60:] = True, True
+    return masker
+
+
+def training_rows(texts, seed=0):
+    return [row | {"is_training": True} for row in rows([[text] for text in texts], seed)]
+
+
+words = st.lists(st.sampled_from([[5], [6, 60], [7, 61, 62]]), min_size=1, max_size=20)
+
+
+@given(words, st.floats(0.1, 0.5), st.floats(0, 0.5), st.integers(0, 99))
+def test_words_stay_whole_at_any_rate_and_the_text_can_be_restored(words, rate, extra, seed):
+    masker, text = whole_word_masker(rate, rate + extra), np.concatenate(words).tolist()
+    first = masker(training_rows([text], seed))
+    for batch, aim in (first, rate + extra), (masker.thinned(first, rate), rate):
+        chosen = batch.masked_positions[batch.masked_weights > 0].numpy() - 1
+        numbers = in_words(text)
+        assert sorted(chosen) == np.flatnonzero(np.isin(numbers, numbers[chosen])).tolist()
+        assert len(chosen) and abs(len(chosen) - aim * len(text)) < 4
+        assert original_ids(batch)[batch.mask].tolist() == [FIRST, *text, SEPARATOR]
+
+
+@pytest.mark.parametrize("rate", [0.4, 0.27, 0.15])
+def test_a_falling_rate_holds_for_short_and_long_words_alike(rate):
+    rng, masker = np.random.default_rng(0), whole_word_masker(0.15, 0.4)
+    choices = rng.integers(2, size=(400, 30))
+    texts = [[token for x in text for token in ([5], [6, 60])[x]] for text in choices]
+    batch = masker.thinned(masker(training_rows(texts)), rate)
+    gold, tokens = batch.masked_ids[batch.masked_weights > 0], np.concatenate(texts)
+    for token in 5, 60:
+        assert (gold == token).sum() / (tokens == token).sum() == pytest.approx(rate, abs=0.02)
+
+
+def test_rows_to_score_are_masked_alike_under_any_training_options():
+    texts = [[[5, 6, 60, 7, 61, 62] * 5]] * 4
+    ours, plain = (
+        x(rows(texts)) for x in (whole_word_masker(0.15, 0.4), Masker(TOKENIZER, 64, 0.15))
+    )
+    torch.testing.assert_close(ours, plain)
+
+
+def test_the_pieces_that_continue_a_word_are_those_that_the_tokenizer_marks():
+    found = np.flatnonzero(Masker(TOKENIZER, 64, 0.15, whole_words=True).continues_word)
+    assert set(found) == {x for token, x in TOKENIZER.get_vocab().items() if token[:2] == "##"}
+    assert len(found) > 0

@@ -20,9 +20,19 @@ RECIPES = {
     "lstm tagger": "model=lstm_tagger",
     "gpt": "experiment=toy_gpt",
     "lstm": "model=lstm task.decode_validation=false",
+    "lstm pointer": "model=lstm task.decode_validation=false model.copy=true model.coverage=true",
+    "transformer": "model=transformer task.decode_validation=false",
+    "modern": "model=modern task.bag_weight=1",
+    "modern classifier": "model=modern_classifier",
 }
 # A validation batch waits for what is worked out on the host, such as its answers.
-VALIDATION = {"bert classifier": 3, "bert tagger": 1, "lstm tagger": 1, "gpt": 1}
+VALIDATION = {
+    "bert classifier": 3,
+    "bert tagger": 1,
+    "lstm tagger": 1,
+    "gpt": 1,
+    "modern classifier": 3,
+}
 
 
 class Waits(Callback):
@@ -61,7 +71,8 @@ def test_a_training_step_waits_once(cli, monkeypatch, name):
         "search.max_length=3",
     )
     cli.train_briefly(*RECIPES[name].split(), *flags, f"+callbacks.w._target_={__name__}.Waits")
-    on_host = 2 * (name == "lstm")  # torch reads a packed batch's sizes, which stay on the host
+    # torch reads a packed batch's sizes, which stay on the host.
+    on_host = 2 * ("model=lstm " in RECIPES[name])
     assert Waits.found["training"][on_host:] == ["tolist"]
     assert len(Waits.found["validation"]) - on_host <= VALIDATION.get(name, 0), Waits.found
 

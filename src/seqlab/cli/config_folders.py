@@ -1,7 +1,14 @@
-"""Where configs are looked for: the project's own folder, then the user's `--config-dir`."""
+"""Where configs are looked for: the user's `--config-dir`, and the project's own folder."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import ClassVar
+
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 
 from seqlab.errors import InputError
 
@@ -15,13 +22,29 @@ def config_folders(extra: str | Path | None) -> list[Path]:
         return [CONFIGS]
     if not folder.is_dir():
         raise InputError(f"There is no config folder at {folder}: check --config-dir.")
-    for path in folder.glob("*/*.yaml"):
-        if (CONFIGS / path.relative_to(folder)).exists():
-            raise InputError(
-                f"{path} has the name of a built-in config, which Hydra would use in its place: "
-                "rename it."
-            )
     return [CONFIGS, folder]
+
+
+class _UsersFirst(SearchPathPlugin):
+    folders: ClassVar[list[Path]] = []
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        for folder in self.folders:
+            search_path.prepend("user", f"file://{folder}", SearchPathQuery(provider="main"))
+
+
+@contextmanager
+def users_first(folders: list[Path]) -> Iterator[None]:
+    """Have Hydra prefer the user's config to a built-in one of the same name.
+
+    By itself it does the opposite, so each config that we add would hide one of somebody's.
+    """
+    Plugins.instance().register(_UsersFirst)
+    before, _UsersFirst.folders = _UsersFirst.folders, folders[1:]
+    try:
+        yield
+    finally:
+        _UsersFirst.folders = before
 
 
 def make_importable(folders: list[Path]) -> None:

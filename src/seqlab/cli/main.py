@@ -19,7 +19,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from seqlab.cli import resume, sweeps
-from seqlab.cli.config_folders import CONFIGS, config_folders, make_importable
+from seqlab.cli.config_folders import CONFIGS, config_folders, make_importable, users_first
 from seqlab.cli.hydra_files import HeldFiles
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
@@ -70,7 +70,8 @@ def run(command: str) -> None:
             job = replace(job, choices=resumed.choices)
         sys.argv[1:] = arguments
         try:
-            hydra.main(str(CONFIGS), name, version_base="1.3")(_Task(command, job, brief))()
+            with users_first(job.config_folders):
+                hydra.main(str(CONFIGS), name, version_base="1.3")(_Task(command, job, brief))()
         except Interrupted as stop:
             _leave_slow_uploads(stop)
             raise

@@ -11,6 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
 
+from seqlab.cli.config_folders import users_first
 from seqlab.errors import InputError
 from seqlab.settings.compare import FOLDER, WRITERS, flatten, map_texts, portable
 
@@ -114,7 +115,7 @@ def search_path(folders: list[Path]) -> str:
 
 def _composed(choices: list[str], folders: list[Path]) -> Any:
     latest = {choice.lstrip("+~").partition("=")[0]: choice for choice in choices}
-    with initialize_config_dir(str(folders[0]), version_base="1.3"):
+    with users_first(folders), initialize_config_dir(str(folders[0]), version_base="1.3"):
         return OmegaConf.to_container(compose("train", [*latest.values(), search_path(folders)]))
 
 

@@ -286,7 +286,9 @@ class LSTMSeq2Seq(nn.Module):
             raise InputError("The coverage loss is that of the pointer: add model.copy=true.")
         memory = self.encode(source, source_mask)
         outputs, _ = self._decode(previous, memory, self._first_state(memory))
-        steps = self.copy_pointer(outputs[:, None], memory.values, source_mask, _no_coverage(memory, 1))
+        steps = self.copy_pointer(
+            outputs[:, None], memory.values, source_mask, _no_coverage(memory, 1)
+        )
         ids = real_rows(source[:, None].expand(-1, previous.size(1), -1), target_mask)
         return Pointing(*(real_rows(x[:, 0], target_mask) for x in steps)), ids
 

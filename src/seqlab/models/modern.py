@@ -96,7 +96,7 @@ class ModernPretrainer(ModernEncoder):
     def forward(
         self, ids: Tensor, mask: Tensor, segments: Tensor, positions: Tensor, wanted: Tensor
     ) -> tuple[Tensor, Tensor | None]:
-        """Logits for the M `wanted` positions (M, vocabulary), and for each text (B, vocabulary)."""
+        """Logits for the M `wanted` positions (M, vocabulary) and the texts (B, vocabulary)."""
         states = self.encode(ids, mask)
         token_logits = self._logits(self.transform(states_at(states, positions, wanted)))
         if self.bag_transform is None:

@@ -17,7 +17,7 @@ from seqlab.nn.mixed import fused_attention
 Past = Tensor  # one layer's keys and values so far, (B, 2, A, T, D)
 Rotation = tuple[Tensor, Tensor]
 # Which tokens a token sees. None: itself and the earlier ones. A mask (B, 1, T or 1, all T so far):
-# those where it is true. The lengths of texts that are concatenated in one row: all of its own text.
+# those where it is true. A list with the lengths of the texts in one row: all of its own text.
 Visible = Tensor | list[int] | None
 # swiglu is from Shazeer (2020), and squared_relu from So et al. (2021).
 Activation = Literal["swiglu", "relu", "squared_relu"]

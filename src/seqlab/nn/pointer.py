@@ -29,7 +29,7 @@ class Pointing(NamedTuple):
         return (mixed + torch.finfo(mixed.dtype).tiny).log()
 
     def overlap(self) -> Tensor:
-        """The coverage loss of each step: how much of its attention falls where some fell before."""
+        """Each step's coverage loss: how much of its attention falls where some fell before."""
         return torch.minimum(self.attention, self.coverage).sum(dim=-1)
 
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 # Each family's model and toy experiment. The first that is kept gives the defaults.
 FAMILIES = {"lstm": "toy_seq2seq", "bow": "toy_bow", "t5": "toy_t5", "bert": "toy_bert"}
-FAMILIES |= {"gpt": "toy_gpt"}
+FAMILIES |= {"gpt": "toy_gpt", "transformer": "toy_transformer"}
 # --keep also takes these tasks, for the families that have a model for them.
 TASKS = {"tagging": ["lstm", "bert"], "multilabel": ["bow", "bert"], "language_model": ["gpt"]}
+SEQ2SEQ = "lstm", "t5", "transformer"
 
 
 class Part(NamedTuple):
@@ -28,14 +29,15 @@ PARTS = [
     ),
     Part(
         with_any("lstm"),
-        r"lstm|toy_seq2seq|model\.variant|nn/scan|multi30k|(?<=docs/)attention\.png"
-        r"|experiment[=/]toy_tagging",
+        r"lstm|toy_seq2seq|model\.variant|nn/scan|(?<=docs/)attention\.png"
+        r"|experiment[=/]toy_tagging|(?<![a-z])pointer|model\.(copy|coverage)",
         "nn/attention.py nn/scan.py notebooks/attention.ipynb",
     ),
     Part(
         with_any("bert"),
-        r"bert|pretraining|wordpiece|tokenizer=hub|mask_filler|examples/(rdrop|rates)",
-        "nn/dropout.py nn/packing.py nn/cross_entropy.py tasks/masking.py data/pairs.py "
+        r"bert|pretraining|wordpiece|tokenizer=hub|mask_filler|examples/(rdrop|rates)"
+        r"|modern",
+        "nn/packing.py nn/cross_entropy.py tasks/masking.py data/pairs.py "
         "data/spans.py tokenizer/hub.yaml",
     ),
     Part(
@@ -46,11 +48,15 @@ PARTS = [
     Part(
         with_any("gpt"),
         r"(?<![a-z])gpt(?![a-z0-9-])|(?<!masked )language.model|model[=/]hf_causal|llama",
-        "data/documents.py predictors/continuer.py nn/fused_loss.py",
+        "data/documents.py predictors/continuer.py",
     ),
-    Part(with_any("lstm", "t5"), r"(?<!toy_)seq2seq|encoder-decoder|toy_digits|cnn_?d|cnn/"),
+    Part(with_any("transformer"), r"(models?[=/.]|_|`)transformer(?![a-z])"),
+    Part(with_any("gpt", "transformer"), r"fused_loss"),
+    Part(with_any("bert", "gpt", "transformer"), r"nn[./](blocks|dropout)"),
+    Part(with_any("lstm", "transformer"), r"multi30k"),
+    Part(with_any(*SEQ2SEQ), r"(?<!toy_)seq2seq|encoder-decoder|toy_digits|cnn_?d|cnn/"),
     Part(
-        with_any("lstm", "t5", "gpt"),
+        with_any(*SEQ2SEQ, "gpt"),
         r"beam|bleu|rouge|nltk|(?<![\w`])search[:.](?= ?[a-z`])|the search's|## the search|chrf",
         "tasks/text_metrics.py predictors/generator.py search/bans.py search/decoder.py "
         "search/sampling.py row_scores/written_text.py configs/search/* tests/search/*",
@@ -63,7 +69,7 @@ PARTS = [
     Part(with_any("lstm", "bert"), r"tagging|(?<!hf_)tagger|model[=/]hf_tagger", "data/words.py"),
     Part(with_any("bow", "bert", "gpt"), r"imdb"),
     Part(with_any("bert", "gpt"), r"toy_stories"),
-    Part(with_any("lstm", "t5", "bert", "gpt"), r'"regex>', "data/sentences.py"),
+    Part(with_any(*SEQ2SEQ, "bert", "gpt"), r'"regex>', "data/sentences.py"),
     Part(with_any("t5", "bert", "gpt"), r"transformers(?!\.md)|\[hf\]|seqlab-export ckpt"),
     Part(
         lambda kept: {"t5", "bert"} <= kept,  # the adapter serves both of their tasks

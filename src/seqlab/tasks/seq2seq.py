@@ -8,7 +8,15 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchmetrics import Metric
 
-from seqlab.contracts import FusesLoss, Loss, ShowsAttention, Terms, TracksCoverage, Units, implements
+from seqlab.contracts import (
+    FusesLoss,
+    Loss,
+    ShowsAttention,
+    Terms,
+    TracksCoverage,
+    Units,
+    implements,
+)
 from seqlab.data.batch import Example, Row
 from seqlab.data.fields import Target, Text
 from seqlab.data.sentences import split_sentences

@@ -20,7 +20,7 @@ class MicroBatch(NamedTuple):
     window: list[Any] | None  # only with a step's first batch: all of this rank's in that step
 
     def changed(self, change: Callable[[Any], Any]) -> "MicroBatch":
-        """With `change` applied to the batch, and to those by which the step's units are counted."""
+        """With `change` applied to the batch, and to those that count the step's units."""
         window = self.window and [change(batch) for batch in self.window]
         return MicroBatch(change(self.batch), self.is_filler, window)
 
