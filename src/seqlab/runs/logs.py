@@ -21,6 +21,8 @@ def quieten(is_first_rank: bool) -> None:
         "ignore", "You have overridden `(on_before_batch_transfer|transfer_batch)"
     )
     warnings.filterwarnings("ignore", "You're using the WeightAveraging callback with a model")
+    # Scoring goes without the callbacks of training, and a resume drops one only when told to.
+    warnings.filterwarnings("ignore", "Be aware that when using `ckpt_path`, callbacks used")
     warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
     warnings.filterwarnings("ignore", ".*is not supported by the model summary")
     warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")
