@@ -7,12 +7,14 @@ from torch.nn.functional import cross_entropy, kl_div, mse_loss
 from torchmetrics import MeanSquaredError
 
 from seqlab.data.synthetic import Topics
+from seqlab.models.lstm import LSTMSeq2Seq
 from seqlab.nn.sequences import concatenate
 from seqlab.tasks.base import Task
 from seqlab.tasks.classification import Classification
 from seqlab.tasks.means import Mean
 from seqlab.tasks.pretraining import Pretraining
 from seqlab.tasks.seq2seq import Seq2Seq
+from seqlab.training.checkpoints import BestCheckpoint
 
 
 class Focal(Classification):
@@ -134,6 +136,30 @@ class IgnoredLoss(Pretraining):
 
     def loss(self, batch):
         return 2 * super().loss(batch)
+
+
+class NarrowLSTM(LSTMSeq2Seq):
+    """It names each key that model=lstm had, and takes no others."""
+
+    def __init__(
+        self,
+        vocab_size,
+        end_id,
+        variant,
+        width,
+        num_layers,
+        dropout,
+        init_scale,
+        bidirectional,
+        tie_embeddings,
+        tanh,
+    ):
+        super().__init__(vocab_size, end_id, variant=variant, width=width, num_layers=num_layers)
+
+
+class NarrowCheckpoint(BestCheckpoint):
+    def __init__(self, dirpath, monitor, mode):
+        super().__init__(dirpath, monitor, mode)
 
 
 class SizedByField(Topics):

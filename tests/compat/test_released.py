@@ -14,7 +14,7 @@ from seqlab.compat.aliases import ALIASES
 from seqlab.errors import InputError
 from seqlab.runs.summary import learning_curves, read_groups
 from tests.compat.programs import Focal
-from tests.compat.recipes import BOW, PROGRAMS, RUNS, SMALL, SWEEP, TEXTS, V1, own
+from tests.compat.recipes import BOW, LSTM, PROGRAMS, RUNS, SMALL, SWEEP, TEXTS, V1, own
 from tests.helpers import best, last, metrics, slow_but_the_first, status, stored
 
 EXPECTED = json.loads((V1 / "expected.json").read_text())
@@ -60,6 +60,14 @@ def test_a_program_trains_as_before_and_is_told_of_its_faults(cli, capsys, name)
     assert metrics(run) == close_to(EXPECTED["programs"][name])
     warned = [x for x in capsys.readouterr().out.splitlines() if x.startswith(f"{name}: ")]
     assert len(warned) == (name in WARNINGS) and all(WARNINGS[name] in x for x in warned)
+
+
+@pytest.mark.slow
+def test_a_subclass_is_not_handed_the_arguments_that_its_base_has_gained(cli):
+    recipe = *SMALL.split(), *LSTM.split(), f"model._target_={own('NarrowLSTM')}"
+    run = cli.train(*recipe, f"callbacks.best_checkpoint._target_={own('NarrowCheckpoint')}")
+    assert metrics(run) == metrics(cli.train(*SMALL.split(), *LSTM.split()))
+    assert "copy" in cli.error("train", *recipe, "model.copy=true")
 
 
 def test_losses_that_a_released_base_class_would_bypass_are_refused():
