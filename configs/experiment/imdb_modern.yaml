@@ -15,6 +15,7 @@ data:
 tokenizer:
   vocab_size: 8192
 model:
+  max_positions: 1024
   dropout: 0.1
 optimizer:
   lr: 0.001

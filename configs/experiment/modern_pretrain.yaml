@@ -19,6 +19,8 @@ task:
     line_break: <br />
 tokenizer:
   vocab_size: 8192
+model:
+  max_positions: 1024 # for the classifiers that start from it
 optimizer:
   lr: 0.006
   betas: [0.9, 0.95]
