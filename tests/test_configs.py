@@ -40,7 +40,8 @@ def small_data(folder, data):
     rows = {data["text_column"]: [f"Text number {i}. It is short." for i in range(20)]}
     rows |= {data["label_column"]: [0, 1] * 10} if data["label_column"] else {}
     rows |= {data["target_column"]: ["A target."] * 20} if data["target_column"] else {}
-    return [f"data.path={write_splits(folder / 'data', train=rows, test=rows)}"]
+    path = write_splits(folder / "data", train=rows, test=rows)
+    return [f"data.path={path}", *(["data.train_rows=10"] if data.get("train_rows") else [])]
 
 
 @pytest.mark.slow
