@@ -18,7 +18,7 @@ model:
   max_positions: 1024
   dropout: 0.1
 optimizer:
-  lr: 0.001
+  lr: 0.003
   groups:
     head: { match: [classifier], lr: 0.01 }
 schedule:
