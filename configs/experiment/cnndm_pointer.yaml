@@ -1,5 +1,6 @@
 # @package _global_
 # Summarise news with an LSTM that can copy from the article. Lead-3 is scored beside it.
+# These settings are not tuned yet.
 defaults:
   - override /model: lstm
   - override /data: cnndm
