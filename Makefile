@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install train test test-all test-oldest test-newest lint
+.PHONY: install train test test-all test-oldest test-newest lint schemas
 
 install: .venv/.installed
 
@@ -41,3 +41,6 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+schemas: install
+	$(BIN)/python -m seqlab.cli.schemas

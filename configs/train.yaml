@@ -9,6 +9,7 @@ defaults:
   - callbacks: default
   - logger: csv
   - hydra: default
+  - optional project: default # what all runs of a project share, such as its default model
   - experiment: null # a complete recipe, on top of all the above
   - hparams_search: null
   - optional local: default # this machine's settings, which git ignores

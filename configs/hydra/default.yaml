@@ -12,7 +12,7 @@ callbacks:
     _target_: seqlab.cli.sweeps.Sweep
 
 help:
-  app_name: seqlab-${hydra.job.name}
+  app_name: ${seqlab.package:}-${hydra.job.name}
   template: |
     ${hydra.help.app_name} [GROUP=OPTION ...] [KEY=VALUE ...]
 

@@ -23,6 +23,7 @@ from seqlab.runs.folder import read_metrics
 from seqlab.runs.job import Job
 from seqlab.runs.sources import names_a_checkpoint, ready_pipeline, trained_model
 from seqlab.search.options import SEARCH
+from seqlab.settings.project import current_project
 
 SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length", "seed", "padded", "revision"]
 
@@ -33,11 +34,13 @@ def load(
     precision: Precision = "32-true",
     trust_checkpoint: bool = False,
     config_dir: str | Path | None = None,
+    project: str | None = None,
     **settings: Any,
 ) -> Pipeline:
     """A checkpoint, a run's folder, a hub name or a model's folder, to `predict` or `embed` with.
 
     `settings` are those of seqlab-predict, with the search's under their own names, as `num_beams`.
+    `project` is the package of a thin project: by default, the one around the working directory.
     """
     if unknown := settings.keys() - {*SETTINGS, *SEARCH}:
         raise InputError(f"There is no setting {min(unknown)}: choose from {SETTINGS + SEARCH}.")
@@ -49,16 +52,20 @@ def load(
     given |= {key: x for key, x in settings.items() if key in SETTINGS}
     given = {"seed": None, "padded": None} | given
     given["search"] = {key: x for key, x in settings.items() if key in SEARCH}
-    job = Job(config_folders=config_folders(config_dir))
+    project = project or current_project()
+    job = Job(config_folders=config_folders(config_dir, project), project=project)
     make_importable(job.config_folders)
     return ready_pipeline(trained_model(given, job, needs_head=False), given)
 
 
-def compose(*overrides: str, config_dir: str | Path | None = None) -> DictConfig:
+def compose(
+    *overrides: str, config_dir: str | Path | None = None, project: str | None = None
+) -> DictConfig:
     """The config that seqlab-train would run with these overrides. Edit it as you like."""
-    folders, arguments = config_folders(config_dir), quote_text(list(overrides))
+    project = project or current_project()
+    folders, arguments = config_folders(config_dir, project), quote_text(list(overrides))
     try:
-        resumed = resume.prepare(arguments, folders)
+        resumed = resume.prepare(arguments, folders, project)
         name, rest = (resume.NAME, resumed.arguments) if resumed else ("train", arguments)
         with users_first(folders), hydra.initialize_config_dir(str(folders[0]), version_base="1.3"):
             rest = [*rest, resume.search_path(folders)]
@@ -73,7 +80,8 @@ def compose(*overrides: str, config_dir: str | Path | None = None) -> DictConfig
         config.origin = {
             "overrides": arguments,
             "choices": resumed.choices if resumed else resume.choices_in(arguments, folders),
-            "config_dir": str(folders[1]) if config_dir else None,
+            "config_dir": str(Path(config_dir).expanduser().resolve()) if config_dir else None,
+            "project": project,
         }
         del config["hydra"]
     return config
@@ -103,7 +111,8 @@ def train(config: DictConfig, folder: str | Path | None = None) -> Result:
     raw: Any = OmegaConf.to_container(config)
     warn_of_unread_keys("train", raw)
     job = Job(["seqlab.train"], origin["overrides"], origin["choices"], resume.links_in(raw))
-    job = replace(job, config_folders=config_folders(origin["config_dir"]))
+    folders = config_folders(origin["config_dir"], origin["project"])
+    job = replace(job, config_folders=folders, project=origin["project"])
     make_importable(job.config_folders)
     resolved: Any = OmegaConf.to_container(config, resolve=True)
     run(resolved, job)

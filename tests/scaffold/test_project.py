@@ -30,7 +30,8 @@ CHOICES += [x for size in (3, 4) for x in combinations(["lstm", "bow", "t5", "be
 
 def texts(folder):
     names = run("git", "ls-files", cwd=folder).splitlines()
-    return {x: (folder / x).read_text(encoding="utf-8") for x in names if not x.endswith(".png")}
+    names = [x for x in names if not x.endswith((".png", ".origin.json"))]
+    return {x: (folder / x).read_text(encoding="utf-8") for x in names}
 
 
 @pytest.mark.slow
@@ -106,6 +107,9 @@ def test_a_project_from_a_wheel_trains_and_can_load_its_tests(project, tmp_path)
         ("new --keep bow,rnn", "bert,bow,gpt,lstm,t5,transformer,tagging"),
         ("my-lab", "--name my_lab"),
         ("new --name torch", "another package"),
+        ("new --thin --pin seqlab", "from a URL"),
+        ("used --copy models/bow", "not in a thin project"),
+        ("used --update", "name a project"),
     ],
 )
 def test_refusals_write_nothing(tmp_path, monkeypatch, arguments, cause):

@@ -1,4 +1,4 @@
-"""Where configs are looked for: the user's `--config-dir`, and the project's own folder."""
+"""Where configs are looked for: in `--config-dir`, then in a thin project, then among ours."""
 
 import sys
 from collections.abc import Iterator
@@ -11,18 +11,29 @@ from hydra.core.plugins import Plugins
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 
 from seqlab.errors import InputError
+from seqlab.settings.project import package_folder
 
 PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the configs inside the package; a checkout has them at its top.
-CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parents[1] / "configs"
 
 
-def config_folders(extra: str | Path | None) -> list[Path]:
-    if extra is None or (folder := Path(extra).expanduser().resolve()) == CONFIGS:
-        return [CONFIGS]
-    if not folder.is_dir():
-        raise InputError(f"There is no config folder at {folder}: check --config-dir.")
-    return [CONFIGS, folder]
+def _configs_of(package: Path) -> Path:
+    """A wheel carries the configs inside the package; a checkout has them at its top."""
+    return package / "configs" if (package / "configs").is_dir() else package.parents[1] / "configs"
+
+
+CONFIGS = _configs_of(PACKAGE)
+
+
+def config_folders(extra: str | Path | None, project: str | None = None) -> list[Path]:
+    """Our own folder, and then the user's in the order in which they are searched."""
+    folders = [CONFIGS]
+    if extra is not None:
+        if not (folder := Path(extra).expanduser().resolve()).is_dir():
+            raise InputError(f"There is no config folder at {folder}: check --config-dir.")
+        folders.append(folder)
+    if project is not None:
+        folders.append(_configs_of(package_folder(project)))
+    return list(dict.fromkeys(folders))
 
 
 class _UsersFirst(SearchPathPlugin):

@@ -32,6 +32,7 @@ from seqlab.runs.folder import STATUS
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_file
 from seqlab.runs.slurm import requeueing
+from seqlab.settings.project import current_project
 
 
 def train() -> None:
@@ -50,8 +51,11 @@ def export() -> None:
     run("export")
 
 
-def run(command: str) -> None:
-    """Run `seqlab.runs.<command>` on `configs/<command>.yaml`."""
+def run(command: str, project: str | None = None) -> None:
+    """Run `seqlab.runs.<command>` on `configs/<command>.yaml`.
+
+    `project` is the package of a thin project: by default, the one around the working directory.
+    """
     brief = os.environ.get("HYDRA_FULL_ERROR") != "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # has Hydra pass errors on instead of printing them
     OmegaConf.register_new_resolver("seqlab.direction", _direction, replace=True)
@@ -63,14 +67,17 @@ def run(command: str) -> None:
     with _exit_on_bad_input(brief):
         typed, arguments, name = sys.argv[:], quote_text(sys.argv[1:]), command
         extra = get_args_parser().parse_known_args(arguments)[0].config_dir
-        job = Job(typed, config_folders=config_folders(extra))
-        make_importable(job.config_folders)
-        if command == "train" and (resumed := resume.prepare(arguments, job.config_folders)):
+        project = project or current_project()
+        OmegaConf.register_new_resolver("seqlab.package", lambda: project or "seqlab", replace=True)
+        folders = config_folders(extra, project)
+        job = Job(typed, config_folders=folders, project=project)
+        make_importable(folders)
+        if command == "train" and (resumed := resume.prepare(arguments, folders, project)):
             arguments, name = resumed.arguments, resume.NAME
             job = replace(job, choices=resumed.choices)
         sys.argv[1:] = arguments
         try:
-            with users_first(job.config_folders):
+            with users_first(folders):
                 hydra.main(str(CONFIGS), name, version_base="1.3")(_Task(command, job, brief))()
         except Interrupted as stop:
             _leave_slow_uploads(stop)

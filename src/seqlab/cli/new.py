@@ -1,4 +1,4 @@
-"""seqlab-new: start a project of your own from this one."""
+"""seqlab-new: start a project of your own, copy a module into it, or update it."""
 
 import argparse
 import shlex
@@ -6,22 +6,78 @@ import sys
 from pathlib import Path
 
 from seqlab.errors import InputError, brief
+from seqlab.scaffold.copying import copy_modules
+from seqlab.scaffold.origin import find_origin
 from seqlab.scaffold.parts import FAMILIES
 from seqlab.scaffold.project import write_project
+from seqlab.scaffold.thin import write_thin_project
+from seqlab.scaffold.update import change_pin, merge_changes
+from seqlab.settings.project import enclosing_project
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="seqlab-new", description=__doc__)
-    parser.add_argument("folder", metavar="DEST", type=Path, help="a new or empty folder")
+    where = "a new or empty folder; for --copy and --update, the project, by default this one"
+    parser.add_argument("folder", metavar="DEST", type=Path, nargs="?", help=where)
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument("--thin", action="store_true", help="keep the engine as a dependency")
+    action.add_argument("--copy", nargs="+", metavar="MODULE", help="such as models/t5")
+    action.add_argument("--update", action="store_true", help="take this seqlab's changes")
     parser.add_argument("--name", help="of the package and its commands; by default, DEST's")
-    parser.add_argument("--keep", default=",".join(FAMILIES), help="by default, %(default)s")
+    parser.add_argument("--keep", help=f"the families; by default, {','.join(FAMILIES)}")
+    parser.add_argument("--pin", metavar="URL", help="where a thin project installs seqlab from")
     options = parser.parse_args()
-    folder = options.folder.expanduser().resolve()
-    families = [name.strip().lower() for name in options.keep.split(",") if name.strip()]
+    is_new = not (options.copy or options.update)
+    if is_new and not options.folder:
+        parser.error("name a folder for the new project")
+    if not is_new and (options.name or options.keep):
+        parser.error("--name and --keep are for a new project")
+    if options.pin and not (options.thin or options.update):
+        parser.error("--pin goes with --thin or --update")
+
+    folder = (options.folder or Path()).expanduser().resolve()
     try:
-        committed = write_project(folder, options.name or folder.name, families)
+        print((_start if is_new else _copy if options.copy else _update)(folder, options))
     except (InputError, OSError) as error:
         sys.exit(f"Error: {brief(error)}.")
+
+
+def _start(folder: Path, options: argparse.Namespace) -> str:
+    typed = FAMILIES if options.keep is None else options.keep.split(",")
+    name, kept = options.name or folder.name, [x.strip().lower() for x in typed if x.strip()]
+    if options.thin:
+        committed = write_thin_project(folder, name, kept, _pin(options.pin))
+    else:
+        committed = write_project(folder, name, kept)
     if not committed:
-        print("The files are staged. git could not commit them: set user.name and user.email.")
-    print(f"Next: cd {shlex.quote(str(folder))} && make train")
+        print("The files are staged, but git could not commit them. Commit before you edit them.")
+    return f"Next: cd {shlex.quote(str(folder))} && make train"
+
+
+def _copy(folder: Path, options: argparse.Namespace) -> str:
+    if not (project := enclosing_project(folder)):
+        raise InputError(f"{folder} is not in a thin project: run this in one, or name its folder.")
+    return "\n".join(f"Wrote {path}" for path in copy_modules(*project, options.copy))
+
+
+def _update(folder: Path, options: argparse.Namespace) -> str:
+    if project := enclosing_project(folder):
+        return change_pin(project[0], _pin(options.pin))
+    if options.pin:
+        raise InputError(f"--pin is for a thin project, and {folder} is not one.")
+    return merge_changes(folder)
+
+
+def _pin(given: str | None) -> str:
+    origin = find_origin()
+    pin = given or origin.pin
+    if not pin or "://" not in pin:
+        raise InputError(
+            "A thin project installs seqlab from a URL, and none is known: add "
+            "--pin git+https://HOST/seqlab.git@COMMIT, or --pin file:///PATH/TO/THE.whl."
+        )
+    if origin.has_edits and not given:
+        print("Warning: this seqlab has changes that are not committed, and the pin lacks them.")
+    if "file://" in pin:
+        print(f"seqlab is pinned to {pin}, which other machines cannot reach. --pin names another.")
+    return pin

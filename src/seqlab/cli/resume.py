@@ -39,7 +39,9 @@ def links_in(raw: dict[str, Any]) -> dict[str, str]:
     return {key: match[1] for key, match in found.items() if match}
 
 
-def prepare(arguments: list[str], folders: list[Path]) -> Resumption | None:
+def prepare(
+    arguments: list[str], folders: list[Path], project: str | None = None
+) -> Resumption | None:
     typed = [x for x in arguments if x.lstrip("+").startswith("ckpt_path=")]
     if not typed:
         return None
@@ -52,12 +54,12 @@ def prepare(arguments: list[str], folders: list[Path]) -> Resumption | None:
             "A sweep from a checkpoint varies single settings, not ckpt_path= or a group: "
             "run one sweep for each."
         )
-    from seqlab.weights.checkpoint import (
-        read_checkpoint,  # imports torch, which --help can do without
-    )
+    # Imported late, because they import torch, which --help can do without.
+    from seqlab.weights.checkpoint import read_checkpoint
+    from seqlab.weights.copies import in_project
 
     path = OmegaConf.create({"path": override.value()}).path
-    stored = read_checkpoint(str(path)).blueprint
+    stored = in_project(read_checkpoint(str(path)), project).blueprint
     config = _as_template(stored.config, stored.run.get("links", {}))
     choices = [x for x in stored.run.get("choices", []) if _exists(x, folders)]
     if picked:

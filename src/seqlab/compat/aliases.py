@@ -60,6 +60,8 @@ ALIASES = {
     "seqlab.build:build_trainer": "seqlab.runs.trainer:build_trainer",
     "seqlab.runs.summary:log": "seqlab.reports.checks:log",
     "seqlab.data.hub:FILES": "seqlab.compat.data:FILES",
+    "seqlab.scaffold.project:AROUND": "seqlab.scaffold.files:AROUND",
+    "seqlab.scaffold.project:PACKAGE": "seqlab.scaffold.origin:PACKAGE",
     "seqlab.data.splits:log": "seqlab.data.fields:log",
 }
 

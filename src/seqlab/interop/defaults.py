@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from seqlab.settings.copies import original
 from seqlab.settings.instantiate import locate
 
 SETTINGS = {
@@ -76,6 +77,9 @@ def is_causal(config: Mapping[str, Any]) -> bool:
 
 
 def base_classes(target: str | None) -> list[str]:
-    """The full names of the class that a `_target_` names, and of its bases."""
+    """The full names of the class that a `_target_` names, and of its bases.
+
+    A project's copy of one of our classes is listed under our name.
+    """
     found = locate({"_target_": target}, "model") if target else None
-    return [f"{x.__module__}.{x.__qualname__}" for x in getattr(found, "__mro__", ())]
+    return [original(f"{x.__module__}.{x.__qualname__}") for x in getattr(found, "__mro__", ())]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,8 @@ class TaskPipeline(Pipeline):
         self.answer_rows = predictor
         self.encoder = Encoder({x: task.fields[x] for x in inputs}, preprocessor, task.learned)
 
-    def _model(self) -> Any:
+    @cached_property
+    def model(self) -> Any:
         return self.predictor.model.model
 
     def _encode(self, window: list[Any], before: int) -> Encoded:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -47,7 +48,7 @@ class Pipeline:
         """The mean of the encoder's last states over each text's tokens, (texts, width)."""
         if isinstance(texts, str):
             raise InputError("embed takes a list of texts: write embed([text]).")
-        model, preprocessor = self._model(), self.preprocessor
+        model, preprocessor = self.model, self.preprocessor
         embedder = Embedder(model)
         if preprocessor.max_source_length is None and implements(model, LimitsLength):
             preprocessor = replace(preprocessor, max_source_length=model.max_positions)
@@ -55,7 +56,8 @@ class Pipeline:
         rows = [answer["prediction"] for answer in pipeline.stream(texts)]
         return torch.stack(rows) if rows else torch.empty(0, 0)
 
-    def _model(self) -> torch.nn.Module:
+    @cached_property
+    def model(self) -> torch.nn.Module:
         return self.predictor.model
 
     def stream(

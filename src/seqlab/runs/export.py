@@ -1,13 +1,22 @@
 """seqlab-export: write a checkpoint as a folder that transformers loads."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from seqlab.errors import InputError
+import torch
+from tokenizers import Tokenizer
+from torch.utils._pytree import tree_leaves
+
+from seqlab.errors import InputError, brief
 from seqlab.interop.folder import write_pretrained
+from seqlab.predictors.pipeline import reads_pairs
+from seqlab.runs.build import build_pipeline, restore
 from seqlab.runs.job import Job
 from seqlab.runs.sources import read_trusted
+from seqlab.settings.copies import original
+from seqlab.weights.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -16,8 +25,44 @@ def run(config: dict[str, Any], job: Job) -> None:
     for key in "ckpt_path", "output":
         if not config[key]:
             raise InputError(f"{key}= is missing: write ckpt_path=best.ckpt output=FOLDER.")
-    checkpoint = read_trusted(config["ckpt_path"], config, job)
+    checkpoint = _with_our_class(read_trusted(config["ckpt_path"], config, job))
     write_pretrained(checkpoint, Path(config["output"]).expanduser())
     log.info("Wrote the model and its tokenizer to %s", config["output"])
     if prefix := checkpoint.blueprint.config["prefix"]:
         log.info("The folder has no place for a prefix: start each text with %r.", prefix)
+
+
+def _with_our_class(checkpoint: Checkpoint) -> Checkpoint:
+    """transformers computes what our class does, so a project's copy has to compute that too."""
+    blueprint = checkpoint.blueprint
+    copy = blueprint.architecture["_target_"]
+    if (source := original(copy)) == copy:
+        return checkpoint
+    architecture = blueprint.architecture | {"_target_": source}
+    ours = replace(checkpoint, blueprint=replace(blueprint, architecture=architecture))
+    wanted = _outputs_on_a_sample(checkpoint)
+    refusal = f"Cannot export this checkpoint: transformers has the architecture of {source}, and"
+    try:
+        torch.testing.assert_close(_outputs_on_a_sample(ours), wanted, rtol=1e-3, atol=1e-4)
+    except InputError as error:
+        raise InputError(f"{refusal} {copy} has other settings or weights. {error}") from error
+    except AssertionError as error:
+        raise InputError(f"{refusal} {copy} gives other outputs ({brief(error)}).") from error
+    return ours
+
+
+def _outputs_on_a_sample(checkpoint: Checkpoint) -> list[torch.Tensor]:
+    """All that the model returns for a text of random tokens, and the numbers in its answer."""
+    short = {"do_sample": False, "min_length": 0, "max_new_tokens": 8, "num_return_sequences": 1}
+    blueprint = restore(checkpoint, {"search": short})
+    tokenizer = Tokenizer.from_str(blueprint.tokenizer)
+    ids = torch.randint(tokenizer.get_vocab_size(), [16], generator=torch.Generator())
+    special = [x.content for _, x in sorted(tokenizer.get_added_tokens_decoder().items())[:8]]
+    text = " ".join([tokenizer.decode(ids.tolist()), *special])
+
+    pipeline = build_pipeline(blueprint, checkpoint.weights, checkpoint.task_weights)
+    outputs: list[Any] = []
+    pipeline.model.register_forward_hook(lambda module, inputs, output: outputs.append(output))
+    outputs += pipeline.predict([(text, text) if reads_pairs(blueprint.config["data"]) else text])
+    numbers = (x for x in tree_leaves(outputs) if isinstance(x, float | torch.Tensor))
+    return [torch.as_tensor(x) for x in numbers]

@@ -21,6 +21,7 @@ class Job:
     sweep: Path | None = None
     launch: str = field(default_factory=new_id)  # the same for all jobs and ranks of a sweep
     on_claim: Callable[[], None] | None = None  # called once the job may write into its folder
+    project: str | None = None  # the package of the thin project that it runs in
 
     @property
     def is_first_rank(self) -> bool:

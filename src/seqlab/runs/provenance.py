@@ -14,6 +14,7 @@ from typing import Any
 from seqlab.outputs.files import write_json, write_text
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_text
+from seqlab.settings.project import package_folder
 
 _PRIVATE = [f":(top,exclude,glob)**/{x}" for x in (".env*", "*.env", ".netrc", "*.pem", "*.key")]
 _NEW_CODE = [":(top,glob)**/*.py", ":(top,glob)**/configs/**/*.yaml"]
@@ -24,7 +25,8 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
     """Each further launch in the same folder gets files of its own, numbered from 2."""
     suffixes = (f".{number}" if number > 1 else "" for number in count(1))
     suffix = next(x for x in suffixes if not (folder / f"provenance{x}.json").exists())
-    git, diff = _code(Path(__file__).parent) or _code(Path.cwd()) or (None, "")
+    package = package_folder(job.project) if job.project else Path(__file__).parent
+    git, diff = _code(package) or _code(Path.cwd()) or (None, "")
     if diff:
         write_text(folder / f"git{suffix}.diff", redact_text(diff))
     record = {

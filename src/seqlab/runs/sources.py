@@ -15,6 +15,7 @@ from seqlab.runs.build import UNSET, Config, build_headless, build_pipeline, res
 from seqlab.runs.job import Job
 from seqlab.settings.instantiate import check_types
 from seqlab.weights.checkpoint import Checkpoint, read_checkpoint
+from seqlab.weights.copies import in_project
 from seqlab.weights.transfer import transfer
 from seqlab.weights.trust import check_trust
 
@@ -37,7 +38,7 @@ def read_trusted(
     if config["trust_checkpoint"] is not True:
         blueprint = checkpoint.blueprint
         check_trust(blueprint, blueprint.config if sections is None else sections, job)
-    return checkpoint
+    return in_project(checkpoint, job.project)
 
 
 def trained_model(given: Config, job: Job, *sections: str, needs_head: bool = True) -> Checkpoint:
@@ -50,7 +51,7 @@ def trained_model(given: Config, job: Job, *sections: str, needs_head: bool = Tr
     revision = revision_of(given, given["pretrained"])
     if not given["pretrained"]:
         return read_trusted(given["ckpt_path"], given, job, [*MODEL_SECTIONS, *sections])
-    model = read_pretrained(given["pretrained"], revision=revision)
+    model = in_project(read_pretrained(given["pretrained"], revision=revision), job.project)
     if model.lacks and needs_head:
         raise InputError(_cannot_answer(model, given))
     return model
@@ -105,4 +106,5 @@ def starting_point(
         source = read_trusted(name, config, job, sections=())
     else:
         source = read_pretrained(name, wanted["_target_"], config.get("revision"))
+        source = in_project(source, job.project)
     return transfer(source, config, labels, learned, job.overrides)

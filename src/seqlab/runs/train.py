@@ -192,6 +192,7 @@ def _train(
         about = {"id": status.id, "data": status.data, "before": before}
         about |= {"choices": job.choices, "links": job.links, "assumed_mode": assumed_mode}
         about |= {"inputs": status.inputs, "code": code, "wandb_id": wandb_id}
+        about |= {"project": job.project}
         task.stamp = replace(blueprint, config=redact(config), run=about).stamp()
         end_rehearsal_of_ranks(trainer)
         with refusing_bad_flags(config["trainer"]):

@@ -1,7 +1,9 @@
 """Which files, and which words in tests, docs and configs, belong to which families."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
+
+from seqlab.errors import InputError
 
 # Each family's model and toy experiment. The first that is kept gives the defaults.
 FAMILIES = {"lstm": "toy_seq2seq", "bow": "toy_bow", "t5": "toy_t5", "bert": "toy_bert"}
@@ -9,6 +11,25 @@ FAMILIES |= {"gpt": "toy_gpt", "transformer": "toy_transformer"}
 # --keep also takes these tasks, for the families that have a model for them.
 TASKS = {"tagging": ["lstm", "bert"], "multilabel": ["bow", "bert"], "language_model": ["gpt"]}
 SEQ2SEQ = "lstm", "t5", "transformer"
+
+# For each name that --keep takes: the modules that a thin project copies, and its toy experiment.
+THIN = {
+    "lstm": ("models/lstm nn/attention nn/pointer tasks/seq2seq", "toy_seq2seq"),
+    "bow": ("models/bow tasks/classification", "toy_bow"),
+    "t5": ("models/t5 tasks/seq2seq", "toy_t5"),
+    "bert": ("models/bert tasks/pretraining tasks/masking tasks/classification", "toy_bert"),
+    "gpt": ("models/gpt nn/blocks tasks/language_model", "toy_gpt"),
+    "transformer": ("models/transformer nn/blocks tasks/seq2seq", "toy_transformer"),
+    "tagging": ("models/lstm_tagger models/bert tasks/tagging", "toy_tagging"),
+    "multilabel": ("models/bow models/bert tasks/multilabel", "toy_multilabel"),
+    "language_model": ("models/gpt nn/blocks tasks/language_model", "toy_gpt"),
+}
+
+
+def check_kept(kept: Collection[str]) -> None:
+    if not kept or not {*kept} <= {*FAMILIES, *TASKS}:
+        known = ",".join([*sorted(FAMILIES), *TASKS])
+        raise InputError(f"--keep takes some of {known}, not {','.join(kept)!r}.")
 
 
 class Part(NamedTuple):
@@ -84,7 +105,7 @@ PARTS = [
     ),
     Part(
         lambda kept: False,
-        r"seqlab-new|scaffold|seqlab/template|new-project|upgrading|tests/compat",
+        r"seqlab-new|thin project|scaffold|seqlab/template|new-project|upgrading|tests/compat",
         "cli/new.py",
     ),
 ]

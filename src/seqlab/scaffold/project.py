@@ -1,87 +1,50 @@
-"""Write a renamed copy of this project, with only the chosen families."""
+"""The full copy: this whole repository under another name, with only the chosen families."""
 
 import ast
-import keyword
 import re
-import shutil
-import subprocess
-import sys
 from collections.abc import Collection
-from importlib.metadata import packages_distributions
 from pathlib import Path, PurePosixPath
 
-from seqlab.errors import InputError
-from seqlab.outputs.files import filling
-from seqlab.scaffold.parts import FAMILIES, PARTS, TASKS
+from seqlab.outputs.files import filling, write_json
+from seqlab.scaffold.files import NAME, Files, check_name, format_code, our_files, write_files
+from seqlab.scaffold.git import git, start_repository
+from seqlab.scaffold.origin import find_origin, our_version
+from seqlab.scaffold.parts import FAMILIES, PARTS, TASKS, check_kept
 from seqlab.scaffold.prune_docs import prune_docs
 from seqlab.scaffold.prune_tests import defined_names, prune_tests
 
-NAME = "seqlab"
-PACKAGE = Path(__file__).resolve().parents[1]
-# pyproject.toml puts these into the wheel too.
-AROUND = [".ci", ".github", ".gitignore", ".pre-commit-config.yaml", "LICENSE", "Makefile"]
-AROUND += ["README.md", "constraints.txt", "pyproject.toml"]
-AROUND += ["benchmarks", "docs", "examples", "notebooks", "scripts", "tests"]
 BY_LINE = "pyproject.toml", "constraints.txt", "configs/*.yaml", "compat/aliases.py"
-
-Files = dict[PurePosixPath, str | bytes]
+RECORD = ".origin.json"
 
 
 def write_project(folder: Path, name: str, families: Collection[str]) -> bool:
-    """Returns whether git could make the first commit, which needs a user's name."""
-    families = [family for given in families for family in TASKS.get(given, [given])]
-    _check(name, families)
+    """Returns whether git made the first commit."""
+    check_kept(families)
+    check_name(name)
     with filling(folder) as draft:
-        for path, content in _chosen(_template(), {*families}).items():
-            target = draft / str(path).replace(NAME, name)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(content, str):
-                content = content.replace(NAME, name).replace(NAME.upper(), name.upper()).encode()
-            target.write_bytes(content)
-            if content.startswith(b"#!"):
-                target.chmod(0o755)
-        for step in ["check", "--select", "I,F401", "--fix-only"], ["format"]:
-            ruff = [sys.executable, "-m", "ruff", *step, "--no-cache", "--no-respect-gitignore"]
-            subprocess.run([*ruff, "--quiet"], cwd=draft, check=True)
-    for step in ["init", "--quiet"], ["add", "--all"]:
-        subprocess.run(["git", *step], cwd=folder, check=True)
-    commit = ["git", "commit", "--quiet", "--message", f"Start {name}"]
-    return subprocess.run(commit, cwd=folder, capture_output=True).returncode == 0
+        write_copy(draft, name, families)
+    return start_repository(folder, f"Start {name}")
 
 
-def _check(name: str, families: Collection[str]) -> None:
-    if not families or not {*families} <= {*FAMILIES}:
-        raise InputError(
-            f"--keep takes some of {','.join([*sorted(FAMILIES), *TASKS])}, "
-            f"not {','.join(families)!r}."
-        )
-    if not re.fullmatch(r"[a-z]([a-z0-9_]*[a-z0-9])?", name) or keyword.iskeyword(name):
-        raise InputError(f"{name!r} cannot name a Python package: use one like --name my_lab.")
-    taken = {*sys.stdlib_module_names, *packages_distributions(), *AROUND, "configs", "src", "logs"}
-    if name in taken | {NAME}:
-        raise InputError(f"{name} is the name of another package or folder: choose another --name.")
-    if not shutil.which("git"):
-        raise InputError("The new project is a git repository: install git.")
+def write_copy(folder: Path, name: str, kept: Collection[str]) -> None:
+    """Fill `folder`, stage its files in a new repository, and record where they came from."""
 
+    def renamed(text: str) -> str:
+        return text.replace(NAME, name).replace(NAME.upper(), name.upper())
 
-def _template() -> Files:
-    """From a wheel, which carries the rest inside the package, or from a checkout."""
-    installed = (PACKAGE / "template").is_dir()
-    top = PACKAGE / "template" if installed else PACKAGE.parents[1]
-    places = {name: top / name for name in AROUND}
-    places |= {"configs": (PACKAGE if installed else top) / "configs", f"src/{NAME}": PACKAGE}
-    left_out = re.compile(
-        r"__pycache__|\.ipynb_checkpoints|\.DS_Store|/logs/"
-        rf"|^tests/compat/|^configs/local/.*\.yaml|^src/{NAME}/(template|configs)/"
-    )
-    files: Files = {}
-    for name, place in places.items():
-        for source in filter(Path.is_file, [place, *sorted(place.rglob("*"))]):
-            path = PurePosixPath(name, *source.relative_to(place).parts)
-            if not left_out.search(str(path)):
-                is_picture = source.suffix == ".png"
-                files[path] = source.read_bytes() if is_picture else source.read_text("utf-8")
-    return files
+    families = {family for given in kept for family in TASKS.get(given, [given])}
+    files: Files = {
+        PurePosixPath(renamed(str(path))): renamed(x) if isinstance(x, str) else x
+        for path, x in _chosen(our_files(), families).items()
+    }
+    write_files(folder, files)
+    format_code(folder)
+    git(folder, "init", "--quiet")
+    git(folder, "add", "--all")
+    record = find_origin()._asdict() | {"version": our_version(), "name": name, "keep": [*kept]}
+    # An update finds the commit with exactly these files by the id of their tree.
+    write_json(folder / RECORD, record | {"tree": git(folder, "write-tree")})
+    git(folder, "add", RECORD)
 
 
 def _chosen(files: Files, families: set[str]) -> Files:

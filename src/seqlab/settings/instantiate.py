@@ -34,16 +34,17 @@ def instantiate(node: Any, where: str, /, **runtime_kwargs: Any) -> Any:
 
     target = locate(node, where)
     settings = {key: value for key, value in node.items() if key not in ("_target_", "_partial_")}
-    hints = {name: p.annotation for name, p in parameters(target).items()}
-    check_types(settings, hints | _library_ranges(target), where)
+    check_types(settings, hints_of(target), where)
     call = _Call(target, **instantiate(settings, where) | accepted_kwargs(target, runtime_kwargs))
     call.where = where
     return call if node.get("_partial_") else call()
 
 
-def _library_ranges(target: Any) -> dict[str, Any]:
+def hints_of(target: Any) -> dict[str, Any]:
+    """Its arguments' type hints, with the ranges that we add for a library's class."""
     bases = (x for x in getattr(target, "__mro__", ()) if x.__module__.startswith(_LIBRARIES))
-    return {key: x for base in bases for key, x in LIBRARY_RANGES.get(base.__name__, {}).items()}
+    ranges = {key: x for base in bases for key, x in LIBRARY_RANGES.get(base.__name__, {}).items()}
+    return {name: p.annotation for name, p in parameters(target).items()} | ranges
 
 
 def locate(node: Mapping[str, Any], where: str) -> Any:

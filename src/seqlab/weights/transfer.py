@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,9 @@ from seqlab.compat.aliases import RELEASED_MODELS
 from seqlab.contracts import TRAINING_SETTINGS, HasLabelHead, implements
 from seqlab.data.preprocess import tokenizer_sizes
 from seqlab.errors import InputError
+from seqlab.interop.defaults import base_classes
 from seqlab.settings.compare import Config
+from seqlab.settings.copies import original
 from seqlab.settings.instantiate import accepted_kwargs, instantiate, locate, parameters
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
 from seqlab.weights.matching import match_weights, module_names
@@ -26,8 +29,13 @@ def share_a_body(first: Config, second: Config) -> bool:
     one, other = (locate(model, "model") for model in (first, second))
     if not (inspect.isclass(one) and inspect.isclass(other)):
         return one is other
-    common = set(one.__mro__) & set(other.__mro__)
+    common = (x for x in one.__mro__ if _name(x) in map(_name, other.__mro__))
     return any(issubclass(x, nn.Module) and not x.__module__.startswith("torch.") for x in common)
+
+
+def _name(model_class: type) -> str:
+    """A project's copy of a built-in class counts as that class."""
+    return original(f"{model_class.__module__}.{model_class.__qualname__}")
 
 
 def transfer(
@@ -59,7 +67,8 @@ def transfer(
 
     weights = source.weights
     differing = {key for key, x in architecture.items() if old.architecture.get(key) != x}
-    if differing - set(TRAINING_SETTINGS) or relabelled or source.lacks:
+    is_copy = original(architecture["_target_"]) != architecture["_target_"]  # maybe edited
+    if differing - set(TRAINING_SETTINGS) or relabelled or source.lacks or is_copy:
         weights = _load_what_fits(instantiate(architecture, "model"), source, relabelled, labels)
     if source.task_weights:
         log.info(
@@ -85,10 +94,11 @@ def inherit_forced_tokens(config: Config, source: Config) -> None:
 
 def _refuse_conflicts(old: Config, wanted: Config, overrides: Sequence[str]) -> None:
     """A built-in model takes its sizes from the source. The user's own may differ from it."""
-    both_built_in = {old["_target_"], wanted["_target_"]} <= set(RELEASED_MODELS)
+    both_built_in = {original(x["_target_"]) for x in (old, wanted)} <= set(RELEASED_MODELS)
+    added = parameters(locate(wanted, "model")).keys() - _built_in_settings(wanted)
     for override in overrides:
         group, *key = override.partition("=")[0].lstrip("+~").split(".")
-        is_free = not key or key[0] in (*TRAINING_SETTINGS, "_target_")
+        is_free = not key or key[0] in (*TRAINING_SETTINGS, "_target_", *added)
         fixed = group == "model" and both_built_in and not (is_free and share_a_body(old, wanted))
         if fixed or group == "tokenizer":
             raise InputError(
@@ -101,23 +111,25 @@ def _refuse_conflicts(old: Config, wanted: Config, overrides: Sequence[str]) -> 
 def _takes_the_sources_class(source: Checkpoint, config: Config, typed: list[str]) -> bool:
     """If the command names no model, or its experiment names a built-in one of another family."""
     old, wanted = source.blueprint, config["model"]
-    names = old.architecture["_target_"], wanted["_target_"]
+    targets = old.architecture["_target_"], wanted["_target_"]
+    names = [original(target) for target in targets]
     if (
         names[0] == names[1]
         or names[1] not in RELEASED_MODELS
         or {"model", "model._target_"} & {*typed}
     ):
         return False
-    suits = old.config["task"]["_target_"] == config["task"]["_target_"] and not source.lacks
+    tasks = {original(x["task"]["_target_"]) for x in (old.config, config)}
+    suits = len(tasks) == 1 and not source.lacks
     if share_a_body(old.architecture, wanted):
         if not suits or "experiment" in typed or names[0] in RELEASED_MODELS:
             return False
     elif not suits:
         raise InputError(
-            f"{config['init_from']} holds a {names[0]}, which does not suit the task "
+            f"{config['init_from']} holds a {targets[0]}, which does not suit the task "
             f"{config['task']['_target_']}: add the matching model= or experiment=."
         )
-    log.warning("Training a %s, as init_from= holds, in place of the config's %s.", *names)
+    log.warning("Training a %s, as init_from= holds, in place of the config's %s.", *targets)
     return True
 
 
@@ -134,9 +146,7 @@ def _architecture(source: Blueprint, wanted: Config, sizes: Config, typed: list[
     added = {key: x for key, x in wanted.items() if key not in has_defaults}
     architecture = added | accepted_kwargs(model_class, sizes_of_tokens | old | sizes) | own
 
-    bases = (x for x in getattr(model_class, "__mro__", ()) if _is_built_in(x))
-    built_in = {key for base in bases for key in parameters(base)}
-    for key in sorted(wanted.keys() - built_in - sizes.keys()):
+    for key in sorted(wanted.keys() - _built_in_settings(wanted) - sizes.keys()):
         if architecture.get(key) != wanted[key]:
             message = (
                 "model.%s is init_from's %r, not the config's %r. The command line can set it."
@@ -145,9 +155,11 @@ def _architecture(source: Blueprint, wanted: Config, sizes: Config, typed: list[
     return architecture
 
 
-def _is_built_in(model_class: type) -> bool:
+def _built_in_settings(model: Config) -> set[str]:
+    """The arguments of the built-in classes that `model` is, extends or is a copy of."""
     modules = {name.rpartition(".")[0] for name in RELEASED_MODELS}
-    return model_class.__module__ in modules
+    bases = (x for x in base_classes(model["_target_"]) if x.rpartition(".")[0] in modules)
+    return {key for base in bases for key in parameters(pkgutil.resolve_name(base))}
 
 
 def _load_what_fits(

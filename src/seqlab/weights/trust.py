@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from seqlab.errors import InputError
 from seqlab.settings.compare import FOLDER, WRITERS, portable, within
+from seqlab.settings.project import package_folder
 from seqlab.weights.checkpoint import Blueprint
 
 OWN_CLASS = re.compile(r"seqlab\.(data|models|nn|predictors|search|tasks|training)(\.\w+)+")
@@ -98,7 +99,14 @@ def _is_trusted(where: str, name: str, job: Command) -> bool:
         _is_own_class(name)
         or _is_library_class(name)
         or _is_defined_in(folders, name, functions_too)
+        or _is_in_project(getattr(job, "project", None), name, functions_too)
     )
+
+
+def _is_in_project(project: str | None, name: str, functions_too: bool) -> bool:
+    if project is None or name.partition(".")[0] != project:
+        return False
+    return _is_defined_in([package_folder(project).parent], name, functions_too)
 
 
 def _is_library_class(name: str) -> bool:
