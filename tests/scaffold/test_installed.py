@@ -82,7 +82,7 @@ def test_a_clone_a_wheel_and_a_git_url_make_the_same_project(project, tmp_path):
     labs = {kind: tmp_path / f"from {kind}" for kind in sources}
     for kind, source in sources.items():
         made(source, labs[kind], "--thin", "--name", "mylab", "--keep", ",".join(FAMILIES))
-    assert pin_of(labs["clone"]) == pin_of(labs["url"]) == pin
+    assert pin_of(labs["clone"]) == pin_of(labs["url"]) == pin.replace("///", "//localhost/")
     assert pin_of(labs["wheel"]).startswith(f"{wheel.as_uri()}#sha256=")
     assert tracked(labs["clone"]) == tracked(labs["url"]) == tracked(labs["wheel"])
 

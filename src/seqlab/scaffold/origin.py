@@ -24,7 +24,10 @@ class Origin(NamedTuple):
     @property
     def pin(self) -> str | None:
         """What follows `seqlab @` in a requirement."""
-        return f"git+{self.url}@{self.commit}" if self.commit else self.url
+        if not self.commit:
+            return self.url
+        # pip before 24.1 refuses a git URL without a host.
+        return f"git+{self.url}@{self.commit}".replace("+file:///", "+file://localhost/")
 
 
 def find_origin() -> Origin:
