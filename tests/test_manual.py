@@ -1,16 +1,20 @@
-"""The manual's worked examples, taken from its pages as they stand."""
+"""The manual's worked examples, its links and its reference, taken from its pages as they stand."""
 
+import importlib
 import os
 import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+import yaml
 
 from seqlab.api import compose
 from seqlab.cli.config_folders import CONFIGS
+from seqlab.compat.aliases import ALIASES
 from tests.conftest import ROOT
 from tests.helpers import last, metrics, records, stored
 
@@ -69,8 +73,8 @@ def test_a_users_config_replaces_the_built_in_one_of_its_name(cli, monkeypatch):
 
 
 def training_commands():
-    """Less those that need a checkpoint, files of your own or a launcher."""
-    text = "".join(x.read_text() for x in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+    """Those that test_manual_commands.py does not run, since they need real data or a GPU."""
+    text = "".join((ROOT / "docs" / x).read_text() for x in ("results.md", "gpu.md"))
     lines = re.findall(r"^seqlab-train (.*)", text.replace("\\\n", ""), re.MULTILINE)
     return [x for x in lines if not re.search("ckpt_path|--config-dir|launcher", x)]
 
@@ -121,3 +125,19 @@ def test_links_lead_somewhere():
                 headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
                 assert anchor in slugs, f"{page.name}: {target}"
+
+
+def test_the_reference_lists_what_exists_and_no_alias():
+    page = (ROOT / "docs/reference.md").read_text()
+    rows = re.findall(r"^\| `(seqlab[\w.]*)` \| (.*?) \|", page, re.MULTILINE)
+    assert len(rows) > 10
+    for module, names in rows:
+        assert importlib.import_module(module).__name__ == module
+        for name in re.findall(r"`(\w+)`", names):
+            assert f"{module}:{name}" not in ALIASES and hasattr(sys.modules[module], name)
+
+    offered = {*tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]}
+    offered |= {path.name for path in CONFIGS.glob("*/")}
+    for command in "train", "eval", "predict", "export":
+        offered |= yaml.safe_load((CONFIGS / f"{command}.yaml").read_bytes()).keys() - {"defaults"}
+    assert not [name for name in offered if f"`{name}`" not in page]

@@ -1,6 +1,5 @@
 # @package _global_
 # Summarise news with an LSTM that can copy from the article. Lead-3 is scored beside it.
-# These settings are not tuned yet.
 defaults:
   - override /model: lstm
   - override /data: cnndm
@@ -37,7 +36,7 @@ schedule:
   decay_fraction: 0.7
 search:
   num_beams: 4
-  min_length: 70
+  min_length: 55
   max_length: 100
   no_repeat_ngram_size: 3
   early_stopping: true

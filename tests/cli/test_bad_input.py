@@ -99,7 +99,7 @@ def test_bad_checkpoints(cli, bow_run, command):
     assert "no checkpoint file" in error()
     for size in 0, 100, len(whole) // 2, len(whole) - 1:
         path.write_bytes(whole[:size])
-        assert "cut short" in error()
+        assert "incomplete" in error()
     torch.save({"state_dict": {}}, path)
     assert "does not say how to build" in error()
     torch.save({"seqlab": Path("an object")}, path)

@@ -90,5 +90,5 @@ def test_a_preempted_job_does_not_wait_for_an_upload_that_hangs(cli):
         server.is_quick.clear()
         killer = Killer("on_train_batch_end", 1, signal.SIGTERM)
         run = train(cli, "run", *RECIPE, variables=server.variables, killer=killer, code=143)
-    assert server.streamed and "cut short" in (run / "train.log").read_text()
+    assert server.streamed and "took too long" in (run / "train.log").read_text()
     assert status(run)["state"] == "interrupted" and last(run).exists()

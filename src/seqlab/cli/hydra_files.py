@@ -1,4 +1,4 @@
-"""Hold back the log and `.hydra/` until a job has claimed its folder, which may be another's."""
+"""Delay writing the log and `.hydra/` until the job owns its folder: another run may be there."""
 
 import logging
 from pathlib import Path

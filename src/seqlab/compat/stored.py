@@ -54,7 +54,7 @@ ADDED_ARGUMENTS: dict[str, Any] = {
 def without_added(
     settings: Mapping[str, Any], prefix: str = "", accepted: Container[str] = ()
 ) -> dict[str, Any]:
-    """Less the added settings that are not in use. `prefix` is for one section, as in "task.".
+    """Drop the added settings that are not in use. `prefix` is for one section, as in "task.".
 
     `accepted` names the arguments of that section's class, which may be a subclass that was written
     before they were added, or the user's own class with other defaults.

@@ -33,7 +33,7 @@ class Example(NamedTuple):
 class Batch(SimpleNamespace):
     """Each field under its name, as in `batch.text`, plus `num_examples` and `examples`.
 
-    It is no tuple or dict, or Lightning would round its numbers under `precision=bf16-true`.
+    Were it a tuple or a dict, Lightning would round its numbers under `precision=bf16-true`.
     """
 
     def __getattr__(self, name: str) -> Any:

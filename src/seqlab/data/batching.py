@@ -51,7 +51,7 @@ class Batches(Sampler[list[Any]]):
         """A rank that ran out early would leave the others waiting, so the first batches repeat."""
         return index * self.world_size + self.rank >= self.count
 
-    def _turns(self) -> Iterator[int]:
+    def _own_batches(self) -> Iterator[int]:
         indices = range(self.first, len(self))
         return ((index * self.world_size + self.rank) % self.count for index in indices)
 
@@ -64,8 +64,9 @@ class EpochBatches(Batches):
         self.rows, self.batch_size, self.count = rows, batch_size, -(-rows // batch_size)
 
     def __iter__(self) -> Iterator[list[tuple[int, int]]]:
-        for turn in self._turns():
-            rows = np.arange(turn * self.batch_size, min((turn + 1) * self.batch_size, self.rows))
+        for index in self._own_batches():
+            start = index * self.batch_size
+            rows = np.arange(start, min(start + self.batch_size, self.rows))
             if self.seed is not None:
                 rows = _shuffled(rows, self.rows, [self.seed, self.epoch])
             yield [(self.epoch, row) for row in rows.tolist()]
@@ -117,13 +118,13 @@ class LengthBatches(Batches):
         self.count = len(self.starts)
 
     def __iter__(self) -> Iterator[list[int]]:
-        rows, turns = np.arange(len(self.lengths)), np.arange(len(self.starts))
+        rows, order = np.arange(len(self.lengths)), np.arange(len(self.starts))
         if self.seed is not None:
             generator = np.random.default_rng([self.seed, self.epoch])
-            rows, turns = generator.permutation(rows), generator.permutation(turns)
+            rows, order = generator.permutation(rows), generator.permutation(order)
         batches = np.split(self._sorted(rows), self.starts[1:])
-        for turn in self._turns():
-            yield batches[turns[turn]].tolist()
+        for index in self._own_batches():
+            yield batches[order[index]].tolist()
 
     def _sorted(self, rows: np.ndarray) -> np.ndarray:
         return rows[np.lexsort(-self.lengths[rows].T[::-1])] if self.by_length else rows

@@ -177,7 +177,7 @@ def _is_whole(folder: Path) -> bool:
 
 
 def code_of(thing: Any) -> str:
-    """Code is part of each key: in a template, people edit it."""
+    """Source code is part of each cache key, because users of a template edit it."""
     try:
         return Path(inspect.getfile(thing)).read_text(encoding="utf-8")
     except (OSError, TypeError):  # a class from a notebook has no file, so it is never cached

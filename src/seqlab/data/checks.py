@@ -1,4 +1,4 @@
-"""What a run says of its data before it starts, since the scores would not show it."""
+"""Warn, before a run starts, of faults in the data that its scores would not reveal."""
 
 import logging
 from collections.abc import Sequence

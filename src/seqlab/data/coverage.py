@@ -39,7 +39,7 @@ def check_inputs(tokenizer: Tokenizer, texts: Sequence[str], where: str) -> bool
         text, parts = next((text, x) for text, x in zip(texts, lost, strict=True) if x)
         log.warning(
             "The tokenizer does not know %s in a sample of %s, so the model cannot read them: "
-            "%r in %r, for one. %s",
+            "for example, %r in %r. %s",
             *(amount, where, parts[0][:40], _around(text, text.find(parts[0])), _OTHER_TOKENIZER),
         )
     return not too_much

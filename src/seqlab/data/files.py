@@ -109,7 +109,7 @@ class FileData(TextDataModule):
             return Dataset.from_generator(rows, features, str(folder), fingerprint=folder.name)
 
     def _survey(self, split: str, columns: Columns) -> dict[str, Any]:
-        """This first reading also lets a bad line's message out: `datasets` would wrap it."""
+        """Read the file once outside `datasets`, which would hide a bad line's error in its own."""
         settings = self.settings.silent()
         with_lists, numbers, empty = set[str](), array("q"), 0
         first = self.columns[next(iter(columns))]
@@ -152,7 +152,7 @@ class FileData(TextDataModule):
 
 
 def _with_values(path: Path, columns: Columns, may_lack: list[str], settings: Settings) -> Columns:
-    """Less the columns that the file `may_lack`, if no row has a value in any of them."""
+    """Drop the columns that the file `may_lack`, if no row has a value in any of them."""
     lenient = {name: x._replace(optional=name in may_lack) for name, x in columns.items()}
     records = read_columns(path, lenient, settings.silent()) if may_lack else ()
     if any(cells[name] not in (None, "", "[]") for _, cells in records for name in may_lack):

@@ -1,4 +1,4 @@
-"""What a column of class names holds: one class spelled in two ways, or no classes at all."""
+"""Check a column of labels: merge spellings such as 1 and 1.0, and refuse scores or lists."""
 
 import logging
 import re

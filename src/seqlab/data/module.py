@@ -100,7 +100,7 @@ class TextDataModule(LightningDataModule):
         return settings
 
     def load(self) -> Mapping[str, Dataset]:
-        """The raw splits, by name. Without `validation`, a seeded part of `train` stands in."""
+        """The raw splits, by name. Without `validation`, a part of `train` is held out."""
         raise NotImplementedError
 
     def test_sources(self) -> Mapping[str, str]:
@@ -233,7 +233,7 @@ class TextDataModule(LightningDataModule):
         collate: Callable[[list[dict[str, Any]]], Any],
         order_seed: int = 0,
     ) -> None:
-        """Take what the model's side decides: the tokens, the labels and the shape of a batch."""
+        """Receive the tokenizer, the label names and the task's function that makes a batch."""
         self.preprocessor, self.labels = preprocessor, labels
         self.collate, self.order_seed = collate, order_seed
         self._tokenised: dict[tuple[str, bool], Dataset] = {}

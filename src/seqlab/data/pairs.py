@@ -42,7 +42,7 @@ class SentencePairs:
     def _from_another_document(
         self, rng: np.random.Generator, own: range, length: int, room: int, whole: bool
     ) -> list[int]:
-        """Text from outside the rows `own`, of about `length` tokens so as to give no hint."""
+        """Text from outside the rows `own`, of about `length` tokens, so its length is no clue."""
         for _ in range(10):
             row = int(rng.integers(len(self) - len(own)))
             span = self.spans[row if row < own.start else row + len(own)]

@@ -40,7 +40,7 @@ class PretrainingData(DataWrapper):
         super().use_fields(fields)
 
     def numbers_in_file(self, split: str) -> None:
-        """An example is no row of the file."""
+        """None, because a pretraining example does not correspond to one row of the file."""
 
     @property
     def window(self) -> int:

@@ -30,7 +30,7 @@ class Answers:
     known: Collection[str]  # the names or the codes that the config gives to the classes
 
     def columns_to_read(self, train: Dataset | None) -> Mapping[str, str]:
-        """Less the references, for a test split in which none has a value."""
+        """All columns, apart from the references if this is a test split without answers."""
         references = {name: self.columns[name] for name in with_role(self.fields, "reference")}
         may_lack = is_test(self.split) and references and len(self.rows)
         if not may_lack or any(self._has_values(x, train) for x in references.values()):

@@ -33,7 +33,7 @@ LANGUAGE_MODEL = {
 
 
 class Translated(NamedTuple):
-    """What a family makes of a folder."""
+    """A hub model's folder, translated into our architecture, weights and settings."""
 
     architecture: dict[str, Any]
     weights: dict[str, Tensor]

@@ -53,7 +53,7 @@ class SelfAttention(nn.Module):
         q = self._split(self.query(asking), layout.queries)  # (B, A, Q, D)
         k, v = (self._split(project(x), layout.keys) for project in (self.key, self.value))
         rate = self.dropout.p * self.training
-        # The fused kernel knows no relative values, and on a CPU no dropout.
+        # The fused kernel supports no relative positions, and on a CPU no dropout.
         if self.relative is None and not (rate and x.is_cpu):
             mixed = fused_attention(q, k, v, layout.visible, rate)
         else:
@@ -261,7 +261,7 @@ def _dense(inputs: int, outputs: int) -> nn.Linear:
 def _start_local(positions: nn.Embedding, blocks: nn.Module) -> None:
     """Have attention start out looking nearby, which otherwise takes thousands of steps to learn.
 
-    Sinusoids make neighbouring positions alike, and with equal queries and keys like seeks like.
+    Sinusoids make neighbouring positions alike, and equal queries and keys favour what is alike.
     """
     count, width = positions.weight.shape
     frequencies = math.pi / 2 * (count / 2) ** -torch.linspace(0, 1, -(-width // 2))
@@ -275,7 +275,7 @@ def _start_local(positions: nn.Embedding, blocks: nn.Module) -> None:
 
 @torch.no_grad()
 def _initialise(module: nn.Module) -> None:
-    """A normal cut at two deviations, by its inverse CDF, which is quicker than `trunc_normal_`."""
+    """A normal truncated at two deviations. Its inverse CDF is quicker than `trunc_normal_`."""
     if isinstance(module, nn.Linear | nn.Embedding):
         bound = math.erf(2 / math.sqrt(2))
         nn.init.uniform_(module.weight, -bound, bound).erfinv_().mul_(INIT_STD * math.sqrt(2))

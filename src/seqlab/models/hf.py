@@ -21,7 +21,7 @@ from seqlab.nn.sequences import segments_of, to_grid
 
 
 class Adapter(nn.Module):
-    """Has the model `inner` keep to the precisions that suit it."""
+    """Wraps the transformers model `inner`, and runs it only in precisions that suit it."""
 
     inner: Any
 
@@ -33,7 +33,7 @@ class Adapter(nn.Module):
         return super().__call__(*args, **kwargs)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Behind `to` and `half`. As in `from_pretrained`, layers that would overflow stay wide."""
+        """Called by `to` and `half`. Layers that would overflow in float16 stay in float32."""
         always = set(self.inner._keep_in_fp32_modules_strict or ())
         names = {torch.bfloat16: always}
         names[torch.float16] = always | set(self.inner._keep_in_fp32_modules or ())
@@ -148,7 +148,7 @@ class HfSeq2Seq(Adapter):
         vocab_size: int,
         end_id: int,
         start_id: int = 0,
-        untied: Sequence[str] = (),  # weights that stand alone, though the config says otherwise
+        untied: Sequence[str] = (),  # weights that are not shared, though the config ties them
         config_overrides: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()

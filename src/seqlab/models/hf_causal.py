@@ -32,7 +32,7 @@ class HfCausal(Adapter):
         vocab_size: int,
         end_id: int,
         start_id: int | None = None,  # by default, the end token
-        untied: Sequence[str] = (),  # weights that stand alone, though the config says otherwise
+        untied: Sequence[str] = (),  # weights that are not shared, though the config ties them
         config_overrides: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()

@@ -69,7 +69,7 @@ class SelfAttention(nn.Module):
         self.norm = nn.RMSNorm(width, eps)
         self.qkv = Linear(width, 3 * heads * size)
         self.out = Linear(heads * size, width)
-        # Small queries stand in for the 1 / sqrt(D) that the scores lack.
+        # T5 does not divide its scores by sqrt(D). The queries start out smaller instead.
         nn.init.normal_(self.qkv.weight[: heads * size], std=(width * size) ** -0.5)
 
     def forward(self, x: Tensor, attend: Attend) -> Tensor:

@@ -1,4 +1,4 @@
-"""A linear layer, and faster stand-ins for it when a CPU only predicts.
+"""A linear layer, and faster replacements for it that serve prediction on a CPU.
 
 They call oneDNN, which PyTorch ships. Its default, MKL, leaves most of an AMD processor unused.
 These operators are private, so a PyTorch may lack one. Public ones then take its place.
@@ -97,7 +97,7 @@ def int8_linear(weight: Tensor) -> Int8Linear:
 
 
 def only_predicts_in_float32(x: Tensor) -> bool:
-    """On a CPU, that is."""
+    """Whether `x` is float32 on a CPU, with no gradient wanted, as oneDNN's path needs."""
     plain = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     return x.is_cpu and plain and not torch.is_grad_enabled()
 

@@ -16,7 +16,7 @@ class Packing:
         return flat if self.rows is None else flat.index_select(0, self.rows)
 
     def pad(self, packed: Tensor) -> Tensor:
-        """With zeros."""
+        """From the rows (N, ...) to the grid (B, S, ...), with zeros on the padding."""
         if self.rows is not None:
             zeros = packed.new_zeros(self.shape[0] * self.shape[1], *packed.shape[1:])
             packed = zeros.index_copy_(0, self.rows, packed)

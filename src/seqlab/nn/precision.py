@@ -1,4 +1,4 @@
-"""Ready a trained model for prediction, at the precision that was asked for."""
+"""Prepare a trained model for prediction, at the precision that was asked for."""
 
 import logging
 from typing import Literal

@@ -191,7 +191,7 @@ def tidy(text: str) -> str:
 
 
 def plain(name: str) -> str:
-    """So that "Review Text " is "review_text"."""
+    """Normalise a column's name, so that "Review Text " matches "review_text"."""
     folded = unicodedata.normalize("NFKC", name).casefold().strip()
     return re.sub(r"[\s_-]+", "_", folded)
 

@@ -1,4 +1,4 @@
-"""Know files by their content."""
+"""Hash files, so that they are recognised by their content and not by their path."""
 
 import hashlib
 from collections.abc import Iterable

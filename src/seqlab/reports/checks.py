@@ -1,4 +1,4 @@
-"""What a report warns of, since its table would not show it."""
+"""Warn of runs that make a table misleading, such as a repeated seed or changed code."""
 
 import logging
 from collections import Counter

@@ -147,7 +147,7 @@ class _SkipRandomInit(TorchFunctionMode):
 def build_model(
     blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None
 ) -> tuple[nn.Module, Preprocessor]:
-    """With its preprocessor, since the model bounds the lengths."""
+    """Also returns its preprocessor, whose length limits depend on the model."""
     with nullcontext() if weights is None else _SkipRandomInit():
         model = instantiate(blueprint.architecture, "model")
     if weights is not None:

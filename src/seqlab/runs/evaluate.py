@@ -87,7 +87,7 @@ def _read_data(
 
 
 def _how_trained(trained: Blueprint) -> Settings:
-    """What this command's config has replaced of the training run's, which a report groups by."""
+    """The training run's settings that this command replaces. A report groups runs by them."""
     if not trained.run:
         return {}
     settings = flatten(portable(trained.config))

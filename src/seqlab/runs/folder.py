@@ -1,4 +1,4 @@
-"""A run's folder: whose it is, how far it has come, and what becomes of what was in it before."""
+"""A run's folder: which job owns it, its status, and how an earlier run is moved aside."""
 
 import json
 import logging
@@ -27,7 +27,7 @@ STATUS, REPLACED, REFUSED = "status.json", "replaced", "refused"
 DETAILS, RUN_LOCK = "metric_details.json", ".run.lock"
 TRAINED = "trained"  # among the settings of seqlab-eval, the section with the training run's
 PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a moment to go
-# By name, since the folder may be one that holds the user's own files too.
+# A run's files are listed by name, since the folder may hold the user's own files too.
 OUTPUTS = ["checkpoints", "csv", "tensorboard", "wandb", "config.yaml", "metrics.json"]
 OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.jsonl"]
 OUTPUTS += ["attention.png", "confusion.png", "provenance.json", "provenance.*.json"]
@@ -199,7 +199,7 @@ class RunFolder:
             log.warning("The folder held another run, which is now in %s", place)
 
     def _take_back(self, wanted: Status) -> None:
-        """A grid that gains a value renumbers its jobs, so this one's work may lie elsewhere."""
+        """Move this job's earlier files here. Adding a value to a grid renumbers its folders."""
         for folder, found in self._statuses_in_sweep().items():
             if found and found.launch != self.job.launch and wanted.is_same_job(found):
                 try:

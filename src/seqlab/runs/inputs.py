@@ -1,4 +1,4 @@
-"""The content of the files and models that a job's settings name, besides its data."""
+"""Hash the files and models that a job's settings name, so that a sweep notices a change."""
 
 import os
 import re
@@ -38,7 +38,10 @@ def _may_be_a_hub_name(name: str) -> bool:
 
 
 def _files_at(name: str) -> list[Path]:
-    """Any other folder may be large, and may merely share its name with a word in a setting."""
+    """The file `name`, or the files of a model's folder. Other folders are not hashed.
+
+    They may be large, and may merely have the same name as a word in a setting.
+    """
     with suppress(OSError, ValueError, RuntimeError):  # a text that cannot be a path
         path = Path(name).expanduser()
         if any((path / file).is_file() for file in _IN_A_MODELS_FOLDER):

@@ -42,7 +42,7 @@ def read_trusted(
 
 
 def trained_model(given: Config, job: Job, *sections: str, needs_head: bool = True) -> Checkpoint:
-    """For `eval` and `predict`."""
+    """The checkpoint or the hub model that `eval` or `predict` was given."""
     if bool(given["ckpt_path"]) == bool(given["pretrained"]):
         raise InputError(
             "Name one model: ckpt_path=.../checkpoints/best.ckpt, or pretrained= a hub name or a "

@@ -105,7 +105,8 @@ PARTS = [
     ),
     Part(
         lambda kept: False,
-        r"seqlab-new|thin project|scaffold|seqlab/template|new-project|upgrading|tests/compat",
+        r"seqlab-new|thin project|scaffold|seqlab/template|new-project|upgrading|tests/compat"
+        r"|tutorial",
         "cli/new.py",
     ),
 ]

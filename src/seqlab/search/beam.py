@@ -39,7 +39,7 @@ class Pool(NamedTuple):
         return cls(F.pad(start, (0, max_length - 1)), lengths, lengths * UNUSED, lengths == 0)
 
     def offer(self, tokens: Tensor, scores: Tensor, finished: Tensor) -> "Pool":
-        """Admit those candidates (B, 2K) that are `finished` and good enough."""
+        """Add those candidates (B, 2K) that are `finished` and among the K best so far."""
         length = tokens.size(-1)
         offered = Pool(
             F.pad(tokens, (0, self.tokens.size(-1) - length)),
@@ -228,7 +228,7 @@ def _search(beams: Beams) -> dict[int, list[Hypothesis]]:
 
 
 def _cannot_improve(pool: Pool, best_open: Tensor, length: int, options: SearchOptions) -> Tensor:
-    """Which texts are done. Only `early_stopping="never"` makes this a bound and not a guess."""
+    """Which texts are done. This is an estimate, unless `early_stopping="never"`."""
     if options.early_stopping == "never" and options.length_penalty > 0:
         length = options.length_limit - 1
     hope = best_open / length**options.length_penalty

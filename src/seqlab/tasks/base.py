@@ -39,7 +39,7 @@ from seqlab.training.terms import TermMeans, reduced, weighted_sum
 class Task(TrainingModule):
     fields: ClassVar[Fields] = {"text": Text()}  # the field NAME is read from data.NAME_column
     named_metrics: ClassVar[NamedMetrics] = {}  # what `task.metrics` can list by name
-    directions: ClassVar[Mapping[str, Direction]] = {}  # of figures that no Metric or Loss gives
+    directions: ClassVar[Mapping[str, Direction]] = {}  # "min" or "max", for other scores
 
     # Names of the task's own settings:
     shared_settings: ClassVar[Sequence[str]] = ()  # also passed to the model and `data_module`

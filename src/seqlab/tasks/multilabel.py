@@ -42,7 +42,7 @@ class Tally(Metric):
 
 
 class MultiLabel(Task):
-    """The model is any classifier. Each of its outputs is one label's own yes or no."""
+    """The model is any classifier. Each of its outputs is the logit of one label."""
 
     fields = {"text": Text(), "pair": Pair(), "label": Labels()}
     directions = dict.fromkeys(["micro_f1", "macro_f1", "precision", "recall", "f1"], "max")
@@ -85,7 +85,7 @@ class MultiLabel(Task):
     def start_from_data(self, batches: Iterable[Batch], fresh: Collection[str]) -> None:
         """Weigh the labels, and start a new output bias at their odds (Lin et al., 2017).
 
-        From a bias of zero, the first steps would bend the whole model towards saying no.
+        From a bias of zero, the first steps would train the whole model to predict no label.
         """
         yes = no = torch.ones(len(self.labels))
         for batch in batches:

@@ -226,7 +226,7 @@ _stem = lru_cache(maxsize=2**16)(PorterStemmer().stem)
 
 
 def _sentence_lines(text: str) -> str:
-    """Lsum reads one sentence a line. A text that has lines already is taken at its word."""
+    """Lsum needs one sentence on each line. A text with several lines is left as it is."""
     return text if "\n" in text.strip() else "\n".join(split_sentences(text, any_case=True))
 
 

@@ -34,7 +34,7 @@ class AccumulationStep:
         self.weights: Units = {}  # for each unit, the factor on the present batch's mean
 
     def enter(self, turn: MicroBatch, count: Callable[[Any], Units], trainer: Trainer) -> None:
-        """Set the weights for the batch whose `turn` it is. `count` gives a batch's units."""
+        """Set the weights for `turn`, the batch that comes next. `count` gives a batch's units."""
         self.units = own = count(turn.batch)
         if turn.window is not None:
             found = [own if batch is turn.batch else count(batch) for batch in turn.window]

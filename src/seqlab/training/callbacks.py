@@ -1,4 +1,4 @@
-"""Stop early, and tell of progress."""
+"""Callbacks that stop a run early, and that log its progress."""
 
 import logging
 from time import perf_counter

@@ -17,12 +17,12 @@ from seqlab.training.ranks import whole
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 50  # skipped steps in a row; a dynamic scale has long since found its level
+PATIENCE = 50  # skipped steps in a row; far more than a dynamic loss scale needs to settle
 REMEDY = "lower optimizer.lr, set trainer.gradient_clip_val, or use a wider trainer.precision"
 
 
 class StepGuard(Callback):
-    """Skips an update by dropping its gradients: optimizers and the decay then leave all alone.
+    """Skips an update by dropping its gradients: optimizers and the decay then change nothing.
 
     The task asks `skipped_last` before it advances the schedule.
     """

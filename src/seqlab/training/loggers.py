@@ -209,4 +209,4 @@ class Wandb(WandbLogger):
         upload.start()
         upload.join(UPLOAD_SECONDS if preempted else None)
         if upload.is_alive():
-            log.warning("wandb is slow, so its upload is cut short. A resume fills the gap.")
+            log.warning("wandb's upload took too long, and was stopped. A resume uploads the rest.")

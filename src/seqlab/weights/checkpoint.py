@@ -52,7 +52,7 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
             "and checkpoints/last.ckpt."
         )
     damaged = InputError(
-        f"{path} is cut short or is not a checkpoint: copy it again, or use another."
+        f"{path} is incomplete or is not a checkpoint: copy it again, or use another."
     )
     if not zipfile.is_zipfile(path):
         raise damaged

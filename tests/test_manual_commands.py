@@ -1,0 +1,94 @@
+"""Run each page's commands in order, in a new folder that has small files in place of real data.
+
+A run on anything but synthetic data is cut to two steps.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from seqlab.cli import report
+from seqlab.runs import evaluate, train
+from tests.conftest import ROOT
+from tests.helpers import write_splits
+
+pytestmark = pytest.mark.slow
+
+TESTED_ELSEWHERE = "extending", "your-model", "results", "gpu"
+TESTED_ELSEWHERE += ("new-project", "tutorial")
+NOT_HERE = r"sbatch|source |make "
+SEVERAL_PROCESSES = r"trainer\.devices=2"
+TEXTS = [f"Text number {i} is here. It is short. So is this." for i in range(40)]
+
+
+def commands(page):
+    blocks = re.findall(r"^```bash\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    lines = "".join(blocks).replace("\\\n", "").splitlines()
+    return [line for line in lines if line and not re.match(NOT_HERE, line)]
+
+
+def write_own_data(folder):
+    conll = "".join(f"Paris B-LOC\n{i} O\n\n" for i in range(20))
+    conllu = "".join(f"1\t{i}\t_\tNUM\t_\t_\t0\troot\t_\t_\n\n" for i in range(20))
+    alpaca = [{"instruction": x, "input": "", "output": "Yes."} for x in TEXTS]
+    files = dict.fromkeys(["corpus.txt", "my-texts/a.txt", "my-texts/b.txt"], "\n".join(TEXTS))
+    files |= {f"my-texts/{i}.txt": text for i, text in enumerate(TEXTS)}
+    files |= dict.fromkeys(["eng.train", "eng.testa", "eng.testb"], conll)
+    files |= {"train.conllu": conllu, "articles.txt": TEXTS[0]}
+    files["posts.csv"] = "text,label\n" + "".join(f"{x},a;b\n{x}!,b\n" for x in TEXTS)
+    files["code_alpaca_2k.json"] = json.dumps(alpaca)
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def shortened(run, folder):
+    def short_run(config, job):
+        data = config["data"]
+        if data.get("name"):  # a data set of the hub
+            labels = [[0], [1]] if "MultiLabel" in str(config.get("task")) else [0, 1]
+            rows = {data["text_column"]: TEXTS}
+            rows |= {data["label_column"]: labels * 20} if data["label_column"] else {}
+            rows |= {data["target_column"]: ["A target."] * 40} if data["target_column"] else {}
+            test = {column: cells[:2] for column, cells in rows.items()}
+            data["path"] = str(write_splits(folder / data["name"], train=rows, test=test))
+            data["train_rows"] = data["train_rows"] and 10
+        if data.get("name") or data.get("train"):
+            config["trainer"] |= {"max_steps": 2, "limit_val_batches": 1, "limit_test_batches": 1}
+            config["search"] |= {"min_length": 0, "max_length": 4}
+        return run(config, job)
+
+    return short_run
+
+
+PAGES = [x for x in sorted(ROOT.glob("docs/*.md")) if x.stem not in TESTED_ELSEWHERE]
+
+
+@pytest.mark.parametrize("page", [x for x in PAGES if commands(x)], ids=lambda x: x.stem)
+def test_a_pages_commands_run(cli, hub_model, monkeypatch, page):
+    write_own_data(cli.folder)
+    monkeypatch.chdir(cli.folder)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    for module in train, evaluate:
+        monkeypatch.setattr(module, "run", shortened(module.run, cli.folder))
+    for line in commands(page):
+        for name in re.findall(r"(?:pretrained|init_from)=(?!logs)(\S+)", line):
+            hub_model(name)
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "seqlab-report":
+            monkeypatch.setattr(sys, "argv", [program, *arguments])
+            report.main()
+        elif program.startswith("seqlab-") and not re.search(SEVERAL_PROCESSES, line):
+            cli(program.removeprefix("seqlab-"), *arguments)
+        else:
+            subprocess.run(line, shell=True, check=True)
+        for output in re.findall(r"(?:output=|--latex )(\S+)", line):
+            assert (cli.folder / output).stat().st_size
+    has_a_run = any("--cfg" not in line for line in commands(page))
+    assert bool(list(cli.folder.glob("logs/**/metrics.json"))) == has_a_run
