@@ -200,10 +200,10 @@ def test_a_module_comes_later_with_its_configs_and_edits_stay(lab):
     assert (project.folder / "configs/experiment/cnndm_t5.yaml").exists()
     assert (project.folder / "configs/experiment/toy_t5.yaml").read_text() == "mine: 1"
 
-    project.edit("models/t5", "import torch\n", "import torch  # mine\n")
+    project.edit("models/t5", "import torch\n", "import torch\nimport unused_so_far\n")
     project.copy("src/seqlab/nn/padded.py")
     text = project.path("models/t5").read_text()
-    assert "from mylab.nn.padded import" in text and "# mine" in text
+    assert "from mylab.nn.padded import" in text and "import unused_so_far" in text
     assert "from seqlab.nn.unpadded import" in text
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
 
 from seqlab.errors import InputError
-from seqlab.scaffold.files import Files, format_code, our_files, write_files
+from seqlab.scaffold.files import Files, format_code, our_files, sort_imports, write_files
 from seqlab.settings.copies import MARK
 
 RESEARCH = "models/", "tasks/", "nn/", "predictors/", "search/"
@@ -38,7 +38,9 @@ def copy_modules(folder: Path, name: str, wanted: Collection[str]) -> list[str]:
     files = {x: _renamed(y, modules if x in existing else copies, name) for x, y in files.items()}
     changed: Files = {path: text for path, text in files.items() if existing.get(path) != text}
     write_files(folder, changed)
-    format_code(folder, [path for path in changed if path.suffix == ".py"])
+    code = {path for path in changed if path.suffix == ".py"}
+    format_code(folder, code - existing.keys())
+    sort_imports(folder, code & existing.keys())
     return sorted(map(str, changed))
 
 
@@ -96,7 +98,7 @@ def _configs_of(modules: list[str], ours: Files) -> dict[PurePosixPath, str]:
 
 def _project_files(folder: Path) -> dict[PurePosixPath, str]:
     paths = [*folder.glob("src/**/*.py"), *folder.glob("configs/**/*.yaml")]
-    return {PurePosixPath(*x.relative_to(folder).parts): x.read_text("utf-8") for x in paths}
+    return {PurePosixPath(*x.relative_to(folder).parts): x.read_bytes().decode() for x in paths}
 
 
 def _check_effect(modules: list[str], sources: dict[str, str], texts: Collection[str]) -> None:

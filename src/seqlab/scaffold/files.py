@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from importlib.metadata import packages_distributions
 from pathlib import Path, PurePosixPath
 
@@ -59,8 +59,17 @@ def write_files(folder: Path, files: Files) -> None:
             (folder / path).chmod(0o755)
 
 
-def format_code(folder: Path, paths: Iterable[object] = (".",)) -> None:
+def format_code(folder: Path, paths: Collection[object] = (".",)) -> None:
     """A new package name changes the order of imports and the length of lines."""
-    options = ["--no-cache", "--no-respect-gitignore", "--quiet", *map(str, paths)]
-    for step in ["check", "--select", "I,F401", "--fix-only"], ["format"]:
+    _ruff(folder, paths, "check", "--select", "I,F401", "--fix-only")
+    _ruff(folder, paths, "format")
+
+
+def sort_imports(folder: Path, paths: Collection[object]) -> None:
+    _ruff(folder, paths, "check", "--select", "I", "--fix-only")
+
+
+def _ruff(folder: Path, paths: Collection[object], *step: str) -> None:
+    if paths:  # or ruff would take the whole folder
+        options = ["--no-cache", "--no-respect-gitignore", "--quiet", *map(str, paths)]
         subprocess.run([sys.executable, "-m", "ruff", *step, *options], cwd=folder, check=True)

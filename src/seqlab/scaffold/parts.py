@@ -50,7 +50,7 @@ PARTS = [
     ),
     Part(
         with_any("lstm"),
-        r"lstm|toy_seq2seq|model\.variant|nn/scan|(?<=docs/)attention\.png"
+        r"lstm|toy_seq2seq|model\.variant|nn[./]scan|(?<=docs/)attention\.png"
         r"|experiment[=/]toy_tagging|(?<![a-z])pointer|model\.(copy|coverage)",
         "nn/attention.py nn/scan.py notebooks/attention.ipynb",
     ),
@@ -106,7 +106,7 @@ PARTS = [
     Part(
         lambda kept: False,
         r"seqlab-new|thin project|scaffold|seqlab/template|new-project|upgrading|tests/compat"
-        r"|tutorial",
+        r"|tutorial|mean_pooled|\.\./mylab",
         "cli/new.py",
     ),
 ]

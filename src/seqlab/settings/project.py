@@ -1,5 +1,6 @@
 """Find the thin project that a command runs in. It is known by the name of its package."""
 
+import os
 import tomllib
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,7 +11,7 @@ from seqlab.errors import InputError
 def enclosing_project(start: Path) -> tuple[Path, str] | None:
     """Its folder and its package, if the nearest pyproject.toml has `[tool.seqlab] project`."""
     files = (folder / "pyproject.toml" for folder in [start, *start.parents])
-    file = next(filter(Path.is_file, files), None)
+    file = next((x for x in files if os.access(x, os.R_OK)), None)
     if file is None or b"tool.seqlab" not in file.read_bytes():
         return None
     try:
