@@ -106,7 +106,7 @@ PARTS = [
     Part(
         lambda kept: False,
         r"seqlab-new|thin project|scaffold|seqlab/template|new-project|upgrading|tests/compat"
-        r"|tutorial|mean_pooled|\.\./mylab",
+        r"|tutorial|mean_pooled|\.\./mylab|compared with other tools",
         "cli/new.py",
     ),
 ]
