@@ -73,6 +73,7 @@ def test_a_users_class_gives_completion_defaults_and_errors(tmp_path, monkeypatc
     assert not valid({"width": "3"}) and not valid(yaml.safe_load(model))
 
 
+@pytest.mark.slow
 def test_a_broken_config_is_named_and_the_rest_are_written(tmp_path, monkeypatch):
     write(tmp_path / "configs/model/broken.yaml", "_target_: no_such.Model")
     write(tmp_path / "configs/search/mine.yaml", "num_beams: 2")
@@ -81,6 +82,7 @@ def test_a_broken_config_is_named_and_the_rest_are_written(tmp_path, monkeypatch
     assert (tmp_path / ".schemas/search/mine.json").exists()
 
 
+@pytest.mark.slow
 def test_settings_with_comments_are_left_alone(tmp_path, monkeypatch):
     write(tmp_path / "configs/search/mine.yaml", "num_beams: 2")
     write(tmp_path / ".vscode/settings.json", "// mine\n{}")

@@ -95,6 +95,7 @@ def test_an_edit_to_the_model_changes_what_trains(lab, kept):
     assert abs(metrics(after)["test/loss"] - metrics(before)["test/loss"]) > 1e-4
 
 
+@pytest.mark.slow
 def test_our_checkpoints_load_into_the_copy_and_its_own_keep_their_class(lab, bow_run):
     project = lab("bow")
     assert metrics(project.evaluate(f"ckpt_path={best(bow_run)}")) == {
@@ -176,6 +177,7 @@ def test_hub_weights_load_into_the_copies(lab, hub_model):
         assert class_of(folder).startswith(f"mylab.models.{wanted}.")
 
 
+@pytest.mark.slow
 def test_configs_are_searched_in_order(lab, monkeypatch):
     project = lab("bow")
     for place, rate in ("configs", 7), ("other", 8):
@@ -192,6 +194,7 @@ def test_configs_are_searched_in_order(lab, monkeypatch):
         seqlab.compose()
 
 
+@pytest.mark.slow
 def test_a_module_comes_later_with_its_configs_and_edits_stay(lab):
     project = lab("bow")
     (project.folder / "configs/experiment/toy_t5.yaml").write_text("mine: 1")
@@ -207,6 +210,7 @@ def test_a_module_comes_later_with_its_configs_and_edits_stay(lab):
     assert "from seqlab.nn.unpadded import" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "cause"),
     [

@@ -7,7 +7,6 @@ import argparse
 import json
 import re
 import sys
-from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,8 +36,10 @@ class Composition(NamedTuple):
     packages: dict[str, str]  # where each file lands, as in {"data/base": "data", "train": ""}
 
     def section_of(self, name: str) -> Any:
-        keys = filter(None, self.packages[name].split("."))
-        return reduce(lambda node, key: (node or {}).get(key), keys, self.config)
+        node: Any = self.config
+        for key in filter(None, self.packages[name].split(".")):
+            node = (node or {}).get(key)
+        return node
 
 
 def make_schemas(folder: Path, folders: list[Path]) -> tuple[dict[str, Schema], list[str]]:

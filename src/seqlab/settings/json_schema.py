@@ -94,6 +94,7 @@ def _arguments(target: Any) -> Schema:
 
 def _takes_any_key(target: Any) -> bool:
     """Whether it has `**options`, and so has each base class that it could pass them to."""
-    layers = [x.__init__ for x in target.__mro__] if inspect.isclass(target) else [target]
+    bases: Any = getattr(target, "__mro__", ())
+    layers = [base.__init__ for base in bases] or [target]
     signatures = (inspect.signature(layer).parameters.values() for layer in layers)
     return all(any(x.kind is x.VAR_KEYWORD for x in own) for own in signatures)
