@@ -43,7 +43,7 @@ class Composition(NamedTuple):
 
 
 def make_schemas(folder: Path, folders: list[Path]) -> tuple[dict[str, Schema], list[str]]:
-    """By name, as model/bow, for the files of `folder`; and the reasons why some have none."""
+    """By name, as trainer/cpu, for the files of `folder`; and the reasons why some have none."""
     paths = {name: path for x in [folders[0], *folders[:0:-1]] for name, path in _files(x).items()}
     names, found, faults = _files(folder), {}, []
     make_importable(folders)
