@@ -20,7 +20,8 @@ from tests.helpers import write_splits
 
 pytestmark = pytest.mark.slow
 
-TESTED_ELSEWHERE = "extending", "your-model", "results", "gpu"
+NEED_REAL_DATA_OR_A_GPU = "results", "gpu"  # test_manual.py composes their training commands
+TESTED_ELSEWHERE = "extending", "your-model"
 TESTED_ELSEWHERE += ("new-project", "tutorial")
 NOT_HERE = r"sbatch|source |make "
 SEVERAL_PROCESSES = r"trainer\.devices=2"
@@ -67,7 +68,8 @@ def shortened(run, folder):
     return short_run
 
 
-PAGES = [x for x in sorted(ROOT.glob("docs/*.md")) if x.stem not in TESTED_ELSEWHERE]
+LEFT_OUT = NEED_REAL_DATA_OR_A_GPU + TESTED_ELSEWHERE
+PAGES = [x for x in sorted(ROOT.glob("docs/*.md")) if x.stem not in LEFT_OUT]
 
 
 @pytest.mark.parametrize("page", [x for x in PAGES if commands(x)], ids=lambda x: x.stem)

@@ -37,7 +37,12 @@ def main() -> None:
 
     folder = (options.folder or Path()).expanduser().resolve()
     try:
-        print((_start if is_new else _copy if options.copy else _update)(folder, options))
+        if options.copy:
+            print(_copy(folder, options))
+        elif options.update:
+            print(_update(folder, options))
+        else:
+            print(_start(folder, options))
     except (InputError, OSError) as error:
         sys.exit(f"Error: {brief(error)}.")
 

@@ -43,11 +43,16 @@ class Composition(NamedTuple):
 
 
 def make_schemas(folder: Path, folders: list[Path]) -> tuple[dict[str, Schema], list[str]]:
-    """By name, as trainer/cpu, for the files of `folder`; and the reasons why some have none."""
-    paths = {name: path for x in [folders[0], *folders[:0:-1]] for name, path in _files(x).items()}
+    """A schema for each file of `folder`, and a message for each file that cannot have one.
+
+    The schemas are keyed by names such as trainer/cpu. `folders` come from `config_folders`.
+    """
+    ours, *users = folders
+    # Of two files with one name, the one that Hydra finds first has to come last here.
+    paths = {name: path for x in [ours, *reversed(users)] for name, path in _files(x).items()}
     names, found, faults = _files(folder), {}, []
     make_importable(folders)
-    with users_first(folders), initialize_config_dir(str(folders[0]), version_base="1.3"):
+    with users_first(folders), initialize_config_dir(str(ours), version_base="1.3"):
         compositions = {}
         for name in names:
             try:

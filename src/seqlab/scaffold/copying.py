@@ -122,7 +122,7 @@ def _marked(source: str, module: str) -> str:
         if isinstance(node, ast.FunctionDef) and node.name == "can_predict_alone":
             del lines[node.decorator_list[0].lineno - 1 : node.end_lineno]
     imports = [x for x in tree.body if isinstance(x, ast.Import | ast.ImportFrom)]
-    reason = "# Checkpoints and hub weights for that module load into this one."
+    reason = "# This line makes seqlab's checkpoints and hub weights load into this copy."
     lines.insert(imports[-1].end_lineno or 0, f'\n{reason}\n{MARK} = "{_dotted(module)}"\n')
     return "".join(lines)
 

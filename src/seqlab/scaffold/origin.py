@@ -26,7 +26,7 @@ class Origin(NamedTuple):
         """What follows `seqlab @` in a requirement."""
         if not self.commit:
             return self.url
-        # pip before 24.1 refuses a git URL without a host.
+        # An older pip refuses a git URL without a host.
         return f"git+{self.url}@{self.commit}".replace("+file:///", "+file://localhost/")
 
 

@@ -60,7 +60,7 @@ def merge_changes(folder: Path) -> str:
 
 
 def _refuse_older(record: dict[str, Any]) -> None:
-    """The merge would take fixes out of the project."""
+    """Merging a seqlab that is older than the project's would undo fixes that it has."""
     is_older = Version(our_version()) < Version(record["version"])
     if CHECKOUT and record["commit"] and find_origin().commit:
         ancestry = "merge-base", "--is-ancestor", record["commit"], "HEAD"

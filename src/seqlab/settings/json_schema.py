@@ -37,7 +37,7 @@ def schema_of(node: Any, where: str, comments: Mapping[str, str]) -> Schema:
     properties: Schema = {"_target_": {"type": "string"}, "_partial_": {"type": "boolean"}}
     for target in reversed(targets):
         properties |= _arguments(target)
-    # The config adds no key of its own, so one that is misspelt already is flagged.
+    # Only the signature decides which keys are valid, or a typo in the file would become valid.
     also = ALSO_TAKEN.get(where, "^$")
     for key, value in node.items():
         is_taken = key in properties or re.search(also, key)
@@ -56,6 +56,8 @@ def schema_of(node: Any, where: str, comments: Mapping[str, str]) -> Schema:
 
 
 def described(properties: Schema, where: str, comments: Mapping[str, str]) -> Schema:
+    """`properties`, with each key's YAML comment as the description that an editor shows."""
+
     def with_comment(key: str) -> Schema:
         comment = comments.get(f"{where}.{key}".lstrip("."))
         return properties[key] | ({"description": comment} if comment else {})

@@ -10,7 +10,10 @@ log = logging.getLogger(__name__)
 
 
 def in_project(checkpoint: Checkpoint, project: str | None) -> Checkpoint:
-    """The project's own runs keep their classes, since one may have named ours as its baseline."""
+    """`checkpoint`, naming the project's copies in place of our classes.
+
+    One that the project itself trained is left alone: it may have used our class as a baseline.
+    """
     old = checkpoint.blueprint
     if project is None or old.run.get("project") == project:
         return checkpoint

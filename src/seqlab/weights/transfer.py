@@ -29,13 +29,9 @@ def share_a_body(first: Config, second: Config) -> bool:
     one, other = (locate(model, "model") for model in (first, second))
     if not (inspect.isclass(one) and inspect.isclass(other)):
         return one is other
-    common = (x for x in one.__mro__ if _name(x) in map(_name, other.__mro__))
+    names, others = (base_classes(model["_target_"]) for model in (first, second))
+    common = (x for x, name in zip(one.__mro__, names, strict=True) if name in others)
     return any(issubclass(x, nn.Module) and not x.__module__.startswith("torch.") for x in common)
-
-
-def _name(model_class: type) -> str:
-    """A project's copy of a built-in class counts as that class."""
-    return original(f"{model_class.__module__}.{model_class.__qualname__}")
 
 
 def transfer(
