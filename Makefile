@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install train test test-all test-oldest test-newest lint schemas
+.PHONY: install train test test-all test-oldest test-newest lint size schemas
 
 install: .venv/.installed
 
@@ -41,6 +41,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+size:
+	@$(PYTHON) scripts/size.py
 
 schemas: install
 	$(BIN)/python -m seqlab.cli.schemas

@@ -54,7 +54,7 @@ def seqlab(name: str, threads: int, scratch: Path, precision: str) -> Engine:
 
     torch.set_num_threads(threads)
     checkpoint = read_pretrained(name)
-    model = build.build_predictor(checkpoint.blueprint, checkpoint.weights).model
+    model = build.build_model(checkpoint.blueprint, checkpoint.weights)[0]
     if precision == "32-true":
         record_work(model, WORK)
     for_inference(model, torch.device("cpu"), precision)

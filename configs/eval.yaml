@@ -25,6 +25,7 @@ seed: ??? # for sampling
 prefix: ???
 max_source_length: ???
 max_target_length: ???
+special_tokens_in_text: ???
 task: { metrics: "???" }
 
 output_dir: ${hydra:runtime.output_dir}

@@ -39,6 +39,7 @@ padded: null # true takes a model's path for GPUs, false that for CPUs; null goe
 prefix: ""
 max_source_length: null
 max_target_length: null
+special_tokens_in_text: false # true reads a "[SEP]" or "</s>" in a text as that token
 
 output_dir: ${hydra:runtime.output_dir}
 

@@ -72,7 +72,7 @@ def tokens_of(results):
 
 
 def model_of(checkpoint):
-    return build.build_predictor(checkpoint.blueprint, checkpoint.weights).model.eval()
+    return build.build_model(checkpoint.blueprint, checkpoint.weights)[0].eval()
 
 
 def edit_json(path, **changes):

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 
 import torch
-from lightning import Callback
+from lightning import Callback, LightningModule
 from lightning.fabric.utilities.rank_zero import _get_rank
 from lightning.pytorch.utilities import rank_zero_only
 
@@ -61,6 +61,7 @@ def _run(folder, arguments, environment, killer, command):
     if killer:
         own = Task.configure_callbacks
         Task.configure_callbacks = lambda task: [killer, *own(task)]
+        LightningModule.configure_callbacks = lambda module: [killer]
     sys.argv = [f"seqlab-{command}", *map(str, arguments)]
     main.run(command)
 

@@ -40,8 +40,8 @@ def test_a_hub_name(hub_model):
     ("texts", "cause"),
     [
         ("a text", "list of texts"),
-        (["a", None], "Text 2 is None"),
-        ([("a", "b")], "reads a string"),
+        (["a", None], "Input 2 has nothing"),
+        ([("a", "b")], "reads text"),
     ],
 )
 def test_bad_texts(bow_run, texts, cause):

@@ -43,15 +43,18 @@ def write_csv(path, rows):
     return path
 
 
-def test_the_page_shows_each_file_as_it_is():
-    shown = dict(
-        re.findall(r"^```\w+\n# examples/(\S+)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
-    )
-    files = [x for x in EXAMPLES.rglob("*") if x.suffix in (".py", ".yaml")]
-    assert shown == {x.relative_to(EXAMPLES).as_posix(): x.read_text() for x in files}
+IDEAS = sorted({x.name for x in EXAMPLES.glob("*/")} - {"lightning"})  # which has its own page
 
 
-@pytest.mark.parametrize("folder", sorted(x.name for x in EXAMPLES.glob("*/")))
+def test_the_page_links_to_each_file():
+    linked = set(re.findall(r"\]\(\.\./examples/(\S+?)\)", PAGE))
+    files = [
+        x for name in IDEAS for x in (EXAMPLES / name).rglob("*") if x.suffix in (".py", ".yaml")
+    ]
+    assert linked == {x.relative_to(EXAMPLES).as_posix() for x in files}
+
+
+@pytest.mark.parametrize("folder", IDEAS)
 def test_the_pages_commands_run(cli, hub_model, folder):
     shutil.copytree(EXAMPLES, cli.folder / "examples")
     lines = re.findall(r"^seqlab-(\w+) (.*)", PAGE.replace("\\\n", ""), re.MULTILINE)

@@ -54,12 +54,12 @@ def assert_learns(cli, name, precision):
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 @pytest.mark.parametrize("name", RECIPES)
-def test_it_learns(cli, name, precision):
+def test_each_model_learns_on_the_gpu(cli, name, precision):
     assert_learns(cli, name, precision)
 
 
 @pytest.mark.parametrize("name", [name for name in RECIPES if name != "t5"])
-def test_it_learns_in_float16(cli, name):
+def test_each_model_learns_on_the_gpu_in_float16(cli, name):
     assert_learns(cli, name, "16-mixed")
 
 

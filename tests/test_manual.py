@@ -14,7 +14,6 @@ import yaml
 
 from seqlab.api import compose
 from seqlab.cli.config_folders import CONFIGS
-from seqlab.compat.aliases import ALIASES
 from tests.conftest import ROOT
 from tests.helpers import last, metrics, records, stored
 
@@ -116,7 +115,7 @@ def test_shell_completion(typed, offered):
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\(([^):]+)\)", page.read_text()):
             name, _, anchor = target.partition("#")
             path = page.parent / name if name else page
@@ -127,14 +126,14 @@ def test_links_lead_somewhere():
                 assert anchor in slugs, f"{page.name}: {target}"
 
 
-def test_the_reference_lists_what_exists_and_no_alias():
+def test_the_reference_lists_what_exists():
     page = (ROOT / "docs/reference.md").read_text()
     rows = re.findall(r"^\| `(seqlab[\w.]*)` \| (.*?) \|", page, re.MULTILINE)
     assert len(rows) > 10
     for module, names in rows:
         assert importlib.import_module(module).__name__ == module
         for name in re.findall(r"`(\w+)`", names):
-            assert f"{module}:{name}" not in ALIASES and hasattr(sys.modules[module], name)
+            assert hasattr(sys.modules[module], name)
 
     offered = {*tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]}
     offered |= {path.name for path in CONFIGS.glob("*/")}

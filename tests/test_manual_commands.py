@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -51,7 +52,7 @@ def write_own_data(folder):
 
 def shortened(run, folder):
     def short_run(config, job):
-        data = config["data"]
+        data = config["data"] or {}
         if data.get("name"):  # a data set of the hub
             labels = [[0], [1]] if "MultiLabel" in str(config.get("task")) else [0, 1]
             rows = {data["text_column"]: TEXTS}
@@ -75,6 +76,7 @@ PAGES = [x for x in sorted(ROOT.glob("docs/*.md")) if x.stem not in LEFT_OUT]
 @pytest.mark.parametrize("page", [x for x in PAGES if commands(x)], ids=lambda x: x.stem)
 def test_a_pages_commands_run(cli, hub_model, monkeypatch, page):
     write_own_data(cli.folder)
+    shutil.copytree(ROOT / "examples", cli.folder / "examples")
     monkeypatch.chdir(cli.folder)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for module in train, evaluate:

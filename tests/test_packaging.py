@@ -55,6 +55,7 @@ def test_an_installed_copy_trains(project, tmp_path, package):
     shutil.rmtree(project)
 
     for recipe, (metric, least) in RECIPES.items():
+        shutil.rmtree(tmp_path / "run", ignore_errors=True)
         command = site / "bin/seqlab-train", *recipe.split(), "hydra.run.dir=run"
         run(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
         assert metrics(tmp_path / "run")[metric] > least

@@ -54,7 +54,9 @@ def their_logits(theirs, source, source_mask, previous, target_mask):
 
 def generated(theirs, source, mask, **options):
     """Each returned sequence without its start token, and without the padding after its end."""
+    options = {key: x for key, x in options.items() if x is not None or key == "top_k"}
     if options["num_beams"] == 1:
         options |= {"early_stopping": False, "length_penalty": 1.0}  # or transformers objects
     rows = theirs.generate(source, attention_mask=mask, **options)[:, 1:].tolist()
-    return [row[: row.index(END) + 1] if END in row else row for row in rows]
+    ends = options.get("eos_token_id", [END])
+    return [row[: next((i + 1 for i, x in enumerate(row) if x in ends), None)] for row in rows]

@@ -1,10 +1,11 @@
 # Settings that every data set has. A task's field NAME is read from the column NAME_column.
 text_column: text
 pair_column: null # a second text, for a task with a Pair field
-label_column: null
+label_column: null # for a task that takes several labels, also a list with a column of flags for each
 target_column: null
 label_names: null # of 0, 1, ... as in [neg, pos] or in a file's lines; or a map, as in {1: neg}
 label_separator: null # joins the labels within a cell, for a task that takes several
+label_flags: null # whether [0,1] is a flag for each label; needed only if the rows fit both readings
 check_labels: true # false accepts classes that look like scores, lists or ids
 
 seed: 0 # of splits and synthetic data; the run's own seed never moves them
@@ -12,6 +13,7 @@ validation_fraction: 0.1 # of train, where there is no validation split
 train_rows: null # train on this many rows, drawn under data.seed
 num_folds: null # cross-validation: validation is the part of train that `fold` names, from 0
 fold: null
+stratify: true # each class has its share of the hold-out, of each fold and of train_rows
 tests: null # further test sets by name, as in +data.tests.news=FILE; for the hub, a split's name
 
 batch_size: 32

@@ -6,3 +6,4 @@ defaults:
 name: google-research-datasets/go_emotions
 subset: simplified
 label_column: labels
+label_flags: false # a row lists its labels' numbers

@@ -12,6 +12,7 @@ max_source_length: 256
 
 data:
   validation_fraction: 0.05
+  stratify: false # so that the held-out reviews are those that pretraining has not seen
   batch_size: 32
 tokenizer:
   vocab_size: 8192

@@ -11,6 +11,7 @@ monitor: val/acc
 
 data:
   validation_fraction: 0.05
+  stratify: false # so that the held-out reviews are those that pretraining has not seen
   batch_size: 32
 tokenizer:
   vocab_size: 8192

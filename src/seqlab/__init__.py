@@ -2,14 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from seqlab.compat import importer
-
 if TYPE_CHECKING:
     from seqlab.api import compose, load, train
 
 __all__ = ["compose", "load", "train"]
-
-importer.install()
 
 
 def __getattr__(name: str) -> Any:

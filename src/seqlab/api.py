@@ -7,11 +7,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import hydra
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from seqlab.cli import resume
-from seqlab.cli.config_folders import config_folders, make_importable, users_first
+from seqlab.cli.config_folders import config_folders, make_importable
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
 from seqlab.cli.unread import warn_of_unread_keys
@@ -19,13 +18,14 @@ from seqlab.errors import InputError
 from seqlab.nn.precision import Precision
 from seqlab.predictors.pipeline import Pipeline
 from seqlab.reports.summary import read_history
-from seqlab.runs.folder import read_metrics
 from seqlab.runs.job import Job
 from seqlab.runs.sources import names_a_checkpoint, ready_pipeline, trained_model
+from seqlab.runs.status import read_metrics
 from seqlab.search.options import SEARCH
 from seqlab.settings.project import current_project
 
 SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length", "seed", "padded", "revision"]
+SETTINGS += ["special_tokens_in_text"]
 
 
 def load(
@@ -42,8 +42,9 @@ def load(
     `settings` are those of seqlab-predict, with the search's under their own names, as `num_beams`.
     `project` is the package of a thin project: by default, the one around the working directory.
     """
-    if unknown := settings.keys() - {*SETTINGS, *SEARCH}:
-        raise InputError(f"There is no setting {min(unknown)}: choose from {SETTINGS + SEARCH}.")
+    search = [*SEARCH, "unsupported"]
+    if unknown := settings.keys() - {*SETTINGS, *search}:
+        raise InputError(f"There is no setting {min(unknown)}: choose from {SETTINGS + search}.")
     best = Path(model).expanduser() / "checkpoints" / "best.ckpt"
     name = str(best if best.is_file() else model)
     given: dict[str, Any] = {"ckpt_path": None, "pretrained": None}
@@ -51,7 +52,7 @@ def load(
     given |= {"device": device, "precision": precision, "trust_checkpoint": trust_checkpoint}
     given |= {key: x for key, x in settings.items() if key in SETTINGS}
     given = {"seed": None, "padded": None} | given
-    given["search"] = {key: x for key, x in settings.items() if key in SEARCH}
+    given["search"] = {key: x for key, x in settings.items() if key in search}
     project = project or current_project()
     job = Job(config_folders=config_folders(config_dir, project), project=project)
     make_importable(job.config_folders)
@@ -64,12 +65,11 @@ def compose(
     """The config that seqlab-train would run with these overrides. Edit it as you like."""
     project = project or current_project()
     folders, arguments = config_folders(config_dir, project), quote_text(list(overrides))
+    make_importable(folders)
     try:
         resumed = resume.prepare(arguments, folders, project)
         name, rest = (resume.NAME, resumed.arguments) if resumed else ("train", arguments)
-        with users_first(folders), hydra.initialize_config_dir(str(folders[0]), version_base="1.3"):
-            rest = [*rest, resume.search_path(folders)]
-            config = hydra.compose(name, rest, return_hydra_config=True)
+        config = resume.composed(name, rest, folders, with_hydra=True)
     except Exception as error:
         if message := explain(error):
             raise InputError(message) from error
@@ -100,7 +100,7 @@ class Result:
 
 def train(config: DictConfig, folder: str | Path | None = None) -> Result:
     """Do what seqlab-train does, in `folder` or in a new one under logs/."""
-    from seqlab.runs.train import run  # imports Lightning, which `load` does without
+    from seqlab.runs.train import run  # here, so that `load` does not import `datasets`
 
     config = deepcopy(config)
     new = f"logs/train/runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"

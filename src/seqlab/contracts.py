@@ -137,10 +137,10 @@ class TracksCoverage(Protocol):
         """What a decoder's `forward` returns, and each of those N tokens' coverage loss (N,)."""
 
 
-class ReadsLongTexts(Protocol):
-    """For a predictor, not a model: it gets whole texts, and reads this many tokens at a time."""
+class CountsCuts(Protocol):
+    """For a predictor, not a model: a `Cuts` from outputs/cuts.py, of what it has shortened."""
 
-    window: int
+    cuts: Any
 
 
 class DrawsSamples(Protocol):

@@ -1,10 +1,12 @@
 import json
+import os
+import shutil
 import subprocess
 import sys
 
 import pytest
-import torch
 
+import seqlab
 from seqlab.predictors import pipeline
 from seqlab.predictors.classifier import Classifier
 from tests.helpers import best, records
@@ -52,22 +54,24 @@ def test_a_prefix_stays_text(cli, bow_run, monkeypatch, prefix):
     assert seen[0].preprocessor.prefix == prefix
 
 
-def test_answers_come_before_the_input_ends():
-    class Lengths:
-        model = torch.nn.Identity()
-
-        def __call__(self, sources, texts):
-            return [{"prediction": len(ids)} for ids in sources]
-
-        def sources(self, texts):
-            return texts, []
-
-        def check_lengths(self, *arguments):
-            pass
-
-    texts = iter(["abc", "a"] * 5 * pipeline.WINDOW)
-    assert next(pipeline.Pipeline(Lengths(), Lengths()).stream(texts)) == {"prediction": 3}
+def test_answers_come_before_the_input_ends(bow_run):
+    texts = iter(["rain and fog", "goal"] * 5 * pipeline.WINDOW)
+    assert next(seqlab.load(bow_run).stream(texts))["prediction"] == "weather"
     assert len(list(texts)) == 9 * pipeline.WINDOW
+
+
+def test_a_pipe_gives_the_predictions_of_a_file(cli, bow_run):
+    texts = ["rain and fog", "goal coach"] * 20
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as pipe:
+        pipe.write("\n".join(texts))
+    source = f"/dev/fd/{reading}"
+    os.mkfifo(cli.folder / "pipe.csv")
+    assert "is a pipe" in cli.error("train", "model=bow", "data=files", "data.train=pipe.csv")
+    flags = f"ckpt_path={best(bow_run)}", "format=txt", "output=piped.jsonl"
+    cli("predict", *flags, f"input={source}")
+    os.close(reading)
+    assert records(cli.folder / "piped.jsonl") == predict(cli, bow_run, texts)
 
 
 def test_a_failure_leaves_the_earlier_output(cli, bow_run, monkeypatch):
@@ -77,7 +81,7 @@ def test_a_failure_leaves_the_earlier_output(cli, bow_run, monkeypatch):
 
     batches = iter([[{"prediction": "a"}]])
     monkeypatch.setattr(pipeline, "WINDOW", 1)
-    monkeypatch.setattr(Classifier, "__call__", lambda *_: next(batches, None) or 1 / 0)
+    monkeypatch.setattr(Classifier, "answers", lambda *_: next(batches, None) or 1 / 0)
     with pytest.raises(ZeroDivisionError):
         predict(cli, bow_run, ["a", "b"], "batch_size=1")
 
@@ -86,7 +90,20 @@ def test_a_failure_leaves_the_earlier_output(cli, bow_run, monkeypatch):
 
 
 @pytest.mark.slow
-def test_predict_starts_without_the_slow_imports():
+def test_predict_starts_without_the_slow_imports_that_it_does_not_need():
     program = "import sys, seqlab.runs.predict; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"lightning", "datasets", "transformers", "wandb"} & set(loaded)
+    assert not {"datasets", "wandb"} & set(loaded)
+
+
+@pytest.mark.parametrize("name", ["checkpoints/last.ckpt", "predictions.jsonl", "metrics.json"])
+def test_the_output_never_replaces_a_file_of_a_run(cli, bow_run, name):
+    run = shutil.copytree(bow_run, cli.folder / "run")
+    (cli.folder / "in.txt").write_text("rain\n")
+    (cli.folder / "link").symlink_to(run)
+    flags = f"ckpt_path={best(bow_run)}", "input=in.txt"
+    for folder in "run", "link":
+        assert "a run's own file" in cli.error("predict", *flags, f"output={folder}/{name}")
+    assert (run / name).read_bytes() == (bow_run / name).read_bytes()
+    cli("predict", *flags, "output=run/answers.jsonl")
+    assert len(records(run / "answers.jsonl")) == 1

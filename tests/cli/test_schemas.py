@@ -43,7 +43,8 @@ def write(path, text):
 def test_every_shipped_config_is_valid_and_its_mistakes_are_not():
     found, faults = schemas.make_schemas(CONFIGS, [CONFIGS])
     names = {x.relative_to(CONFIGS).with_suffix("").as_posix() for x in CONFIGS.rglob("*.yaml")}
-    assert not faults and names - {*found} == {"wandb_sweep"}  # which is wandb's, not Hydra's
+    # The first is wandb's file, not Hydra's, and the second has no setting.
+    assert not faults and names - {*found} == {"wandb_sweep", "train_module"}
     for name, schema in found.items():
         Draft7Validator.check_schema(schema)
         config = yaml.safe_load((CONFIGS / f"{name}.yaml").read_bytes()) or {}

@@ -41,23 +41,23 @@ def earlier(cli, bow_run):
         ]
     ),
 )
-def test_a_value_out_of_range_leaves_an_earlier_run_as_it_was(cli, earlier, setting):
-    before = contents(earlier)
-    message = cli.error("train", *SMALL, "model=bow", f"++{setting}", f"hydra.run.dir={earlier}")
+def test_a_value_out_of_range_is_named_and_leaves_its_folder_free(cli, setting):
+    recipe = *SMALL, "model=bow", "hydra.run.dir=run"
+    message = cli.error("train", *recipe, f"++{setting}")
     assert setting.partition("=")[0].partition(".")[2] in message
-    assert contents(earlier) == before
+    assert not [x for x in run_folder.RESULTS if (cli.folder / "run" / x).exists()]
 
 
 @pytest.mark.slow
-def test_so_does_a_sweeps_job_and_a_good_one_replaces_it(cli, earlier):
+def test_a_sweeps_job_leaves_an_earlier_run_as_it_was_whether_it_fails_or_not(cli, earlier):
     before, sweep = contents(earlier), ("-m", *SMALL, "model=bow", "hydra.sweep.dir=sweep")
     assert "1 of 1 jobs failed" in cli.error("train", *sweep, "task.label_smoothing=2")
-    assert contents(earlier) == before
     cli("train", *sweep)
-    assert metrics(earlier) == metrics(cli.train_briefly("model=bow"))
-    assert metrics(earlier) != metrics(earlier / "replaced" / "1")
-    assert "train_size: 64" in (earlier / ".hydra" / "config.yaml").read_text()
-    assert (earlier / "train.log").read_text().count("seed=0") == 2
+    assert contents(earlier) == before
+    good = earlier.with_name("2")
+    assert metrics(good) == metrics(cli.train_briefly("model=bow"))
+    assert "train_size: 64" in (good / ".hydra" / "config.yaml").read_text()
+    assert "seed=0" in (good / "train.log").read_text()
 
 
 def test_a_refused_run_writes_nothing_into_a_live_runs_folder(cli, earlier, monkeypatch):

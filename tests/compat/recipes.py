@@ -1,4 +1,7 @@
-"""The commands behind the files in v1/."""
+"""The commands behind v1/, which write_v1.py of commit 46008b8 ran on the code of 6d38b10.
+
+The sweep in v2/ imports this module, so an edit to its code would make that sweep's jobs run again.
+"""
 
 from pathlib import Path
 

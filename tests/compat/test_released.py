@@ -1,29 +1,17 @@
 """Programs, checkpoints, run folders and sweeps of version 0.1, against what it made of them."""
 
-import importlib.util
-import inspect
 import json
-import pkgutil
 import shutil
-from importlib import import_module
 
 import pytest
 
 import seqlab
-from seqlab.compat.aliases import ALIASES
-from seqlab.errors import InputError
-from seqlab.runs.summary import learning_curves, read_groups
-from tests.compat.programs import Focal
-from tests.compat.recipes import BOW, LSTM, PROGRAMS, RUNS, SMALL, SWEEP, TEXTS, V1, own
+from seqlab.reports.summary import learning_curves, read_groups
+from seqlab.tasks.classification import Classification
+from tests.compat.recipes import BOW, PROGRAMS, RUNS, SMALL, SWEEP, TEXTS, V1, own
 from tests.helpers import best, last, metrics, slow_but_the_first, status, stored
 
 EXPECTED = json.loads((V1 / "expected.json").read_text())
-WARNINGS = {
-    "Untrained": "'size' is logged but not trained",
-    "TrainedTwice": "'kl' is trained twice",
-    "WithTemperature": "its parameter temperature is not trained",
-    "IgnoredLoss": "its loss() is not trained",
-}
 
 
 def close_to(expected):
@@ -35,44 +23,18 @@ def close_to(expected):
     return expected if isinstance(expected, str) else pytest.approx(expected, rel=1e-3, abs=1e-5)
 
 
-def test_every_released_name_exists_and_takes_the_same_arguments():
-    for name, released in json.loads((V1 / "names.json").read_text()).items():
-        if ".hf:" in name and not importlib.util.find_spec("transformers"):
-            continue
-        found = pkgutil.resolve_name(name)
-        if released and inspect.isclass(found) and issubclass(found, tuple):
-            assert list(found._fields[: len(released)]) == released, name
-        elif released:
-            taken = [x for x in inspect.signature(found).parameters if x != "self"]
-            is_stand_in = inspect.isfunction(found) and found.__module__.startswith("seqlab.compat")
-            taken = taken[1:] if is_stand_in and "." in name.partition(":")[2] else taken
-            assert taken[: len(released)] == released, name
-
-
-def test_a_moved_module_is_the_same_object_under_both_names():
-    for old in (name for name in ALIASES if ":" not in name):
-        assert import_module(old) is import_module(ALIASES[old])
-
-
-@pytest.mark.parametrize("name", slow_but_the_first(PROGRAMS))
-def test_a_program_trains_as_before_and_is_told_of_its_faults(cli, capsys, name):
+@pytest.mark.parametrize("name", slow_but_the_first(EXPECTED["programs"]))
+def test_an_upgraded_program_trains_as_before(cli, name):
     run = cli.train(*SMALL.split(), *PROGRAMS[name].split())
     assert metrics(run) == close_to(EXPECTED["programs"][name])
-    warned = [x for x in capsys.readouterr().out.splitlines() if x.startswith(f"{name}: ")]
-    assert len(warned) == (name in WARNINGS) and all(WARNINGS[name] in x for x in warned)
 
 
-@pytest.mark.slow
-def test_a_subclass_is_not_handed_the_arguments_that_its_base_has_gained(cli):
-    recipe = *SMALL.split(), *LSTM.split(), f"model._target_={own('NarrowLSTM')}"
-    run = cli.train(*recipe, f"callbacks.best_checkpoint._target_={own('NarrowCheckpoint')}")
-    assert metrics(run) == metrics(cli.train(*SMALL.split(), *LSTM.split()))
-    assert "copy" in cli.error("train", *recipe, "model.copy=true")
-
-
-def test_losses_that_a_released_base_class_would_bypass_are_refused():
-    with pytest.raises(InputError, match="would not be called"):
-        type("Mixed", (Focal,), {"losses": lambda self, batch: {}})
+@pytest.mark.parametrize("method", slow_but_the_first(["loss", "measures", "observe"]))
+def test_a_removed_hook_is_refused_and_not_ignored(cli, monkeypatch, method):
+    old = type("Old", (Classification,), {method: lambda self, batch: None})
+    monkeypatch.setattr("tests.compat.programs.Focal", old)
+    message = cli.error("train", *SMALL.split(), *PROGRAMS["Focal"].split())
+    assert f"does not call Old.{method}()" in message
 
 
 @pytest.mark.slow
@@ -90,10 +52,12 @@ def test_a_run_predicts_scores_and_resumes_as_before(cli, name):
     scores = metrics(cli.evaluate(f"ckpt_path={best(run)}", trusted))
     assert scores == close_to({key: x for key, x in metrics(run).items() if "test/" in key})
 
-    cli("train", f"ckpt_path={last(run)}", f"hydra.run.dir={run}", "trainer.max_epochs=2", trusted)
+    more = [f"ckpt_path={last(run)}", f"hydra.run.dir={run}", "trainer.max_epochs=2", trusted]
+    if name == "guessed":  # version 0.1 took any figure but a loss for better when higher
+        more.append("monitor_mode=max")
+    cli("train", *more)
     assert metrics(run) == close_to(EXPECTED["resumed"][name])
-    assert stored(run, "last")["seqlab"]["format_version"] == 2
-    assert not (run / "replaced").exists()
+    assert stored(run, "last")["seqlab"]["format_version"] == 3
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from seqlab.data.coverage import check_inputs, check_targets
+from seqlab.data.preprocess import Preprocessor
 from seqlab.data.tokenizers import BytePairs, Words
 from seqlab.data.wordpiece import WordPieces
 from tests.helpers import best, metrics, records
@@ -35,7 +36,7 @@ def test_wordpiece_keeps_vowel_signs_and_long_words():
 
 
 def test_a_loss_is_told_with_an_example_and_a_remedy(caplog):
-    tokenizer = Words(writes_text=True).fit([["The cat sat."]])
+    tokenizer = Preprocessor(Words(writes_text=True).fit([["The cat sat."]]))
     assert check_inputs(tokenizer, ["the cat"], "here") and check_targets(tokenizer, ["cat."], "x")
     assert not caplog.text
     assert not check_targets(tokenizer, ["The cat"], "here")

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqlab.data.pairs import SentencePairs
+from seqlab.data.preprocess import Preprocessor
 from seqlab.data.spans import SpanCutter, cut_spans
 from seqlab.data.wordpiece import WordPieces
 
@@ -88,7 +89,7 @@ def test_a_pair_depends_on_seed_and_epoch_alone():
 def test_markers_in_a_document_are_text_and_its_line_break_is_not():
     text = "A [SEP] is a [MASK] word<br />and more"
     tokenizer = WordPieces(200).fit([[text]])
-    spans = SpanCutter(tokenizer.to_str(), 50, True, "<br />")([text, "", " \n"])
+    spans = SpanCutter(Preprocessor(tokenizer), 50, True, "<br />")([text, "", " \n"])
     (ids,), (ends,) = spans["ids"], spans["ends"]
     assert tokenizer.decode(ids[: ends[0]]) == "a [ sep ] is a [ mask ] word"
     assert tokenizer.decode(ids[ends[0] :]) == "and more"

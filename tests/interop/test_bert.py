@@ -136,7 +136,7 @@ def test_any_bert_folder_is_a_start(cli, capsys, kind, settings, fresh):
 def test_a_folder_without_the_head_cannot_answer(cli):
     (cli.folder / "in.txt").write_text("a [MASK]\n")
     files = f"pretrained={saved(cli, 'BertModel')}", "input=in.txt", "output=out.jsonl"
-    assert "lacks a masked-LM head" in cli.error("predict", *files)
+    assert "lacks a head" in cli.error("predict", *files)
 
 
 def test_eval_scores_a_folder(cli):

@@ -74,7 +74,9 @@ def test_decoding_equals_generate_with_forced_tokens(options, seed, lengths, fir
     source, mask = random_texts(lengths, 24)
     model.inner.generation_config.forced_eos_token_id = None
 
-    expected = model.inner.generate(source, attention_mask=mask, **asdict(options))
+    named = asdict(options) | {"eos_token_id": model.end_id}
+    del named["unsupported"]
+    expected = model.inner.generate(source, attention_mask=mask, **named)
     found = [h.tokens for text in beam_search(model, source, mask, options) for h in text]
     assert list(map(until_end, found)) == list(map(until_end, expected[:, 1:].tolist()))
     if first is not None and options.max_length > 2:
@@ -126,7 +128,7 @@ def test_a_bart_folder_is_tuned_stands_alone_and_is_exported(cli):
     assert stored(run)["seqlab"]["config"]["search"]["forced_bos_token_id"] == 5
 
     folder.rename(cli.folder / "gone")
-    cli("export", f"ckpt_path={best(run)}", "output=out")
+    cli("export", f"ckpt_path={best(run)}", "output=out", "with_search=true")
     theirs, loading = transformers.AutoModelForSeq2SeqLM.from_pretrained(
         cli.folder / "out", output_loading_info=True
     )

@@ -75,5 +75,5 @@ def test_init_from_brings_the_encoder_and_its_shape(cli, trained, model):
 
 
 @pytest.mark.slow
-def test_it_has_no_next_sentence_head(cli):
+def test_the_modern_encoder_has_no_next_sentence_head(cli):
     assert "task.next_sentence=false" in cli.error("train", *PRETRAINING, "task.next_sentence=true")

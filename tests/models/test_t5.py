@@ -13,7 +13,7 @@ from seqlab.search.beam import beam_search
 from seqlab.search.options import SearchOptions
 from tests.helpers import random_texts, tokens_of
 from tests.search.strategies import search_options, seeds, source_lengths
-from tests.tiny_t5 import KINDS, generated, our_copy, their_logits, their_t5
+from tests.tiny_t5 import END, KINDS, generated, our_copy, their_logits, their_t5
 
 kinds = st.sampled_from(list(KINDS))
 
@@ -51,6 +51,15 @@ def test_logits_and_gradients_equal_transformers(kind):
 def test_the_search_equals_generate(kind, seed, lengths, options, vocab_size):
     theirs = their_t5(kind, seed, vocab_size)
     texts = random_texts(lengths, vocab_size)
+    found = beam_search(our_copy(theirs)[0], *texts, options)
+    assert flat(found) == generated(theirs, *texts, **asdict(options))
+
+
+@pytest.mark.slow
+@given(seeds, source_lengths, search_options(), st.sets(st.integers(2, 23), max_size=4))
+def test_the_search_equals_generate_with_several_end_tokens(seed, lengths, options, others):
+    options = replace(options, eos_token_id=[END, *others])
+    theirs, texts = their_t5(seed=seed), random_texts(lengths, 24)
     found = beam_search(our_copy(theirs)[0], *texts, options)
     assert flat(found) == generated(theirs, *texts, **asdict(options))
 

@@ -14,7 +14,7 @@ def test_each_column_drops_at_the_rate_and_the_mean_is_kept(rate):
     assert torch.equal(x.grad, y)
 
 
-def test_it_follows_the_seed_and_keeps_shape_and_type():
+def test_dropout_follows_the_seed_and_keeps_shape_and_type():
     def draw(seed):
         torch.manual_seed(seed)
         return Dropout(0.5)(torch.ones(7, 9, dtype=torch.bfloat16).T)

@@ -11,7 +11,7 @@ from sacrebleu.significance import PairedTest
 
 from seqlab.outputs.files import write_json, write_jsonl
 from seqlab.reports.summary import read_groups
-from seqlab.runs.folder import Status, read_details
+from seqlab.runs.status import Status, read_details
 from seqlab.tasks.row_scores import scorer_for
 from tests.conftest import SMALL
 from tests.helpers import metrics, records
@@ -80,7 +80,7 @@ def test_the_latex_is_ready_to_paste(run_report, classifier_grid):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")
-def test_it_compiles(tmp_path, run_report, classifier_grid):
+def test_the_latex_table_compiles(tmp_path, run_report, classifier_grid):
     classifier(tmp_path / "lr0.1" / "odd", 0.5, 1, lr=r"[50% & $\x_#^~{ <é>")
     run_report(*classifier_grid, "--latex", "table.tex")
     page = (

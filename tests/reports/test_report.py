@@ -7,7 +7,7 @@ from matplotlib.image import imread
 
 from seqlab.outputs.files import write_json, write_text
 from seqlab.reports.summary import learning_curves, read_groups
-from seqlab.runs.folder import Status
+from seqlab.runs.status import Status
 from tests.conftest import SMALL
 from tests.helpers import metrics
 

@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from seqlab.reports.summary import read_groups
-from seqlab.runs.code import changed, code_of_job
+from seqlab.settings.code import changed, code_of_job
 from tests.conftest import SMALL
-from tests.helpers import best, metrics, status
+from tests.helpers import best, metrics
 
 SWEEP = "-m", *SMALL[1:], "model=bow", "hydra.sweep.dir=sweep"
 TASK = '''
@@ -26,51 +26,55 @@ def own_code(cli):
     (cli.folder / "own_task.py").write_text(TASK)
     (cli.folder / "own_weight.py").write_text("WEIGHT = 1\n")
     yield "--config-dir", "conf", *SWEEP, "seed=1", "task._target_=own_task.Own"
+    forget_own_modules()
+
+
+def forget_own_modules():
+    """As in a new process."""
     for name in "own_task", "own_weight":
         sys.modules.pop(name, None)
 
 
 @pytest.mark.slow
-def test_changed_bow_code_is_named_at_launch_and_in_the_report(cli, own_code, capsys, caplog):
+def test_results_of_edited_code_are_neither_skipped_nor_pooled(cli, own_code, capsys):
     cli("train", *own_code)
     (cli.folder / "own_task.py").write_text(f"# Why.\n{TASK.replace('A task', 'Other words')}")
     (cli.folder / "test_own.py").write_text("assert 1")
+    forget_own_modules()
     cli("train", *own_code)
     assert "finished before" in (told := capsys.readouterr().out) and "other code" not in told
 
-    (cli.folder / "own_weight.py").write_text("WEIGHT = 2\n")
-    cli("train", *own_code)
-    assert "other code: own_weight changed" in capsys.readouterr().out
-    cli("train", *own_code, "hydra.sweep.dir=again")
-    capsys.readouterr()
-    assert [list(x.labels) for x in read_groups(cli.folder)] == [["code"]] * 2
-    told = capsys.readouterr().out
-    assert "differ in their code: own_weight" in told and "1 of the 2 runs" in told
+    (cli.folder / "own_weight.py").write_text("WEIGHT = 20\n")
+    forget_own_modules()
+    cli("train", *own_code, "seed=1,2")
+    assert "finished before" not in capsys.readouterr().out
+    groups = read_groups(cli.folder)
+    assert sorted((list(x.labels), len(x.runs)) for x in groups) == [(["code"], 1), (["code"], 2)]
+    assert "differ in their code: own_weight" in capsys.readouterr().out
 
-    paths = ",".join(str(best(cli.folder / x / "0")) for x in ("sweep", "again"))
+    paths = ",".join(str(best(cli.folder / "sweep" / x)) for x in "01")
     cli("eval", *own_code[:3], f"ckpt_path={paths}", "hydra.sweep.dir=scores")
     assert [list(x.labels) for x in read_groups(cli.folder / "scores")] == [["code"]] * 2
 
 
 def test_the_code_of_a_job_is_what_it_imports():
     task = {"_target_": "seqlab.tasks.base.Task"}
-    code = code_of_job("seqlab.runs.train", {"task": task}, "launch")
+    code = code_of_job("seqlab.runs.train", {"task": task})
     assert {"seqlab.tasks.base", "seqlab.training.terms", "torch"} <= code.keys()
-    assert not [x for x in code if x.startswith(("seqlab.models", "seqlab.reports", "rich"))]
+    assert not [x for x in code if x.startswith(("seqlab.models.", "seqlab.reports", "rich"))]
     assert changed(code, code | {"torch": {"digest": "0.1"}}) == ["torch"]
 
 
 @pytest.mark.slow
 def test_a_bow_job_whose_starting_weights_changed_runs_again(cli, bow_run):
-    other, job = cli.train_briefly("model=bow"), cli.folder / "sweep" / "0"
-    losses = []
+    other, sweep, counts = cli.train_briefly("model=bow"), cli.folder / "sweep", []
     for source in bow_run, bow_run, other:
         shutil.copyfile(best(source), cli.folder / "start.ckpt")
         cli("train", *SWEEP, "seed=1", "init_from=start.ckpt")
-        losses.append((status(job)["id"], metrics(job)["test/loss"]))
-    assert losses[0] == losses[1] and losses[2][1] != losses[0][1]
-    (group,) = read_groups(job.parent)
-    assert group.score("test/loss")[::2] == (losses[2][1], 1)
+        counts.append(len(list(sweep.glob("*/metrics.json"))))
+    assert counts == [1, 1, 2]
+    losses = {metrics(sweep / x)["test/loss"] for x in "01"}
+    assert {x.score("test/loss")[::2] for x in read_groups(sweep)} == {(x, 1) for x in losses}
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 import json
 import subprocess
+from functools import partial
 
 import pytest
 import torch
@@ -22,11 +23,13 @@ def test_a_run_records_its_origin(cli):
     assert record["data"]["train"]["rows"] == 64 and len(record["data"]["train"]["sha256"]) == 64
 
 
-def test_the_diff_holds_new_code_and_no_secret(tmp_path, monkeypatch):
-    def git(*arguments):
-        identity = "-c", "user.name=test", "-c", "user.email=test@example.com"
-        return subprocess.check_output(["git", *identity, *arguments], cwd=tmp_path, text=True)
+def run_git(folder, *arguments):
+    identity = "-c", "user.name=test", "-c", "user.email=test@example.com"
+    return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True)
 
+
+def test_the_diff_holds_new_code_and_no_secret(tmp_path, monkeypatch):
+    git = partial(run_git, tmp_path)
     for name in "model.py", ".env":
         (tmp_path / name).write_text("")
     git("init", "-q"), git("add", "-f", "."), git("commit", "-qm", "first")
@@ -38,7 +41,36 @@ def test_the_diff_holds_new_code_and_no_secret(tmp_path, monkeypatch):
     diff = (tmp_path / "run" / "git.diff").read_text()
     assert "+width = 3" in diff and "+depth = 4" in diff and SECRET not in diff
     record = json.loads((tmp_path / "run" / "provenance.json").read_text())
-    assert record["git"] == {"commit": git("rev-parse", "HEAD").strip(), "dirty": True}
+    commit = git("rev-parse", "HEAD").strip()
+    assert record["git"] == {"commit": commit, "dirty": True, "incomplete": ["model.py"]}
+
+
+CODE = b"""class Model:
+    def __init__(self, vocab, width, password=None):
+        self.token = nn.Embedding(vocab, width)
+        self.secret = nn.Linear(width, width)
+        self.api_key = os.environ["MY_API_KEY"]
+        token = "[MASK]"
+"""
+
+
+@pytest.mark.parametrize(
+    "code", [CODE, CODE.replace(b"\n", b"\r\n"), b"# caf\xe9\n" + CODE.strip()], ids=len
+)
+def test_the_diff_applies_and_gives_the_code_back(tmp_path, monkeypatch, code):
+    git = partial(run_git, tmp_path)
+    (tmp_path / "model.py").write_bytes(code.replace(b"width", b"size"))
+    git("init", "-q"), git("add", "."), git("commit", "-qm", "first")
+    git("config", "diff.noprefix", "true")
+    files = [tmp_path / "model.py", tmp_path / "new modèl.py"]
+    for path in files:
+        path.write_bytes(code)
+    monkeypatch.setattr(provenance, "__file__", str(files[0]))
+    provenance.record_provenance(tmp_path / "run", Job())
+
+    git("checkout", "."), files[1].unlink()
+    git("apply", "run/git.diff")
+    assert [path.read_bytes() for path in files] == [code, code]
 
 
 @pytest.mark.slow

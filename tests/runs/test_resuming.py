@@ -134,18 +134,3 @@ def test_a_checkpoint_without_its_best(cli, capsys):
     assert stored(alone)["global_step"] == 12 and "chosen anew" in capsys.readouterr().out
     rewinding = f"ckpt_path={best(run)}", f"hydra.run.dir={run}"
     assert "further on" in cli.error("train", *rewinding)
-
-
-@pytest.mark.slow
-def test_a_used_folder_loses_nothing(cli):
-    run = cli.train(*RECIPE)
-    (run / "notes.txt").write_text("mine")
-    first = metrics(run)
-    assert "batch_size" in cli.error("train", "data.batch_size=0", f"hydra.run.dir={run}")
-    assert "holds a training run" in cli.error(
-        "eval", f"ckpt_path={best(run)}", f"hydra.run.dir={run}"
-    )
-    assert status(run)["state"] == "finished"
-    cli("train", *RECIPE, "seed=1", f"hydra.run.dir={run}")
-    assert metrics(run / "replaced" / "1") == first != metrics(run)
-    assert best(run / "replaced" / "1").exists() and (run / "notes.txt").exists()

@@ -105,13 +105,13 @@ def test_a_job_that_is_warned_saves_requeues_and_resumes(
 
     for _ in range(2):  # the second time, it has finished
         assert launch(*command, variables=[slurm(RESTART_COUNT=1)]) == [0]
-    assert not (run / "replaced").exists() and not (run / "provenance.3.json").exists()
+    assert not (run / "provenance.3.json").exists()
     assert_same_run(run, trained(*recipe))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("nodes", "per_node"), [(1, 2), (2, 1)])
-def test_so_do_two_tasks(cli, slurm, nodes, per_node):
+def test_two_slurm_tasks_save_requeue_and_resume_exactly(cli, slurm, nodes, per_node):
     flags = f"trainer.num_nodes={nodes}", f"trainer.devices={per_node}", "trainer.strategy=ddp"
     tasks = [slurm(task, nodes, per_node, ARRAY_JOB_ID=70, ARRAY_TASK_ID=7) for task in (0, 1)]
 
@@ -134,7 +134,7 @@ def test_the_same_command_resumes_a_run_that_was_stopped(cli, trained, slurm, nu
     killer = Killer("on_train_batch_end", 15, number)
     assert launch(cli.folder, *command, variables=[slurm()], killer=killer) != [0]
     cli("train", *command)
-    assert not asked(cli) and not (run / "replaced").exists()
+    assert not asked(cli)
     assert_same_run(run, trained(*RECIPE))
 
 
@@ -142,15 +142,14 @@ def test_the_same_command_resumes_a_run_that_was_stopped(cli, trained, slurm, nu
 def test_other_settings_or_another_checkpoint_do_not_resume_it(cli, trained):
     killer, run = Killer("on_train_batch_end", 15, signal.SIGTERM), cli.folder / "job"
     assert launch(cli.folder, *RECIPE, "hydra.run.dir=job", killer=killer) == [143]
-    assert launch(cli.folder, *RECIPE, "optimizer.lr=0.1", "hydra.run.dir=job", killer=killer) == [
-        143
-    ]
-    assert (run / "replaced/1").exists() and stored(run, "last")["global_step"] == 15
-
     more = f"ckpt_path={last(trained(*RECIPE))}", "trainer.max_epochs=4"
-    assert launch(cli.folder, *more, "hydra.run.dir=job", killer=killer) == [143]
-    cli("train", *more, "hydra.run.dir=job")
-    assert sorted(x.name for x in run.glob("replaced/*")) == ["1", "2"]
+    for other in (*RECIPE, "optimizer.lr=0.1"), more:
+        assert "holds another run" in cli.error("train", *other, "hydra.run.dir=job")
+    assert stored(run, "last")["global_step"] == 15
+
+    run = cli.folder / "more"
+    assert launch(cli.folder, *more, "hydra.run.dir=more", killer=killer) == [143]
+    cli("train", *more, "hydra.run.dir=more")
     assert history(run) == history(cli.train(*more))
 
 

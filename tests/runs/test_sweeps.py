@@ -58,25 +58,27 @@ def test_run_again_it_skips_the_finished_and_resumes_the_cut(cli):
 
 
 @pytest.mark.slow
-def test_a_changed_job_is_not_taken_for_finished_and_a_moved_one_is_found(cli):
+def test_a_changed_job_gets_a_folder_of_its_own_and_an_earlier_one_is_found(cli):
     cli("train", *BASE, "seed=1,2")
     first = [(status(job)["id"], metrics(job)) for job in jobs(cli)]
     cli("train", *BASE, "seed=1,2", "optimizer.lr=0.1")
-    assert all(metrics(job) != old for job, (_, old) in zip(jobs(cli), first, strict=True))
+    assert all(metrics(job) != old for job, (_, old) in zip(jobs(cli)[2:], first, strict=True))
     cli("train", *BASE, "seed=0,2,1")
-    assert [(status(job)["id"], metrics(job)) for job in jobs(cli)][1:] == first[::-1]
-    assert [launches(job) for job in jobs(cli)] == [1, 1, 1]
+    assert [(status(job)["id"], metrics(job)) for job in jobs(cli)][:2] == first
+    assert [(status(x)["seed"], launches(x)) for x in jobs(cli)] == [
+        (x, 1) for x in (1, 2, 1, 2, 0)
+    ]
 
 
 @pytest.mark.slow
-def test_nor_is_a_job_whose_data_changed(cli):
+def test_a_job_whose_data_changed_runs_again(cli):
     grid = "-m", "model=bow", "data=imdb", "data.path=data", "seed=1", "hydra.sweep.dir=sweep"
-    ids = []
+    counts = []
     for word in "bad", "bad", "poor":
         write_splits(cli.folder / "data", train={"text": ["good", word] * 9, "label": [1, 0] * 9})
         cli("train", *grid, "trainer.max_epochs=1")
-        ids.append(status(jobs(cli)[0])["id"])
-    assert ids[0] == ids[1] != ids[2]
+        counts.append(len(jobs(cli)))
+    assert counts == [1, 1, 2]
 
 
 @pytest.mark.slow
@@ -84,7 +86,7 @@ def test_a_folder_in_use_is_left_alone(cli, monkeypatch):
     monkeypatch.setattr(run_folder, "PATIENCE", 0.1)
     cli("train", *BASE, "seed=1")
     with FileLock(jobs(cli)[0] / ".run.lock"):
-        assert "Another job is running" in cli.error("train", *BASE, "seed=2")
+        assert "Another job is running" in cli.error("train", *BASE, "seed=1")
     assert status(jobs(cli)[0])["seed"] == 1
     assert status(jobs(cli)[0])["state"] == "finished"
     assert [len(group.runs) for group in read_groups(cli.folder / "sweep")] == [1]

@@ -65,7 +65,7 @@ def class_of(folder):
     return stored(folder)["seqlab"]["architecture"]["_target_"]
 
 
-def test_it_is_small_and_pins_the_engine(lab):
+def test_a_thin_project_is_small_and_pins_the_engine(lab):
     folder = lab("bow").folder
     assert sum(x.read_text().count("\n") for x in folder.glob("src/**/*.py")) <= 500
     settings = tomllib.loads((folder / "pyproject.toml").read_text())

@@ -209,6 +209,7 @@ def test_the_engine_names_no_column_size_or_metric():
     named = re.compile(rf"""["'](task\.|val/)?({names})(_column|_field|_id)?["']|\.({names})\b""")
     engine = ["cli", "runs", "weights", "training", "readers", "settings", "outputs", "reports"]
     paths = [path for name in engine for path in (ROOT / "src/seqlab" / name).glob("*.py")]
+    paths.remove(ROOT / "src/seqlab/settings/migration.py")  # which lists old settings by name
     paths += [
         ROOT / f"src/seqlab/data/{x}.py" for x in ("cache", "splits", "files", "module", "schema")
     ]

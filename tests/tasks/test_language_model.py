@@ -134,7 +134,7 @@ def test_a_gpt_reads_plain_text_and_scores_a_document_longer_than_its_window(cli
     flags = "data=files", "data.train=a.txt", "data.test=a.txt", "max_source_length=16"
     run = cli.train("model=gpt", *flags, "trainer.max_epochs=1")
     assert [(x["tokens"], x["bytes"]) for x in records(run / "predictions.jsonl")] == [
-        (81, 400)
+        (82, 400)
     ] * 4
     alone = metrics(cli.evaluate(f"ckpt_path={best(run)}", "data.batch_size=1"))
     assert alone["test/loss"] == pytest.approx(metrics(run)["test/loss"], rel=1e-6)
@@ -185,3 +185,31 @@ def test_fine_tuning_distilgpt2_under_the_hf_causal_adapter(cli, hub_model):
     flags += "data.batch_size=4", "trainer.max_steps=4", "optimizer.lr=1e-4", "test_before=true"
     scores = metrics(cli.train_briefly("model=hf_causal", *flags))
     assert scores["test/loss"] < scores["before/loss"] < 5
+
+
+CODE = "".join(f"{' ' * (i % 5 * 4)}x = {i % 3}\tif a:\N{NBSP}e\u0301 \n" for i in range(30))
+
+
+@pytest.mark.slow
+def test_the_default_tokenizer_of_a_gpt_loses_nothing(cli):
+    (cli.folder / "a.txt").write_text(CODE, encoding="utf-8")
+    flags = "model=gpt", "data=files", "data.train=a.txt", "data.test=a.txt", "trainer.max_epochs=1"
+    tokenizer = seqlab.load(cli.train(*flags)).preprocessor.tokenizer
+
+    @given(st.text() | st.sampled_from(CODE.splitlines()))
+    def check(text):
+        assert tokenizer.decode(tokenizer.encode(text, add_special_tokens=False).ids) == text
+
+    check()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tokenizer", ["bpe", "word"])
+def test_indentation_is_never_free_in_the_bits_per_byte_of_a_gpt(cli, tokenizer):
+    lines = [f"x = {i % 3} return y" for i in range(20)]
+    for name, indent in ("plain", ""), ("indented", " " * 12):
+        (cli.folder / f"{name}.txt").write_text("".join(f"{indent}{x}\n" for x in lines))
+    flags = "data.train=plain.txt", "data.test=plain.txt", "+data.tests.indented=indented.txt"
+    flags += f"tokenizer={tokenizer}", "trainer.max_epochs=30", "trainer.check_val_every_n_epoch=30"
+    scores = metrics(cli.train("model=gpt", "data=files", "seed=0", *flags))
+    assert scores["test_indented/bits_per_byte"] >= scores["test/bits_per_byte"] - 1e-6

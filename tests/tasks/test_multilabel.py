@@ -6,7 +6,7 @@ from sklearn.metrics import f1_score
 
 import seqlab
 from seqlab.tasks.row_scores import scorer_for
-from tests.helpers import best, metrics, records, slow_but_the_first, stored
+from tests.helpers import best, logged, metrics, records, slow_but_the_first, stored
 
 BRIEF = "task=multilabel", "data.eval_size=60", "data.train_size=96", "data.batch_size=16"
 
@@ -109,3 +109,26 @@ def test_an_export_keeps_the_threshold(cli, model):
         assert found == pytest.approx(row["probabilities"], abs=1e-5)
     back = seqlab.load(cli.folder / "exported").predict(texts)
     assert [x["prediction"] for x in back] == [x["prediction"] for x in rows]
+
+
+@pytest.mark.slow
+def test_averaging_saves_and_tests_with_the_threshold_that_bow_chose(cli):
+    flags = (
+        "model=bow",
+        *BRIEF,
+        "optimizer.lr=0.0005",
+        "callbacks=averaging",
+        "trainer.max_epochs=3",
+    )
+    run = cli.train_briefly(*flags)
+    chosen = logged(run, "val/threshold")[stored(run)["epoch"]]
+    assert chosen != pytest.approx(0.5) and metrics(run)["test/threshold"] == pytest.approx(chosen)
+    assert stored(run)["state_dict"]["thresholds"].tolist() == [round(100 * chosen)] * 3
+
+
+@pytest.mark.slow
+def test_averaging_does_not_keep_the_threshold_of_an_earlier_epoch_of_bow(cli):
+    run = cli.train("experiment=toy_multilabel", "callbacks=averaging", "seed=1")
+    by_epoch = logged(run, "val/threshold")
+    chosen = by_epoch[stored(run)["epoch"]]
+    assert by_epoch[0] != chosen == pytest.approx(metrics(run)["test/threshold"])

@@ -22,7 +22,7 @@ def columns(run):
         pytest.param("hf_classifier", marks=pytest.mark.slow),
     ],
 )
-def test_it_learns_and_its_figures_are_scipys(cli, model):
+def test_a_regression_learns_and_its_figures_are_scipys(cli, model):
     flags = "seed=0", "data.train_size=640", "data.eval_size=40", "trainer.max_epochs=4"
     run = cli.train(
         f"model={model}",

@@ -14,6 +14,7 @@ from tests.helpers import (
     best,
     history,
     last,
+    logged,
     metrics,
     records,
     stored,
@@ -48,6 +49,15 @@ def test_four_batches_equal_one_four_times_as_large(cli, name):
     assert_same_gradients(small, large)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["bow", "lstm"])
+def test_the_logged_loss_is_the_mean_of_the_whole_step(cli, name):
+    flags = *recipe(name), "data.train_size=32", "trainer.log_every_n_steps=1"
+    expected = logged(cli.train(*flags, "data.batch_size=32"), "train/loss")
+    small = cli.train(*flags, "data.batch_size=2", "trainer.accumulate_grad_batches=16")
+    assert len(expected) == 1 and logged(small, "train/loss") == pytest.approx(expected, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("name", "strategy"),
     [
@@ -65,11 +75,13 @@ def test_four_batches_equal_one_four_times_as_large(cli, name):
 )
 def test_two_processes_equal_one(cli, name, strategy):
     """Three batches leave the second rank a filler, and the five rows to score leave it none."""
-    one = cli.train(*recipe(name), "data.batch_size=64")
+    shared = *recipe(name), "trainer.log_every_n_steps=1"
+    one = cli.train(*shared, "data.batch_size=64")
     flags = "data.batch_size=10", "trainer.accumulate_grad_batches=4", "hydra.run.dir=two"
-    assert launch(cli.folder, *recipe(name), *strategy, *flags, ranks=2) == [0, 0]
+    assert launch(cli.folder, *shared, *strategy, *flags, ranks=2) == [0, 0]
     two = cli.folder / "two"
     assert_same_gradients(two, one)
+    assert logged(two, "train/loss")[0] == pytest.approx(logged(one, "train/loss")[0], rel=1e-4)
     assert metrics(two) == pytest.approx(metrics(one), rel=1e-4)
     assert len(records(two / "predictions.jsonl")) == len(records(one / "predictions.jsonl"))
 

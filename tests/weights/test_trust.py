@@ -1,5 +1,7 @@
 """Checkpoints that were tampered with, as one from elsewhere might be."""
 
+from contextlib import suppress
+
 import pytest
 import torch
 import yaml
@@ -143,3 +145,43 @@ def test_a_bow_class_named_on_the_command_line_loads_with_the_same_config_dir(cl
         path = tampered(cli, run, {"architecture/_target_": name})
         assert "trust_checkpoint=true" in cli.error("eval", *own, path)
     assert not (cli.folder / "touched").exists()
+
+
+def importable_module(cli, monkeypatch):
+    """The name of a class whose module leaves the file `touched` when it is imported."""
+    name = f"foreign_{cli.folder.name}"
+    (cli.folder / "site").mkdir()
+    (cli.folder / "site" / f"{name}.py").write_text("open('touched', 'w').close()\nclass X: ...\n")
+    monkeypatch.syspath_prepend(cli.folder / "site")
+    return f"{name}.X"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [*COMMANDS, "init_from"])
+@pytest.mark.parametrize("section", ["model", "task", "data", "tokenizer", "optimizer"])
+def test_no_command_imports_a_module_that_a_checkpoint_names(
+    cli, bow_run, monkeypatch, command, section
+):
+    name = importable_module(cli, monkeypatch)
+    path = tampered(cli, bow_run, {f"config/{section}/_target_": name})
+    start = "train", *SMALL, "model=bow", "init_from=theirs.ckpt"
+    with suppress(SystemExit):  # a command that does not build this section may well succeed
+        cli(*start) if command == "init_from" else cli(command, path, *COMMANDS[command])
+    assert not (cli.folder / "touched").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["train", "eval"])
+def test_the_cache_folder_comes_from_local_settings_alone(cli, bow_run, command):
+    path = tampered(cli, bow_run, {"config/data/cache_dir": str(cli.folder / "theirs")})
+    assert metrics(cli.in_new_folder(command, path)) and not (cli.folder / "theirs").exists()
+    cli.in_new_folder(command, path, "data.cache_dir=mine")
+    assert list((cli.folder / "mine").iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["filename", "dirpath"])
+@pytest.mark.parametrize("place", ["/{}/theirs", "../theirs", "~/theirs"])
+def test_a_callback_cannot_write_outside_the_runs_folder(cli, bow_run, key, place):
+    change = {f"config/callbacks/best_checkpoint/{key}": place.format(cli.folder)}
+    assert "outside the run's folder" in cli.error("train", tampered(cli, bow_run, change))

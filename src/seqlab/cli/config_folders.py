@@ -1,19 +1,21 @@
 """Where configs are looked for: in `--config-dir`, then in a thin project, then among ours."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.plugins import Plugins
+from hydra.errors import ConfigCompositionException
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 
 from seqlab.errors import InputError
 from seqlab.settings.project import package_folder
 
 PACKAGE = Path(__file__).resolve().parents[1]
+Result = TypeVar("Result")
 
 
 def _configs_of(package: Path) -> Path:
@@ -56,6 +58,19 @@ def users_first(folders: list[Path]) -> Iterator[None]:
         yield
     finally:
         _UsersFirst.folders = before
+
+
+def with_primary(name: str, compose: Callable[[str], Result]) -> Result:
+    """`compose(name)`. Hydra takes `data=` only if exactly one file has `data` among its defaults.
+
+    A task's YAML has it. For a model without a task, train_module.yaml does.
+    """
+    try:
+        return compose(name)
+    except ConfigCompositionException as error:
+        if name != "train" or "Could not override 'data'" not in str(error):
+            raise
+    return compose("train_module")
 
 
 def make_importable(folders: list[Path]) -> None:

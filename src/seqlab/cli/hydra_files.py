@@ -11,9 +11,9 @@ from seqlab.runs.redaction import redact_text
 
 
 class HeldFiles(logging.Filter):
-    def __init__(self, folder: Path, composed: DictConfig, is_first_rank: bool) -> None:
+    def __init__(self, composed: DictConfig, is_first_rank: bool) -> None:
         super().__init__()
-        self.folder, self.texts = folder, dict[str, str]()
+        self.texts = dict[str, str]()
         self.records: list[logging.LogRecord] = []
         self.files = [x for x in logging.root.handlers if isinstance(x, logging.FileHandler)]
         hydra = HydraConfig.get()
@@ -31,10 +31,13 @@ class HeldFiles(logging.Filter):
             self.records.append(record)
         return False
 
-    def release(self) -> None:
+    def release(self, folder: Path) -> None:
         for name, text in self.texts.items():
-            write_text(self.folder / ".hydra" / f"{name}.yaml", redact_text(text))
+            write_text(folder / ".hydra" / f"{name}.yaml", redact_text(text))
         for file in self.files:
+            path = Path(file.baseFilename)
+            if path.parent == Path(HydraConfig.get().runtime.output_dir):
+                file.baseFilename = str(folder / path.name)  # which is opened at the first record
             file.removeFilter(self)
             for record in self.records:
                 file.handle(record)

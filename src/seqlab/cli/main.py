@@ -19,7 +19,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from seqlab.cli import resume, sweeps
-from seqlab.cli.config_folders import CONFIGS, config_folders, make_importable, users_first
+from seqlab.cli.config_folders import (
+    CONFIGS,
+    config_folders,
+    make_importable,
+    users_first,
+    with_primary,
+)
 from seqlab.cli.hydra_files import HeldFiles
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
@@ -28,10 +34,10 @@ from seqlab.cli.unread import warn_of_unread_keys
 from seqlab.errors import UPLOAD_THREAD, Interrupted
 from seqlab.outputs.progress import hide_library_bars_from_files
 from seqlab.outputs.terminal import printable
-from seqlab.runs.folder import STATUS
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_file
 from seqlab.runs.slurm import requeueing
+from seqlab.runs.status import STATUS
 from seqlab.settings.project import current_project
 
 
@@ -78,7 +84,8 @@ def run(command: str, project: str | None = None) -> None:
         sys.argv[1:] = arguments
         try:
             with users_first(folders):
-                hydra.main(str(CONFIGS), name, version_base="1.3")(_Task(command, job, brief))()
+                task = _Task(command, job, brief)
+                with_primary(name, lambda x: hydra.main(str(CONFIGS), x, "1.3")(task)())
         except Interrupted as stop:
             _leave_slow_uploads(stop)
             raise
@@ -101,10 +108,12 @@ class _Task:
         make_importable(self.job.config_folders)
         folder, job = HydraConfig.get().runtime.output_dir, self._describe(composed)
         config: Any = {"output_dir": folder}
-        held = HeldFiles(Path(folder), composed, job.is_first_rank)
-        job = replace(job, on_claim=held.release)
-        if self.command not in ("train", "eval") or not Path(folder, STATUS).exists():
-            held.release()
+        held = HeldFiles(composed, job.is_first_rank)
+        job = replace(job, name=Path(folder).name, on_claim=held.release)
+        if self.command not in ("train", "eval") or not (
+            job.sweep or Path(folder, STATUS).exists()
+        ):
+            held.release(Path(folder))
         if job.is_first_rank:
             raw: Any = OmegaConf.to_container(composed)
             warn_of_unread_keys(self.command, raw, str(OmegaConf.to_container(HydraConfig.get())))
@@ -167,7 +176,7 @@ def _direction(monitor: str, mode: Any, _root_: DictConfig) -> str:
     """For Optuna, which has to know before any job has run."""
     from seqlab.runs.direction import direction_in_advance
 
-    task: Any = OmegaConf.to_container(_root_.task, resolve=True)
+    task: Any = OmegaConf.to_container(_root_.task, resolve=True) if "task" in _root_ else None
     return f"{mode or direction_in_advance(monitor, task)}imize"
 
 

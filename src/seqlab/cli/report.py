@@ -17,6 +17,7 @@ from seqlab.outputs.files import replacing
 from seqlab.outputs.terminal import PrintableFormatter, printable
 from seqlab.reports import tables
 from seqlab.reports.summary import Group, choose_metrics, learning_curves, read_groups
+from seqlab.runs.folder import refuse_to_overwrite_a_run
 
 if TYPE_CHECKING:
     from seqlab.reports.comparison import Comparison
@@ -58,6 +59,9 @@ def run(options: argparse.Namespace) -> None:
     options = argparse.Namespace(**DEFAULTS | vars(options))
     if options.errors is not None and options.errors < 1:
         raise InputError(f"--errors is a number of rows, so at least 1, not {options.errors}.")
+    for target in options.curves, *(getattr(options, name) for name in FORMATS):
+        if target not in (None, "-"):
+            refuse_to_overwrite_a_run(Path(target).expanduser())
     groups = read_groups(options.folder, *options.more_folders)
     metrics, comparison = choose_metrics(groups, options.metrics), None
     if options.baseline:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
-from omegaconf import OmegaConf
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from omegaconf import DictConfig, OmegaConf
 
-from seqlab.cli.config_folders import users_first
+from seqlab.cli.config_folders import users_first, with_primary
 from seqlab.errors import InputError
+from seqlab.runs.job import Job
 from seqlab.settings.compare import FOLDER, WRITERS, flatten, map_texts, portable
 
 log = logging.getLogger(__name__)
@@ -42,11 +43,8 @@ def links_in(raw: dict[str, Any]) -> dict[str, str]:
 def prepare(
     arguments: list[str], folders: list[Path], project: str | None = None
 ) -> Resumption | None:
-    typed = [x for x in arguments if x.lstrip("+").startswith("ckpt_path=")]
-    if not typed:
-        return None
-    override = OverridesParser.create().parse_overrides(typed)[-1]
-    if override.value() is None:
+    override = _last_override("ckpt_path", arguments)
+    if override is None or override.value() is None:
         return None
     picked = choices_in(arguments, folders)
     if override.is_sweep_override() or any("," in x and "[" not in x for x in picked):
@@ -54,12 +52,13 @@ def prepare(
             "A sweep from a checkpoint varies single settings, not ckpt_path= or a group: "
             "run one sweep for each."
         )
-    # Imported late, because they import torch, which --help can do without.
-    from seqlab.weights.checkpoint import read_checkpoint
-    from seqlab.weights.copies import in_project
+    from seqlab.runs.sources import read_trusted  # imports torch, which --help can do without
 
     path = OmegaConf.create({"path": override.value()}).path
-    stored = in_project(read_checkpoint(str(path)), project).blueprint
+    trust = _last_override("trust_checkpoint", arguments)
+    given = {"trust_checkpoint": trust and trust.value()}
+    job = Job(overrides=arguments, config_folders=folders, project=project)
+    stored = read_trusted(str(path), given, job, sections=None).blueprint
     config = _as_template(stored.config, stored.run.get("links", {}))
     choices = [x for x in stored.run.get("choices", []) if _exists(x, folders)]
     if picked:
@@ -79,6 +78,11 @@ def prepare(
     return Resumption(rest, choices + picked)
 
 
+def _last_override(key: str, arguments: list[str]) -> Override | None:
+    typed = [x for x in arguments if x.lstrip("+").startswith(f"{key}=")]
+    return OverridesParser.create().parse_overrides(typed)[-1] if typed else None
+
+
 def _as_template(stored: dict[str, Any], links: dict[str, str]) -> dict[str, Any]:
     """All stored text stays text: a "${oc.env:...}" in it must not read the environment."""
     config: dict[str, Any] = map_texts(portable(stored), _escaped)
@@ -86,18 +90,27 @@ def _as_template(stored: dict[str, Any], links: dict[str, str]) -> dict[str, Any
         config[key] = map_texts(
             config[key], lambda x: re.sub(rf"^\\(?={re.escape(FOLDER)})", "", x)
         )
-    # A link must not let a value past the checks: what the user types, or the name of a class.
-    flat = {
-        key: x for key, x in flatten(stored).items() if key != "ckpt_path" and "_target_" not in key
-    }
+    # A link must not change what was checked: a class's name, or a path in the run's folder.
+    checked = portable(stored) | {"output_dir": stored["output_dir"], "ckpt_path": ...}
     for key, source in links.items():
-        if LINK.fullmatch(f"${{{source}}}") and key in flat and flat.get(source, ...) == flat[key]:
-            *parents, name = key.split(".")
-            node = config
-            for parent in parents:
-                node = node.get(parent, {})
-            node[name] = f"${{{source}}}"
+        value = _value_at(checked, key)
+        is_fixed = value is ... or "_target_" in key or FOLDER in str(value)
+        if (
+            LINK.fullmatch(f"${{{source}}}")
+            and not is_fixed
+            and _value_at(checked, source) == value
+        ):
+            parent, _, name = key.rpartition(".")
+            if isinstance(node := _value_at(config, parent) if parent else config, dict):
+                node[name] = f"${{{source}}}"
     return config
+
+
+def _value_at(node: Any, key: str) -> Any:
+    """`...` if there is none."""
+    for name in key.split("."):
+        node = node.get(name, ...) if isinstance(node, dict) else ...
+    return node
 
 
 def _escaped(text: str) -> str:
@@ -109,16 +122,19 @@ def _exists(choice: str, folders: list[Path]) -> bool:
     return match is not None and any((x / match[1] / f"{match[2]}.yaml").exists() for x in folders)
 
 
-def search_path(folders: list[Path]) -> str:
-    """The override that does, for `compose`, what --config-dir does for a command."""
+def composed(
+    name: str, overrides: list[str], folders: list[Path], with_hydra: bool = False
+) -> DictConfig:
+    """As a command would compose it, where --config-dir has named `folders`."""
     quoted = (QuotedString(f"file://{x}", Quote.single).with_quotes() for x in folders[1:])
-    return f"hydra.searchpath=[{','.join(quoted)}]"
+    overrides = [*overrides, f"hydra.searchpath=[{','.join(quoted)}]"]
+    with users_first(folders), initialize_config_dir(str(folders[0]), version_base="1.3"):
+        return with_primary(name, lambda x: compose(x, overrides, return_hydra_config=with_hydra))
 
 
 def _composed(choices: list[str], folders: list[Path]) -> Any:
     latest = {choice.lstrip("+~").partition("=")[0]: choice for choice in choices}
-    with users_first(folders), initialize_config_dir(str(folders[0]), version_base="1.3"):
-        return OmegaConf.to_container(compose("train", [*latest.values(), search_path(folders)]))
+    return OmegaConf.to_container(composed("train", [*latest.values()], folders))
 
 
 def _carry_over(before: dict[str, Any], after: dict[str, Any], config: dict[str, Any]) -> None:

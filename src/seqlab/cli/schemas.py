@@ -16,7 +16,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from seqlab.cli.config_folders import config_folders, make_importable, users_first
+from seqlab.cli.config_folders import config_folders, make_importable, users_first, with_primary
 from seqlab.cli.messages import explain
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
@@ -83,9 +83,10 @@ def _choice(name: str) -> tuple[str, list[str]] | None:
 
 
 def _compose(command: str, overrides: list[str]) -> Composition:
-    config: Any = OmegaConf.to_container(compose(command, overrides))
+    name, composed = with_primary(command, lambda x: (x, compose(x, overrides)))
+    config: Any = OmegaConf.to_container(composed)
     loader = GlobalHydra.instance().config_loader()
-    defaults = loader.compute_defaults_list(command, overrides, RunMode.RUN).defaults
+    defaults = loader.compute_defaults_list(name, overrides, RunMode.RUN).defaults
     return Composition(command, config, {str(x.config_path): x.package or "" for x in defaults})
 
 

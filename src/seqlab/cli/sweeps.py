@@ -13,9 +13,10 @@ from omegaconf import DictConfig
 from seqlab.cli.messages import explain
 from seqlab.errors import brief
 from seqlab.outputs.terminal import printable
-from seqlab.runs.folder import STATUS, RunFolder, Status, read_status
+from seqlab.runs.folder import note_failure
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact_text
+from seqlab.runs.status import STATUS, Status, read_status
 from seqlab.settings.compare import flatten, portable
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,8 @@ def run_job(run: Callable[[], Any], config: dict[str, Any], job: Job) -> Any:
         known = explain(error)
         message = redact_text(known or f"{type(error).__name__}: {brief(error)}.")
         log.error("This job failed: %s", message, exc_info=known is None)
-        wanted = Status(flatten(portable(config)), data={})
-        RunFolder(config["output_dir"], job).note_failure(wanted, message)
+        wanted = Status(flatten(portable(config)), data={}, error=message)
+        note_failure(Path(config["output_dir"]), wanted, job)
         return None  # not the error: its traceback would keep the model in memory
     finally:
         gc.collect()  # a Trainer is full of cycles

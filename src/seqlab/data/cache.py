@@ -1,12 +1,10 @@
 """Fit each tokenizer and tokenise each split once, keyed on content."""
 
 import hashlib
-import inspect
 import json
 import logging
 import multiprocessing
 import os
-import secrets
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,16 +19,15 @@ import pyarrow as pa
 from datasets import Dataset, Features
 from tokenizers import Tokenizer
 
-from seqlab.data.fields import Field, Text, texts_in
-from seqlab.data.labels import spelling_in
-from seqlab.data.lists import as_list
+from seqlab.data.fields import Text, texts_in
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import Encoder, join_learned
-from seqlab.data.splits import CHUNK, Scan, Split
+from seqlab.data.splits import CHUNK, Arrays, Split
 from seqlab.data.tokenizers import TokenizerRecipe
 from seqlab.outputs.files import write_json, write_text
 from seqlab.outputs.locks import locked
 from seqlab.readers.digest import content_digest
+from seqlab.settings.code import code_of
 
 log = logging.getLogger(__name__)
 
@@ -65,22 +62,19 @@ class Cache:
                 write_text(path, content_digest(paths))
             return path.read_text()
 
-    def scan(self, split: Split) -> Scan:
-        """Kept for rows that `datasets` holds in files, and knows by a fingerprint."""
+    def arrays(self, split: Split, read: Callable[[Split], Arrays]) -> Arrays:
+        """`read(split)`, kept for rows that `datasets` has in files and knows by a fingerprint."""
         if not (files := [Path(x["filename"]) for x in split.rows.cache_files]):
-            return split.read_through()
+            return read(split)
         fields = {name: (type(x), vars(x)) for name, x in split.fields_read.items()}
-        code = [
-            code_of(x) for x in (Split, Field, Encoder, as_list, *(x for x, _ in fields.values()))
-        ]
+        code = read.__name__, code_of(Cache, *map(type, split.fields_read.values()))
         naming = split.label_names, split.label_codes, split.label_separator
         stored = split.rows._fingerprint, [(x, x.stat().st_mtime_ns) for x in files]
         with self.entry(stored, split.columns, fields, naming, code) as folder:
             if not (path := folder / "scan.npz").exists():
-                np.savez(path, **split.read_through()._asdict())
+                np.savez(path, **read(split))
             with np.load(path) as found:
-                digest, hashes, several = (found[name] for name in Scan._fields)
-        return Scan(str(digest), hashes, int(several))
+                return dict(found)
 
     def tokenizer(self, recipe: TokenizerRecipe, train: Split) -> Tokenizer:
         names = [name for name, field in train.fields_read.items() if isinstance(field, Text)]
@@ -101,10 +95,9 @@ class Cache:
         fields = split.fields_read
         learned = join_learned(fields, labels, learned or {})
         encoder = Encoder(fields, preprocessor, learned, keep_values=keep_text)
-        settings = vars(preprocessor) | {"tokenizer": preprocessor.tokenizer.to_str()}
-        classes = [Preprocessor, Encoder, Cache, Field, spelling_in, *map(type, fields.values())]
+        code = code_of(Cache, *map(type, fields.values()))
         described = {name: (type(field), vars(field)) for name, field in fields.items()}
-        key = settings, described, learned, keep_text, [*map(code_of, dict.fromkeys(classes))]
+        key = key_of(preprocessor), described, learned, keep_text, code
 
         def encode(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
             records = split.records(chunk, first_row=rows[0])
@@ -176,9 +169,8 @@ def _is_whole(folder: Path) -> bool:
         return False
 
 
-def code_of(thing: Any) -> str:
-    """Source code is part of each cache key, because users of a template edit it."""
-    try:
-        return Path(inspect.getfile(thing)).read_text(encoding="utf-8")
-    except (OSError, TypeError):  # a class from a notebook has no file, so it is never cached
-        return secrets.token_hex()
+def key_of(preprocessor: Preprocessor) -> dict[str, Any]:
+    """The settings that the ids of a text depend on."""
+    settings = {name: getattr(preprocessor, name) for name in Preprocessor.__annotations__}
+    settings["tokenizer"] = preprocessor.tokenizer.to_str()
+    return settings

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Sequence
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from seqlab.data.coverage import SAMPLE, check_inputs, check_targets
 from seqlab.data.fields import Text, texts_in
 from seqlab.data.module import TextDataModule
+from seqlab.data.preprocess import Preprocessor
 from seqlab.data.splits import Split
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ MOST_OVERLAP = 0.05  # public data sets have a little: 0.5% of IMDB's test revie
 def check_data(data: TextDataModule, names: Sequence[str]) -> None:
     """For the splits that the run reads, once `data` has its tokenizer."""
     splits = [data.split(name) for name in names]
-    _check_tokenizer(data.preprocessor.tokenizer, splits)
+    _check_tokenizer(data.preprocessor, splits)
     for split in splits:
         if split.name != "train" and "train" in data.splits:
             _count_overlap(split, data.split("train"))
@@ -27,7 +27,7 @@ def check_data(data: TextDataModule, names: Sequence[str]) -> None:
             log.warning("%d rows of train have several targets. The loss takes the first.", count)
 
 
-def _check_tokenizer(tokenizer: Tokenizer, splits: Sequence[Split]) -> None:
+def _check_tokenizer(preprocessor: Preprocessor, splits: Sequence[Split]) -> None:
     """One warning for each field is enough."""
     warned = set()
     for split in splits:
@@ -35,7 +35,7 @@ def _check_tokenizer(tokenizer: Tokenizer, splits: Sequence[Split]) -> None:
             if isinstance(field := split.fields[name], Text) and name not in warned:
                 check = check_targets if field.is_written else check_inputs
                 texts = [text for value in values for text in texts_in(value)]
-                if not check(tokenizer, texts, f"the {split.name} split's {name}"):
+                if not check(preprocessor, texts, f"the {split.name} split's {name}"):
                     warned.add(name)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tokenizers import Tokenizer, models
 
-from seqlab.data.preprocess import UNKNOWN_TOKENS
+from seqlab.data.preprocess import UNKNOWN_TOKENS, Preprocessor
 from seqlab.readers.base import tidy
 
 log = logging.getLogger(__name__)
@@ -18,10 +18,10 @@ MOST_RARE_WORDS = 0.2  # the share of characters that a vocabulary of whole word
 _SPACE_BEFORE_PUNCTUATION = re.compile(r" (?=[.,!?']|n't)")  # which metrics do not see
 
 
-def check_inputs(tokenizer: Tokenizer, texts: Sequence[str], where: str) -> bool:
+def check_inputs(preprocessor: Preprocessor, texts: Sequence[str], where: str) -> bool:
     """Whether the model can read these texts. `where` names them, as in "the test split's text"."""
+    tokenizer, unknown = _tokenizer_for(preprocessor, texts, where), preprocessor.unknown_ids
     texts = [text[:LENGTH] for text in texts]
-    unknown = {tokenizer.token_to_id(name) for name in UNKNOWN_TOKENS}
     lost = []  # for each text, the parts of it that became the unknown token
     for text, encoding in zip(texts, tokenizer.encode_batch(texts), strict=True):
         spans = (x for i, x in zip(encoding.ids, encoding.offsets, strict=True) if i in unknown)
@@ -45,11 +45,12 @@ def check_inputs(tokenizer: Tokenizer, texts: Sequence[str], where: str) -> bool
     return not too_much
 
 
-def check_targets(tokenizer: Tokenizer, texts: Sequence[str], where: str) -> bool:
+def check_targets(preprocessor: Preprocessor, texts: Sequence[str], where: str) -> bool:
     """Whether the model can write these texts: they must come back from their tokens unchanged."""
+    tokenizer = _tokenizer_for(preprocessor, texts, where)
     texts = [text[:LENGTH] for text in texts]
     encodings = tokenizer.encode_batch(texts, add_special_tokens=False)
-    decoded = tokenizer.decode_batch([encoding.ids for encoding in encodings])
+    decoded = preprocessor.tokenizer.decode_batch([encoding.ids for encoding in encodings])
     pairs = zip(map(_comparable, texts), map(_comparable, decoded), strict=True)
     changed = [(text, back) for text, back in pairs if text != back]
     if too_many := len(changed) > MOST_TEXTS * len(texts):
@@ -69,6 +70,17 @@ _OTHER_TOKENIZER = (
     "Train with tokenizer=bpe, which keeps every character, or start from a pretrained model whose "
     "vocabulary has them."
 )
+
+
+def _tokenizer_for(preprocessor: Preprocessor, texts: Sequence[str], where: str) -> Tokenizer:
+    """The one that reads these texts. The log tells of a special token that they spell."""
+    if preprocessor.special_tokens_in_text or preprocessor.markers:
+        return preprocessor.tokenizer
+    joined = "\n".join(texts)
+    if spelt := [name for name in preprocessor.for_text.names if name in joined]:
+        message = "%s in %s is read as text. If it is a marker, set special_tokens_in_text=true."
+        log.info(message, spelt[0], where)
+    return preprocessor.for_text.tokenizer
 
 
 def _comparable(text: str) -> str:

@@ -11,6 +11,7 @@ from datasets import Dataset
 from seqlab.data.batching import Batches, EpochBatches
 from seqlab.data.fields import Target, Text
 from seqlab.data.preprocess import Preprocessor
+from seqlab.data.tokenizers import SPACED
 from seqlab.data.wrapper import DataWrapper
 
 BETWEEN_A_PAIR = "\n\n"
@@ -20,16 +21,29 @@ BETWEEN_A_PAIR = "\n\n"
 class Document(Text):
     """Never cut. The cache also has its size in bytes. A pair is joined by a blank line."""
 
-    is_written = True
+    is_written = is_exact = True
 
     def tokenise(self, texts: list[Any], preprocessor: Preprocessor) -> tuple[list[Any], ...]:
-        joined = (x if isinstance(x, str) else BETWEEN_A_PAIR.join(filter(None, x)) for x in texts)
-        whole = [preprocessor.prefix * (self.role == "input") + text for text in joined]
-        encodings = preprocessor.tokenizer.encode_batch_fast(whole, add_special_tokens=False)
-        return [x.ids for x in encodings], [False] * len(whole), [len(x.encode()) for x in whole]
+        joined = [x if isinstance(x, str) else BETWEEN_A_PAIR.join(filter(None, x)) for x in texts]
+        prefix = preprocessor.prefix if self.role == "input" else ""
+        rows, unknown = preprocessor.encode(joined, prefix, bare=True), preprocessor.unknown_ids
+        known = [[x for x in ids if x not in unknown] for ids in rows] if unknown else rows
+        decoded = preprocessor.tokenizer.decode_batch(known, skip_special_tokens=False)
+        sizes = [_bytes_kept(prefix + x, y) for x, y in zip(joined, decoded, strict=True)]
+        return rows, [False] * len(rows), sizes
 
     def cache_types(self, name: str) -> dict[str, pa.DataType]:
         return super().cache_types(name) | {f"{self.cache_name(name)}_bytes": pa.int32()}
+
+
+def _bytes_kept(text: str, decoded: str) -> int:
+    """What a tokenizer drops, such as indentation or a rare word, costs the model no bits."""
+    closed_up = text
+    for spaced in SPACED:
+        closed_up = closed_up.replace(spaced, spaced.strip())
+    if decoded in (text, closed_up):
+        return len(text.encode())
+    return min(len(text.encode()), len(decoded.strip().encode()))
 
 
 @dataclass(frozen=True)
@@ -60,14 +74,27 @@ class Layout:
         tokens = self.start * self.starts_prompts + text + self.separator * for_target
         return tokens or self.start
 
+    def prompt_room(self, target_length: Any) -> Any:
+        """What a target leaves of the window, and at least half. Also for an array of lengths."""
+        return np.maximum(self.window - target_length, max(self.window // 2, 1))
+
+    def shortened(self, prompt: list[int], room: int, for_target: bool) -> list[int]:
+        """An instruction loses its middle, since the request may stand at either end.
+
+        A text that is to be continued keeps its start token and its end.
+        """
+        if len(prompt) <= room:
+            return prompt
+        head = room // 2 if for_target else min(len(self.start) * self.starts_prompts, room - 1)
+        return prompt[:head] + prompt[head - room :]
+
     def windows(self, context: list[int], scored: list[int]) -> Iterator[tuple[list[int], int]]:
         """Up to `window + 1` tokens each, and the place of the first that is scored there.
 
         Together they score each of `scored` and the end token once. If not all fits into one, the
-        first has the end of `context`, at least half a window of it.
+        first has at least half a window of `context`.
         """
-        room = max(self.window - len(scored), self.window // 2, 1)
-        context = context[-room:]
+        context = self.shortened(context, int(self.prompt_room(len(scored))), for_target=True)
         tokens = [*context, *scored, self.end]
         for first in range(0, len(tokens) - 1, self.window):
             yield tokens[first : first + self.window + 1], max(len(context) - first, 1)

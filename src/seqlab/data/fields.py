@@ -43,6 +43,8 @@ class Field:
     # With both of those: a cell is a list of classes, which `parse` gets divided and named.
     listed: ClassVar[bool] = False
     separator: ClassVar[str | None] = None  # of that list, unless data.label_separator is set
+    takes_flags: ClassVar[bool] = False  # that list may be a 0 or 1 for each class instead
+    most_items: ClassVar[int] = 2**20  # in a value that is a list
 
     def parse(self, cell: Any) -> Any:
         """Check a cell, and return a value that JSON can hold. Cells from files are strings.
@@ -174,6 +176,7 @@ class Text(Field):
     role: Role = "input"
     limit: ClassVar[str] = "max_source_length"
     is_written: ClassVar[bool] = False  # by the model, so the tokenizer has to give it back intact
+    is_exact: ClassVar[bool] = False  # every byte is scored, so even white space has to be kept
 
     def parse(self, cell: Any) -> str:
         if not isinstance(cell, str):
@@ -216,6 +219,7 @@ class Target(Text):
 
     role: Role = "reference"
     limit = "max_target_length"
+    most_items = 1000
     is_written = True
 
     def parse(self, cell: Any) -> Any:

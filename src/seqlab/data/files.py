@@ -9,8 +9,6 @@ from typing import Any
 import datasets
 from datasets import Dataset, Features, List, Value
 
-from seqlab import readers
-from seqlab.data.cache import code_of
 from seqlab.data.class_names import by_number
 from seqlab.data.fields import texts_in
 from seqlab.data.labels import as_whole_number
@@ -19,11 +17,14 @@ from seqlab.data.schema import class_field, file_column, with_role
 from seqlab.data.splits import WHERE
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_json
-from seqlab.readers.base import Columns, ExtraCells, Format, Settings, Unit
+from seqlab.readers.base import Column, Columns, ExtraCells, Format, Settings, Unit
+from seqlab.readers.folders import files_below
 from seqlab.readers.records import list_folder, read_columns
+from seqlab.settings.code import code_of
 from seqlab.settings.paths import is_test
 
 SURVEY = "survey.json"  # beside a file's cached rows: what its first reading found
+FLAG = " flag"  # after a column's name, to tell it from a field's
 
 
 class FileData(TextDataModule):
@@ -81,13 +82,13 @@ class FileData(TextDataModule):
 
     def _read(self, split: str) -> Dataset:
         wanted, (path, answers) = self._columns_of(split), self._paths(split)
-        references = with_role(self.fields, "reference")
-        may_lack = [] if answers else list(references) if is_test(split) else self.read_if_present()
+        references = [x for x in wanted if x not in with_role(self.fields, "input", "training")]
+        may_lack = [] if answers else references if is_test(split) else self.read_if_present()
         read, left = list_folder(path, self.settings) if path.is_dir() else (_files_at(path), [])
         read += _files_at(answers)
         source = split, read, left, self.cache.digest_of(read), self.settings.silent()
         meaning = wanted, may_lack, self.columns, self.label_names, bool(self._label_codes)
-        code = [code_of(type(self)), code_of(FileData), code_of(by_number), *_code_of_readers()]
+        code = code_of(type(self), FileData)
         with self.cache.entry(source, meaning, code, datasets.__version__) as folder:
             if not (folder / SURVEY).exists():
                 present = _with_values(path, wanted, may_lack, self.settings)
@@ -98,7 +99,7 @@ class FileData(TextDataModule):
                 self.settings.log(level, message)
             if survey["numbers"]:
                 self._file_rows[split] = survey["numbers"]
-            names = [self.columns[name] for name in columns]
+            names = [self._column_of(name) for name in columns]
             features = Features({name: Value("string") for name in [*names, WHERE]})
             features.update(dict.fromkeys(survey["with_lists"], List(Value("string"))))
 
@@ -138,7 +139,15 @@ class FileData(TextDataModule):
         for name, column in self.columns_of(split).items():
             spellings = [column, name] if name in self.inherited_columns else [column]
             columns[name] = file_column(self.fields[name], spellings, f"data.{name}_column")
+        if self._flag_columns and self._takes_flags():
+            setting = columns.pop(class_field(self.fields) or "").setting
+            for column in self._flag_columns:
+                columns[column + FLAG] = Column([column], setting, categorical=True)
         return columns
+
+    def _column_of(self, key: str) -> str:
+        """For a key of `_columns_of`."""
+        return key.removesuffix(FLAG) if key.endswith(FLAG) else self.columns[key]
 
     def _rows(self, split: str, columns: Columns, settings: Settings) -> Iterator[dict[str, Any]]:
         path, answers = self._paths(split)
@@ -148,7 +157,7 @@ class FileData(TextDataModule):
         for where, cells in read_columns(path, columns, settings, answers):
             if is_numbered:
                 cells[classes] = numbered.get(as_whole_number(cells[classes]), cells[classes])
-            yield {self.columns[name]: cell for name, cell in cells.items()} | {WHERE: where}
+            yield {self._column_of(x): cell for x, cell in cells.items()} | {WHERE: where}
 
 
 def _with_values(path: Path, columns: Columns, may_lack: list[str], settings: Settings) -> Columns:
@@ -161,9 +170,5 @@ def _with_values(path: Path, columns: Columns, may_lack: list[str], settings: Se
 
 
 def _files_at(path: Path | None) -> list[Path]:
-    found = [path, *sorted(path.rglob("*"))] if path else []
-    return [x for x in found if x.is_file()]
-
-
-def _code_of_readers() -> list[bytes]:
-    return [path.read_bytes() for path in sorted(Path(readers.__file__).parent.glob("*.py"))]
+    found = files_below(path) if path and path.is_dir() else [path]
+    return [x for x in found if x and x.is_file()]

@@ -1,5 +1,6 @@
 """Which splits a hub data set has, and which of them are train, validation and test."""
 
+import glob
 import logging
 import re
 from collections import defaultdict
@@ -39,7 +40,8 @@ def listed_files(folder: Path, patterns: DataFiles) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = defaultdict(list)
     for split, listed in (patterns if isinstance(patterns, dict) else {"train": patterns}).items():
         for pattern in [listed] if isinstance(listed, str) else listed or []:
-            if Path(pattern).is_absolute() or not (paths := sorted(folder.glob(pattern))):
+            names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (follows links)
+            if Path(pattern).is_absolute() or not (paths := sorted(folder / x for x in names)):
                 raise InputError(f"No file within {folder} matches {pattern}: fix data.data_files.")
             found[split] += paths
     return dict(found)

@@ -1,5 +1,6 @@
 """The field of a multi-label task."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from seqlab.data.fields import Field, Label
+from seqlab.data.labels import MOST_CLASSES
 from seqlab.readers.base import tidy
 
 
@@ -15,12 +17,15 @@ from seqlab.readers.base import tidy
 class Labels(Label):
     """Any number of class names, also none. In the batch: 0 or 1 for each, (batch, classes)."""
 
-    nested = listed = True
+    nested = listed = takes_flags = True
+    most_items = MOST_CLASSES
     for_lists = "set the character that joins them, as in data.label_separator=,"
 
     def parse(self, cell: Any) -> Any:
         if not isinstance(cell, list) or any(isinstance(x, list) for x in cell):
             raise ValueError("a list of labels is needed")
+        if any(isinstance(x, dict) or re.fullmatch(r'\{".*\}', str(x)) for x in cell):
+            raise ValueError("a list is needed: name the object's flags, as in [tags.a,tags.b]")
         return list(dict.fromkeys(tidy(Label.parse(self, x)) for x in cell))
 
     def learn(self, values: Iterable[Any]) -> list[str]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 _STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_ITEM = re.compile(rf"{_STRING}|-?\d+(?:\.\d*)?(?=[\s,\]])")
+_ITEM = re.compile(rf"{_STRING}|(?:-?\d+(?:\.\d*)?|True|False)(?=[\s,\]])")
 _PRINTED = re.compile(rf"\[\s*(?:(?:{_ITEM.pattern})(?:\s*,\s*|\s*))*+\]")
 
 

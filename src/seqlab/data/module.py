@@ -16,17 +16,19 @@ from seqlab.data.batching import Batches, LengthBatches, check_limits
 from seqlab.data.cache import Cache
 from seqlab.data.class_names import LabelNames, read_label_names
 from seqlab.data.fields import STANDARD_FIELDS, Pair
+from seqlab.data.flags import FlagReader
 from seqlab.data.loaders import Loader, TrainingLoader
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import (
     Fields,
     choose_columns,
+    class_field,
     length_columns,
     needed_in,
     with_role,
 )
 from seqlab.data.splits import Split
-from seqlab.data.unlabelled import Answers
+from seqlab.data.unlabelled import ReferenceColumns
 from seqlab.errors import InputError
 from seqlab.ranges import NonNegativeInt, PositiveInt
 from seqlab.settings.paths import SPLITS, is_test
@@ -45,7 +47,7 @@ class TextDataModule(LightningDataModule):
         self,
         text_column: str = "text",
         pair_column: str | None = None,
-        label_column: str | None = None,
+        label_column: str | list[str] | None = None,
         target_column: str | None = None,
         label_names: LabelNames = None,
         validation_fraction: float = 0.1,
@@ -62,6 +64,8 @@ class TextDataModule(LightningDataModule):
         check_labels: bool = True,
         label_separator: Annotated[str, MinLen(1)] | None = None,
         tokenise_workers: Annotated[PositiveInt, Le(1024)] | None = None,
+        stratify: bool = True,
+        label_flags: bool | None = None,
         **other_columns: str | None,
     ) -> None:
         """A task's field NAME is read from the column that `NAME_column` names."""
@@ -74,6 +78,10 @@ class TextDataModule(LightningDataModule):
         _check_folds(num_folds, fold)
         if unknown := [key for key in other_columns if not key.endswith("_column")]:
             raise InputError(f"{type(self).__name__} has no setting {unknown[0]}: remove it.")
+        # With a column of flags for each class, `splits` joins them into one of this name.
+        self._flag_columns, self._label_flags = None, label_flags
+        if isinstance(label_column, list):
+            self._flag_columns, label_column = label_column, f"[{','.join(label_column)}]"
         standard = text_column, pair_column, label_column, target_column
         columns = dict(zip(STANDARD_FIELDS, standard, strict=True))
         columns |= {key.removesuffix("_column"): x for key, x in other_columns.items()}
@@ -87,6 +95,7 @@ class TextDataModule(LightningDataModule):
         # Private, since a subclass may well have a `fold` or `train_rows` of its own.
         self._tests, self._check_labels = named_tests(tests), check_labels
         self._train_rows, self._num_folds, self._fold = train_rows, num_folds, fold
+        self._stratify = stratify
         self.validation_fraction, self.seed = validation_fraction, seed
         self.batch_size, self.max_tokens, self.by_length = batch_size, max_tokens, by_length
         self.num_workers = num_workers
@@ -126,6 +135,15 @@ class TextDataModule(LightningDataModule):
                 "data.label_separator divides a cell into several labels, and this task takes no "
                 "list of them: remove it, or choose a task that does."
             )
+        is_read = f"[{','.join(self._flag_columns or ())}]" in self.columns.values()
+        if is_read and not self._takes_flags():
+            raise InputError(
+                f"This task takes its answers from one column, and not from {self._flag_columns}: "
+                "name one, or choose a task that takes several labels for a text."
+            )
+
+    def _takes_flags(self) -> bool:
+        return bool((name := class_field(self.fields)) and self.fields[name].takes_flags)
 
     def columns_of(self, split: str) -> dict[str, str]:
         """By field. A column that only training needs is not demanded of the other splits."""
@@ -141,6 +159,11 @@ class TextDataModule(LightningDataModule):
                 f"{', '.join(loaded)}. With data=files, it names files."
             )
         tables = {name: self._flattened(loaded[x]) for name, x in sources.items()}
+        if self._takes_flags():
+            column, names = self.columns[class_field(self.fields) or ""], self.label_names
+            options = self._label_separator, self._label_flags
+            reader = FlagReader(column, self._flag_columns, names, *options)
+            tables, self.label_names = reader.read(tables)
         for name in self.read_if_present():
             if not any(self.columns[name] in rows.column_names for rows in tables.values()):
                 log.info("The data has no %r column, so none is read.", self.columns[name])
@@ -163,12 +186,12 @@ class TextDataModule(LightningDataModule):
 
     def _flattened(self, rows: Dataset) -> Dataset:
         """`flatten` makes a column translation.de of the field de within the column translation."""
-        missing = set(self.columns.values()) - set(rows.column_names)
+        missing = {*self.columns.values(), *(self._flag_columns or ())} - set(rows.column_names)
         return rows.flatten() if any("." in column for column in missing) else rows
 
     def _split(self, name: str, rows: Dataset, train: Dataset | None) -> Split:
         known = self._label_codes or self.label_names or ()
-        answers = Answers(name, rows, self.fields, self.columns_of(name), known)
+        answers = ReferenceColumns(name, rows, self.fields, self.columns_of(name), known)
         columns = answers.columns_to_read(train)
         if (kept := answers.rows_to_keep()) is not None:
             rows, self._kept_rows[name] = rows.select(kept, keep_in_memory=True), kept
@@ -181,7 +204,8 @@ class TextDataModule(LightningDataModule):
             check_labels=self._check_labels,
             label_codes=self._label_codes,
             label_separator=self._label_separator,
-            stored_scan=self.cache.scan,
+            stratify=self._stratify,
+            cached=self.cache.arrays,
         )
 
     def _parts_of_train(self, splits: Mapping[str, Split]) -> dict[str, Split]:
@@ -243,10 +267,6 @@ class TextDataModule(LightningDataModule):
             split, learned = self.split(name), self.learned
             rows = self.cache.tokenised(split, self.preprocessor, self.labels, keep_text, learned)
             self._tokenised[name, keep_text] = rows.with_format("numpy")
-            for prefix, field in length_columns(split.fields_read).items():
-                if (cut := rows.data.column(f"{prefix}_cut").to_numpy()).any():
-                    message = "%d of the %d %ss in %s were cut to %s."
-                    log.info(message, cut.sum(), len(cut), prefix, name, field.limit)
         return self._tokenised[name, keep_text]
 
     def train_dataloader(self) -> DataLoader[Any]:

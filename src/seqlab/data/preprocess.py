@@ -1,19 +1,22 @@
 """From text to token ids, the same way in training, evaluation and prediction."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
 from tokenizers import Tokenizer
 
+from seqlab.contracts import ReadsPairs, implements
+from seqlab.data.special_tokens import TextTokenizer
 from seqlab.errors import InputError
 from seqlab.settings.instantiate import parameters
 
 Text = str | tuple[str, str]  # one text, or a pair for a classifier
 END_TOKENS = "<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"  # for a tokenizer that adds none
 UNKNOWN_TOKENS = "<unk>", "[UNK]"
-MOST_TOKENS = 32_768  # of a text that a model with attention reads or writes in full
+MOST_TOKENS = 32_768  # of a text that a decoder or a tagger takes in one piece
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Preprocessor:
     max_source_length: int | None = None  # in tokens, with the prefix and the special tokens
     max_target_length: int | None = None
     refuse_above: int | None = None  # tokens, where the length above is null
+    special_tokens_in_text: bool = False  # if not, a "[SEP]" in a text is text
+    markers: tuple[str, ...] = ()  # special tokens that a text may hold in any case, as "[MASK]"
 
     def __post_init__(self) -> None:
         for name, fixed in ("max_source_length", self.prefix), ("max_target_length", ""):
@@ -50,14 +55,35 @@ class Preprocessor:
             before = 0
         return encoding.ids[:before], encoding.ids[len(encoding) - after :]
 
+    @property
+    def unknown_ids(self) -> list[int]:
+        return [x for x in map(self.tokenizer.token_to_id, UNKNOWN_TOKENS) if x is not None]
+
+    @cached_property
+    def for_text(self) -> TextTokenizer:
+        return TextTokenizer(self.tokenizer)
+
+    def encode(self, texts: Sequence[str], prefix: str = "", bare: bool = False) -> list[list[int]]:
+        """Ids of the user's texts, uncut. If `bare`, the tokenizer adds no token around them."""
+        spelt = self._spelt(texts, prefix)
+        found = self.for_text.tokenizer.encode_batch_fast(spelt, add_special_tokens=not bare)
+        return [encoding.ids for encoding in found]
+
+    def _spelt(self, texts: Sequence[str], prefix: str = "") -> list[str]:
+        """For `for_text`. The prefix is a template, so its special tokens always count."""
+        every = self.for_text.names
+        (start,) = self.for_text.with_special([prefix], every)
+        allowed = every if self.special_tokens_in_text else self.markers
+        return [start + text for text in self.for_text.with_special([*texts], allowed)]
+
     def sources(self, texts: Sequence[Text]) -> tuple[list[list[int]], list[bool]]:
         """Each text's ids, and whether it had to be cut."""
-        if pairs := [(self.prefix + x[0], x[1]) for x in texts if not isinstance(x, str)]:
-            return self._encode_pairs(pairs)
-        return self._encode([f"{self.prefix}{text}" for text in texts], self.max_source_length)
+        if pairs := [x for x in texts if not isinstance(x, str)]:
+            return self._encode_pairs(*zip(*pairs, strict=True))
+        return self._cut(self.encode([*map(str, texts)], self.prefix), self.max_source_length)
 
     def targets(self, texts: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
-        return self._encode(list(texts), self.max_target_length)
+        return self._cut(self.encode(texts), self.max_target_length)
 
     def check_lengths(
         self, rows: Sequence[Sequence[int]], setting: str, where: Callable[[int], str]
@@ -72,8 +98,7 @@ class Preprocessor:
                     f"{self.refuse_above:,}: divide the text, or cut it with {setting}=1024."
                 )
 
-    def _encode(self, texts: list[str], limit: int | None) -> tuple[list[list[int]], list[bool]]:
-        rows = [encoding.ids for encoding in self.tokenizer.encode_batch_fast(texts)]
+    def _cut(self, rows: list[list[int]], limit: int | None) -> tuple[list[list[int]], list[bool]]:
         cut = [limit is not None and len(ids) > limit for ids in rows]
         # Most tokenizers close a text with one token, mBART with two, and some with none.
         closing = len(self.special_ids[1])
@@ -82,10 +107,13 @@ class Preprocessor:
                 del ids[limit - closing : len(ids) - closing]
         return rows, cut
 
-    def _encode_pairs(self, pairs: list[tuple[str, str]]) -> tuple[list[list[int]], list[bool]]:
+    def _encode_pairs(
+        self, firsts: Sequence[str], seconds: Sequence[str]
+    ) -> tuple[list[list[int]], list[bool]]:
         """A pair that is too long loses tokens from the end of its longer text."""
         rows, cut = [], []
-        for encoding in self.tokenizer.encode_batch(pairs):
+        pairs = zip(self._spelt(firsts, self.prefix), self._spelt(seconds), strict=True)
+        for encoding in self.for_text.tokenizer.encode_batch([*pairs]):
             sides, ids = encoding.sequence_ids, encoding.ids
             first, second = ([i for i, x in enumerate(sides) if x == side] for side in (0, 1))
             room = (self.max_source_length or len(ids)) - sides.count(None)
@@ -108,3 +136,13 @@ def tokenizer_sizes(
     ):  # only a decoder needs a tokenizer that has one
         sizes["end_id"] = Preprocessor(tokenizer).end_id
     return sizes
+
+
+def set_separator(model: Any, preprocessor: Preprocessor, data: Mapping[str, Any]) -> None:
+    """Tell a model that may get pairs of texts which token separates the two.
+
+    It may if `data`, the config's section, has a `pair_column`, or names no DataModule at all, as
+    for a model that is loaded straight from the hub.
+    """
+    if implements(model, ReadsPairs) and (data.get("pair_column") or "_target_" not in data):
+        model.separator_id = next(reversed(preprocessor.tokenizer.encode("").ids), None)

@@ -6,15 +6,15 @@ from typing import Any
 from datasets import Dataset
 
 from seqlab.data.batching import Batches, EpochBatches
-from seqlab.data.cache import code_of
+from seqlab.data.cache import key_of
 from seqlab.data.module import TextDataModule
 from seqlab.data.pairs import SentencePairs
 from seqlab.data.schema import Fields
-from seqlab.data.sentences import split_sentences
 from seqlab.data.spans import SPAN_FEATURES, SpanCutter
 from seqlab.data.splits import Split
 from seqlab.data.wrapper import DataWrapper
 from seqlab.errors import InputError
+from seqlab.settings.code import code_of
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +62,7 @@ class PretrainingData(DataWrapper):
         if self.preprocessor.prefix:
             raise InputError("Pretraining reads documents as they are: remove prefix=.")
         if (name, False) not in self._tokenised:
-            tokenizer = self.preprocessor.tokenizer.to_str()
-            cutter = SpanCutter(tokenizer, self.room, self.next_sentence, self.line_break)
+            cutter = SpanCutter(self.preprocessor, self.room, self.next_sentence, self.line_break)
             spans = self._spans(self.split(name), cutter)
             self._check(name, spans)
             self._tokenised[name, False] = spans
@@ -73,7 +72,8 @@ class PretrainingData(DataWrapper):
         def cut(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
             return cutter(split.records(chunk, first_row=rows[0])["text"])
 
-        key = cutter, code_of(type(cutter)), code_of(split_sentences)
+        settings = vars(cutter) | {"preprocessor": key_of(cutter.preprocessor)}
+        key = settings, code_of(type(cutter))
         return self.cache.mapped(split, cut, SPAN_FEATURES, key)
 
     def _check(self, name: str, spans: Dataset) -> None:

@@ -12,6 +12,7 @@ from seqlab.data.fields import Field, Label, Pair, Role, Target, Text, texts_in
 from seqlab.data.labels import spelling_in
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
+from seqlab.readers import base
 from seqlab.readers.base import Column
 
 Fields = Mapping[str, Field]
@@ -79,12 +80,18 @@ def choose_columns(
 def file_column(field: Field, names: Sequence[str], setting: str) -> Column:
     """What a file reader needs to know of a field."""
     kind = field.categorical, field.nested, isinstance(field, Target), field.listed
-    return Column(names, setting, *kind)
+    has_numbers = field.nested and not (field.categorical or isinstance(field, Text))
+    return Column(names, setting, *kind, has_numbers=has_numbers)
 
 
 def parse_cell(field: Field, cell: Any, column: str, where: Callable[[], str], setting: str) -> Any:
     try:
-        return field.parse(cell)
+        if isinstance(cell, str) and len(cell) > base.MAX_RECORD:
+            raise ValueError(f"a cell has at most {base.MAX_RECORD:,} characters")
+        value = field.parse(cell)
+        if isinstance(value, list) and len(value) > field.most_items:
+            raise ValueError(f"its {len(value):,} items are over the limit of {field.most_items:,}")
+        return value
     except ValueError as error:
         raise bad_cell(where(), cell, column, str(error), setting) from error
 

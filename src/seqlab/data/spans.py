@@ -6,8 +6,8 @@ from itertools import accumulate, chain
 from typing import Any
 
 from datasets import Features, List, Value
-from tokenizers import Tokenizer
 
+from seqlab.data.preprocess import Preprocessor
 from seqlab.data.sentences import split_sentences
 
 Sentence = list[int]
@@ -21,7 +21,7 @@ SPAN_FEATURES = Features(
 
 @dataclass(frozen=True)
 class SpanCutter:
-    tokenizer: str  # as JSON
+    preprocessor: Preprocessor
     room: int  # tokens in a span, at most
     for_pairs: bool
     line_break: str | None = None
@@ -39,11 +39,9 @@ class SpanCutter:
         return rows
 
     def _encode(self, documents: Sequence[str]) -> Iterator[list[Sentence]]:
-        tokenizer = Tokenizer.from_str(self.tokenizer)
-        tokenizer.encode_special_tokens = True  # a "[SEP]" in a document is text
         for text in documents:
             sentences = split_sentences(text.replace(self.line_break or "\n", "\n"))
-            yield [x.ids for x in tokenizer.encode_batch_fast(sentences, add_special_tokens=False)]
+            yield self.preprocessor.encode(sentences, bare=True)
 
 
 def cut_spans(sentences: list[Sentence], room: int, for_pairs: bool) -> list[list[Sentence]]:

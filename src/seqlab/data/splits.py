@@ -27,10 +27,14 @@ from seqlab.data.schema import (
     split_learned,
     with_role,
 )
+from seqlab.data.strata import proportional_order, rows_of_fold, strata_of
 from seqlab.errors import InputError
 
 CHUNK = 1000  # rows in memory at a time
 WHERE = "(where)"  # a column that a data set may have, with each row's file and line
+
+
+Arrays = dict[str, Any]  # what NumPy can save
 
 
 class Scan(NamedTuple):
@@ -47,6 +51,11 @@ def hash_rows(columns: list[list[Any]]) -> np.ndarray:
     return np.fromiter(map(xxh3_64_intdigest, rows), np.uint64)
 
 
+def place_of(rows: Dataset, split: str, row: int) -> str:
+    known = WHERE in rows.column_names
+    return rows[row][WHERE] if known else f"Row {row + 1} of the {split} split"
+
+
 @dataclass(frozen=True)
 class Split:
     name: str
@@ -58,7 +67,8 @@ class Split:
     check_labels: bool = True
     label_codes: Mapping[str, str] | None = None  # in place of the numbers 0, 1, ...
     label_separator: str | None = None
-    stored_scan: "Callable[[Split], Scan] | None" = None  # spares a warm start the reading
+    stratify: bool = True
+    cached: Callable[..., Arrays] | None = None  # `Cache.arrays` spares a warm start the reading
 
     def __post_init__(self) -> None:
         if len(self.rows) == 0:
@@ -80,8 +90,7 @@ class Split:
         return with_role(self.fields, "reference").keys() <= self.columns.keys()
 
     def where(self, row: int) -> str:
-        known = WHERE in self.rows.column_names
-        return self.rows[row][WHERE] if known else f"Row {row + 1} of the {self.name} split"
+        return place_of(self.rows, self.name, row)
 
     def chunks(self) -> Iterator[Records]:
         rows = self.rows.select_columns(list(set(self.columns.values())))
@@ -99,9 +108,13 @@ class Split:
 
     @cached_property
     def scan(self) -> Scan:
-        return self.stored_scan(self) if self.stored_scan else self.read_through()
+        digest, hashes, several = self._read(Split.read_through).values()
+        return Scan(str(digest), hashes, int(several))
 
-    def read_through(self) -> Scan:
+    def _read(self, read: Callable[["Split"], Arrays]) -> Arrays:
+        return self.cached(self, read) if self.cached else read(self)
+
+    def read_through(self) -> Arrays:
         digest, hashes, several = hashlib.sha256(), [], 0
         inputs = with_role(self.fields_read, "input")
         targets = [name for name, field in self.fields_read.items() if isinstance(field, Target)]
@@ -109,7 +122,7 @@ class Split:
             digest.update(json.dumps(chunk, sort_keys=True).encode())
             hashes.append(hash_rows([chunk[name] for name in inputs]))
             several += sum(isinstance(value, list) for name in targets for value in chunk[name])
-        return Scan(digest.hexdigest(), np.concatenate(hashes), several)
+        return Scan(digest.hexdigest(), np.concatenate(hashes), several)._asdict()
 
     @property
     def digest(self) -> str:
@@ -134,7 +147,7 @@ class Split:
                 f"{least}: it has {len(self.rows)}. Add texts, or divide a long one into several."
             )
         size = min(max(round(fraction * len(self.rows)), least), len(self.rows) - least)
-        return self._divide(self._shuffled(seed)[:size])
+        return self._divide(self._in_order(seed, spare_one=True)[:size])
 
     def fold(self, number: int, count: int, seed: int, least: int = 1) -> tuple["Split", "Split"]:
         """As `hold_out`, for one of `count` parts that together hold each row once."""
@@ -143,7 +156,23 @@ class Split:
                 f"The {self.name} split has {len(self.rows)} rows, too few for {count} folds: "
                 "lower data.num_folds."
             )
-        return self._divide(np.array_split(self._shuffled(seed), count)[number])
+        if (strata := self._strata()) is None:
+            return self._divide(np.array_split(self._shuffled(seed), count)[number])
+        self._check_each_fold_has_each_class(strata, count)
+        return self._divide(rows_of_fold(self._shuffled(seed), strata, number, count))
+
+    def _check_each_fold_has_each_class(self, strata: np.ndarray, count: int) -> None:
+        """A fold's scores would say nothing of a class that it lacks."""
+        name, sizes = class_field(self.fields_read) or "", np.bincount(strata)[strata]
+        if sizes.min() < count and not self.fields[name].listed:
+            self.labels()  # which has a better error if the column holds no classes at all
+            row = int(sizes.argmin())
+            rare = self._parse(name, [self.rows[row][self.columns[name]]], row)[0]
+            raise InputError(
+                f"The class {rare!r} has {sizes.min()} rows, too few for {count} folds: lower "
+                "data.num_folds, or merge rare classes. With data.stratify=false, some folds would "
+                "be scored without it."
+            )
 
     def subset(self, size: int, seed: int) -> "Split":
         """Under one seed, a larger subset holds all the rows of a smaller one."""
@@ -152,9 +181,21 @@ class Split:
                 f"data.train_rows={size} is more than the {len(self.rows)} rows that train has, "
                 "apart from validation: lower it, or set it to null for all."
             )
-        return replace(
-            self, rows=self._select(self._shuffled(seed)[:size]), whole=self.whole or self
-        )
+        chosen = self._in_order(seed, spare_one=False)[:size]
+        return replace(self, rows=self._select(chosen), whole=self.whole or self)
+
+    def _in_order(self, seed: int, spare_one: bool) -> np.ndarray:
+        shuffled, strata = self._shuffled(seed), self._strata()
+        return shuffled if strata is None else proportional_order(shuffled, strata, spare_one)
+
+    def _strata(self) -> np.ndarray | None:
+        if not (self.stratify and (name := class_field(self.fields_read))):
+            return None
+        return replace(self, columns={name: self.columns[name]})._read(Split._read_strata)["strata"]
+
+    def _read_strata(self) -> Arrays:
+        (name,) = self.columns
+        return {"strata": strata_of(value for chunk in self.chunks() for value in chunk[name])}
 
     def _shuffled(self, seed: int) -> np.ndarray:
         return np.random.default_rng(seed).permutation(len(self.rows))

@@ -17,6 +17,8 @@ _UNSPACED = (
     r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
     r"\x{2600}-\x{27BF}\x{1F000}-\x{1FAFF}]\p{M}*"
 )
+# A hub tokenizer with clean_up_tokenization_spaces takes the spaces out of these as it decodes.
+SPACED = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
 _SPACE = "\N{LOWER ONE EIGHTH BLOCK}"  # how Metaspace marks a token that follows a space
 
 
@@ -64,16 +66,21 @@ class Words:
 
 @dataclass(frozen=True)
 class BytePairs:
-    """Byte-level BPE (Sennrich et al., 2016). Decoding gives the text back, line breaks too."""
+    """Byte-level BPE (Sennrich et al., 2016). Decoding gives the text back, line breaks too.
+
+    If it is `lossless`, that holds for each byte: also for the spaces around a text, no-break
+    spaces and decomposed accents.
+    """
 
     vocab_size: int = 8_000
     lowercase: bool = False
+    lossless: bool = False
 
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
         alphabet = pre_tokenizers.ByteLevel.alphabet()
         require_room(self.vocab_size, len(SPECIAL_TOKENS) + len(alphabet))
         tokenizer = Tokenizer(models.BPE())
-        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=not self.lossless)
         tokenizer.decoder = decoders.ByteLevel()
         trainer = trainers.BpeTrainer(
             vocab_size=self.vocab_size,
@@ -81,7 +88,7 @@ class BytePairs:
             special_tokens=SPECIAL_TOKENS,
             show_progress=False,
         )
-        return _train(tokenizer, trainer, texts, self.lowercase)
+        return _train(tokenizer, trainer, texts, self.lowercase, self.lossless)
 
 
 def require_room(vocab_size: int, least: int) -> None:
@@ -92,12 +99,16 @@ def require_room(vocab_size: int, least: int) -> None:
 
 
 def _train(
-    draft: Tokenizer, trainer: trainers.Trainer, texts: Iterable[list[str]], lowercase: bool
+    draft: Tokenizer,
+    trainer: trainers.Trainer,
+    texts: Iterable[list[str]],
+    lowercase: bool,
+    lossless: bool = False,
 ) -> Tokenizer:
     casing = [normalizers.Lowercase()] if lowercase else []
     # What the eye cannot see must not change the tokens.
     invisible = [normalizers.NFC(), normalizers.Replace("\N{NBSP}", " "), normalizers.Strip()]
-    draft.normalizer = normalizers.Sequence([*invisible, *casing])
+    draft.normalizer = normalizers.Sequence(casing if lossless else [*invisible, *casing])
     draft.train_from_iterator(texts, trainer)
 
     # The draft would read "</s>" in a user's text as the end token. This copy reads it as text.

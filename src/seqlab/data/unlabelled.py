@@ -20,7 +20,7 @@ MOST_STRAY = 0.1  # of the rows; SNLI has up to 2%
 
 
 @dataclass
-class Answers:
+class ReferenceColumns:
     """The reference columns of one split."""
 
     split: str

@@ -14,10 +14,10 @@ from torch import Tensor
 from seqlab.data.batch import Row
 from seqlab.data.fields import Field, Label, Text
 from seqlab.data.lists import written_list
-from seqlab.data.preprocess import UNKNOWN_TOKENS, Preprocessor
+from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.nn.sequences import WordWindows, concatenate
-from seqlab.readers.base import tidy
+from seqlab.readers.base import MOST_WORDS, tidy
 
 UNKNOWN_TAG = -100  # which cross_entropy ignores
 SPELLING = 20  # bytes of a word that a model can read: of a longer one, the first and the last
@@ -54,7 +54,7 @@ class Words(Text):
     A sentence that is longer than `max_source_length` is read in windows that overlap.
     """
 
-    nested = True
+    nested, most_items = True, MOST_WORDS
 
     def parse(self, cell: Any) -> Any:
         if (words := written_list(cell)) is not None and all(isinstance(x, str) for x in words):
@@ -71,17 +71,18 @@ class Words(Text):
         return value if isinstance(value, str) else " ".join(value)
 
     def tokenise(self, texts: list[Any], preprocessor: Preprocessor) -> tuple[list[Any], ...]:
-        tokenizer, (opening, closing) = preprocessor.tokenizer, preprocessor.special_ids
-        opening = opening + tokenizer.encode(preprocessor.prefix, add_special_tokens=False).ids
+        opening, closing = preprocessor.special_ids
+        opening = opening + preprocessor.encode([""], preprocessor.prefix, bare=True)[0]
         room = (preprocessor.max_source_length or 2**31) - len(opening) - len(closing)
         if room < 1:
             raise InputError("max_source_length leaves no room for a word: raise it.")
         sentences = [words_of(value) or [""] for value in texts]
         distinct = list(dict.fromkeys(chain(*sentences)))
         # After a space, as within a text. A word that the tokenizer drops still needs a position.
-        found = tokenizer.encode_batch_fast([f" {x}" for x in distinct], add_special_tokens=False)
-        unknown = next((x for x in map(tokenizer.token_to_id, UNKNOWN_TOKENS) if x is not None), 0)
-        pieces = {x: y.ids[:room] or [unknown] for x, y in zip(distinct, found, strict=True)}
+        found = dict(zip(distinct, preprocessor.encode(distinct, " ", bare=True), strict=True))
+        unknown = preprocessor.unknown_ids[:1] or [0]
+        pieces = {word: ids[:room] or unknown for word, ids in found.items()}
+        too_long = {word for word, ids in found.items() if len(ids) > room}
 
         rows, layouts = [], []
         for value, words in zip(texts, sentences, strict=True):
@@ -91,7 +92,7 @@ class Words(Text):
                 ids += chain(opening, *(pieces[word] for word in words[start:stop]), closing)
             rows.append(ids)
             layouts.append(json.dumps([value, sizes, spans, len(opening), len(closing)]))
-        return rows, [False] * len(rows), layouts
+        return rows, [not too_long.isdisjoint(words) for words in sentences], layouts
 
     def cache_types(self, name: str) -> dict[str, pa.DataType]:
         return super().cache_types(name) | {f"{self.cache_name(name)}_words": pa.string()}
@@ -155,7 +156,7 @@ class Tags(Field):
     of: str = "text"
 
     categorical = nested = listed = True
-    separator = " "
+    separator, most_items = " ", MOST_WORDS
 
     def parse(self, cell: Any) -> list[str]:
         if not isinstance(cell, list) or any(isinstance(x, list) or x == "" for x in cell):

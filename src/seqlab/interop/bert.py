@@ -6,8 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from seqlab.errors import InputError
-from seqlab.interop.defaults import TAGGING, Translated, labelling_task
-from seqlab.interop.storage import refuse_missing, refuse_spare, report_unused
+from seqlab.interop.defaults import REGRESSION, TAGGING, Translated, labelling_task
+from seqlab.interop.storage import refuse_missing, refuse_spare
 from seqlab.models.bert import with_preset
 
 PRETRAINER, CLASSIFIER = "seqlab.models.bert.BertPretrainer", "seqlab.models.bert.BertClassifier"
@@ -95,8 +95,8 @@ def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) 
 
     (task, labels), lacks = labelling_task(config), None
     kind, head = (TAGGER, TAGS) if task == TAGGING else (CLASSIFIER, LABELS)
-    if labels and has(head):
-        model |= {"_target_": kind, "num_classes": len(labels)}
+    if (labels or task == REGRESSION) and has(head):
+        model |= {"_target_": kind, "num_classes": len(labels) or 1}
         names |= head
     else:
         task, labels = PRETRAINING | {"next_sentence": has(NEXT_SENTENCE)}, []
@@ -104,11 +104,11 @@ def from_transformers(config: Mapping[str, Any], tensors: Mapping[str, Tensor]) 
         if has(MASKED_LM):
             names |= MASKED_LM | (NEXT_SENTENCE if has(NEXT_SENTENCE) else {})
         else:
-            names, lacks = names | (POOLER if has(POOLER) else {}), "a masked-LM head"
+            names, lacks = names | (POOLER if has(POOLER) else {}), "a head that a task takes"
     weights = {ours: tensors[theirs] for ours, theirs in names.items()}
     copies = "position_ids", "predictions.decoder.weight"  # a constant, and the tied embeddings
-    report_unused([x for x in tensors if x not in names.values() and not x.endswith(copies)])
-    return Translated(model, weights, {"task": task}, labels, lacks)
+    spare = {x: tensors[x] for x in tensors if x not in names.values() and not x.endswith(copies)}
+    return Translated(model, weights, {"task": task}, labels, lacks, spare)
 
 
 def to_transformers(

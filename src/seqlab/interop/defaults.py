@@ -24,12 +24,19 @@ SEQ2SEQ = {
     "predictor": {"_target_": "seqlab.predictors.generator.Generator"},
     "metrics": ["exact_match", "bleu", "rouge"],
 }
+REGRESSION = {
+    "_target_": "seqlab.tasks.regression.Regression",
+    "metrics": ["mse", "pearson", "spearman"],
+}
 TAGGING = {"_target_": "seqlab.tasks.tagging.Tagging"}
 MULTILABEL = {"_target_": "seqlab.tasks.multilabel.MultiLabel"}
 LANGUAGE_MODEL = {
     "_target_": "seqlab.tasks.language_model.LanguageModel",
     "predictor": {"_target_": "seqlab.predictors.continuer.Continuer"},
 }
+# Keys of a config.json that follow from the task and its data.
+ABOUT_THE_HEAD = {"id2label", "label2id", "num_labels", "problem_type", "architectures"}
+ABOUT_THE_HEAD |= {"thresholds", "_num_labels"}
 
 
 class Translated(NamedTuple):
@@ -40,12 +47,7 @@ class Translated(NamedTuple):
     settings: dict[str, Any]  # on top of SETTINGS, with the task
     labels: list[str]
     lacks: str | None = None  # as in `Checkpoint`
-
-    @property
-    def task_inputs(self) -> list[str] | None:
-        """As in `Blueprint`."""
-        task = self.settings["task"]
-        return None if task.get("predictor") and task != LANGUAGE_MODEL else ["text"]
+    spare: Mapping[str, Tensor] = {}  # as in `Checkpoint`
 
 
 def label_names(config: Mapping[str, Any]) -> list[str]:
@@ -56,16 +58,19 @@ def label_names(config: Mapping[str, Any]) -> list[str]:
 
 def labelling_task(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The task for the head that config.json describes, and its labels, if it has any."""
-    numbered = config.get("id2label") or {0: "LABEL_0", 1: "LABEL_1"}
+    count = config.get("num_labels") or 2
+    numbered = config.get("id2label") or {number: f"LABEL_{number}" for number in range(count)}
     names = [str(numbered[number]) for number in sorted(numbered, key=int)]
     problem = config.get("problem_type") or "single_label_classification"
     if has_head(config, "ForTokenClassification"):
         return TAGGING, names
     if not has_head(config, "ForSequenceClassification"):
         return CLASSIFICATION, []
+    if not names[1:] and problem != "multi_label_classification":
+        return REGRESSION, []
     if problem == "multi_label_classification":
         return MULTILABEL | {"threshold": config.get("thresholds", 0.5)}, names
-    return CLASSIFICATION, names if problem == "single_label_classification" and names[1:] else []
+    return CLASSIFICATION, names if problem == "single_label_classification" else []
 
 
 def has_head(config: Mapping[str, Any], *endings: str) -> bool:

@@ -6,13 +6,14 @@ import logging
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from safetensors.torch import save_file
 from tokenizers import Tokenizer
 
 from seqlab.errors import InputError
-from seqlab.interop.defaults import SETTINGS, base_classes, has_head, is_causal
+from seqlab.interop import published
+from seqlab.interop.defaults import ABOUT_THE_HEAD, SETTINGS, base_classes, has_head, is_causal
+from seqlab.interop.generation import for_generate, published_generation, read_search
 from seqlab.interop.storage import fetch, fetch_weights, read_json, read_tensors
 from seqlab.interop.tokenizer import (
     TOKENIZER_FILES,
@@ -21,18 +22,17 @@ from seqlab.interop.tokenizer import (
     for_prompts,
     read_tokenizer,
 )
-from seqlab.outputs.files import filling
-from seqlab.search.options import SAMPLING, SEARCH
+from seqlab.outputs.files import filling, write_text
+from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import locate
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
 
 log = logging.getLogger(__name__)
 
 ADAPTER = "hf"  # the family that takes what no other does
-FILES = "generation_config.json", "model*.safetensors*", *TOKENIZER_FILES
-# Keys of generation_config.json that have no bearing on which tokens are chosen.
-HARMLESS = {"_from_model_config", "transformers_version", "output_attentions", "bos_token_id"}
-HARMLESS |= {"output_hidden_states", "decoder_start_token_id", "eos_token_id", "pad_token_id"}
+FILES = "model*.safetensors*", *TOKENIZER_FILES, *published.PATTERNS
+# Keys of a config.json that describe its files, and so do not hold for an export.
+ABOUT_THE_FILES = {"_name_or_path", "transformers_version", "torch_dtype", "dtype", "auto_map"}
 
 
 def read_pretrained(
@@ -55,15 +55,18 @@ def read_pretrained(
                 config["architectures"] = []  # then all is kept that another head can use
             model = _translator(kind, kind).from_transformers(config, read_tensors(folder))
         tokenizer = fitted_to(read_tokenizer(folder), model.architecture["vocab_size"])
-        settings = SETTINGS | model.settings | {"search": _read_search(folder, config)}
+        files, end_id = published.read_published(folder), model.architecture.get("end_id")
+        search = read_search(published_generation(files), end_id, is_causal(config))
+        settings = SETTINGS | model.settings | {"search": search}
     except InputError as error:
         raise InputError(f"Cannot load {name}: {error}") from error
     parts = settings, model.architecture, tokenizer.to_str(), model.labels
-    blueprint = Blueprint(*parts, task_inputs=model.task_inputs)
-    return Checkpoint(blueprint, model.weights, model.lacks)
+    blueprint = Blueprint(*parts, hub_files=files)
+    return Checkpoint(blueprint, model.weights, model.lacks, spare=dict(model.spare))
 
 
-def write_pretrained(checkpoint: Checkpoint, folder: Path) -> None:
+def write_pretrained(checkpoint: Checkpoint, folder: Path, with_search: bool = False) -> None:
+    """A model from the hub keeps its makers' generation settings, unless `with_search`."""
     blueprint = checkpoint.blueprint
     try:
         family = _family_of(blueprint.architecture["_target_"])
@@ -80,25 +83,44 @@ def write_pretrained(checkpoint: Checkpoint, folder: Path) -> None:
     if blueprint.labels:
         config["id2label"] = dict(enumerate(blueprint.labels))
         config["label2id"] = {label: i for i, label in enumerate(blueprint.labels)}
-    limit = blueprint.config["max_source_length"] or config.get("max_position_embeddings")
-    tokenizer = Tokenizer.from_str(blueprint.tokenizer)
-    if is_causal(config):
-        tokenizer = for_prompts(tokenizer, config["bos_token_id"])
-    documents = {
-        "config.json": config,
-        "tokenizer.json": json.loads(tokenizer.to_str()),
-        "tokenizer_config.json": describe(tokenizer, config, limit),
-    }
+    if original := blueprint.hub_files.get("config.json"):
+        config = _with_published_keys(config, original, family)
+    documents = {"config.json": config} | _tokenizer_files(blueprint, config)
     if config.get("is_encoder_decoder") or is_causal(config):
-        special = {key: x for key, x in config.items() if key.endswith("_token_id")}
-        documents["generation_config.json"] = special | _for_generate(
-            blueprint.config["search"], is_causal(config)
-        )
+        documents["generation_config.json"] = _generation(blueprint, config, with_search)
     with filling(folder) as draft:
         for name, document in documents.items():
-            text = json.dumps(document, indent=2, ensure_ascii=False)
-            (draft / name).write_text(text + "\n", encoding="utf-8")
+            write_text(draft / name, published.as_text(document))
         save_file(tensors, draft / "model.safetensors", metadata={"format": "pt"})
+
+
+def _with_published_keys(config: Config, original: Config, family: str) -> Config:
+    """The special tokens' ids and, where we wrote the config ourselves, the keys that it lacks."""
+    ids = {key: x for key, x in original.items() if key.endswith("_token_id") and x is not None}
+    left_out = {*ABOUT_THE_HEAD, *ABOUT_THE_FILES, *(original if family == ADAPTER else ())}
+    return {key: x for key, x in original.items() if key not in left_out} | config | ids
+
+
+def _tokenizer_files(blueprint: Blueprint, config: Config) -> Config:
+    tokenizer, files = Tokenizer.from_str(blueprint.tokenizer), blueprint.hub_files
+    limit = None
+    if not files:  # then the run is what made the model
+        limit = blueprint.config["max_source_length"] or config.get("max_position_embeddings")
+        tokenizer = (
+            for_prompts(tokenizer, config["bos_token_id"]) if is_causal(config) else tokenizer
+        )
+    return {
+        "tokenizer.json": json.loads(tokenizer.to_str()),
+        "tokenizer_config.json": describe(tokenizer, config, limit),
+    } | published.to_export(files)
+
+
+def _generation(blueprint: Blueprint, config: Config, with_search: bool) -> Config:
+    if blueprint.hub_files and not with_search:
+        log.info("The generation settings are the original's. with_search=true writes the run's.")
+        return published_generation(blueprint.hub_files)
+    special = {key: x for key, x in config.items() if key.endswith("_token_id")}
+    return special | for_generate(blueprint.config["search"], is_causal(config))
 
 
 def _tags_words(target: str) -> bool:
@@ -125,26 +147,3 @@ def _translator(family: str, kind: str) -> ModuleType:
     if family == ADAPTER and not find_spec("transformers"):
         raise InputError(f"a {kind} model needs transformers: install seqlab's hf extra.")
     return importlib.import_module(f"{__package__}.{family}")
-
-
-def _read_search(folder: Path, config: dict[str, Any]) -> dict[str, Any]:
-    has_prompts = is_causal(config)
-    if (path := folder / "generation_config.json").is_file():
-        config = read_json(path)
-        if ignored := sorted(set(config) - set(SEARCH) - HARMLESS):
-            log.warning("The search ignores these of the model's settings: %s", ", ".join(ignored))
-    options = {key: config[key] for key in SEARCH if config.get(key) is not None}
-    if has_prompts:  # their lengths count a prompt's tokens, and ours do not
-        options = {key: x for key, x in options.items() if key not in ("min_length", "max_length")}
-    return {"_target_": "seqlab.search.options.SearchOptions", **options}
-
-
-def _for_generate(search: dict[str, Any], has_prompts: bool) -> dict[str, Any]:
-    """transformers objects to the options of beams when there is one, and of sampling without."""
-    idle = {"early_stopping", "length_penalty"} if search.get("num_beams", 1) == 1 else set()
-    idle |= set() if search.get("do_sample") else {*SAMPLING}
-    if has_prompts:
-        new_tokens = search.get("max_new_tokens") or search.get("max_length", 128) - 1
-        search, idle = search | {"max_new_tokens": new_tokens}, idle | {"min_length", "max_length"}
-    search = search | {"top_k": 0} if search.get("top_k", 0) is None else search
-    return {key: search[key] for key in SEARCH if search.get(key) is not None and key not in idle}

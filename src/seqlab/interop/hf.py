@@ -1,7 +1,6 @@
 """Read and write the models of `models/hf*.py`, through transformers itself."""
 
 import json
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,10 @@ from torch import Tensor
 
 from seqlab.errors import InputError, brief
 from seqlab.interop.defaults import (
+    ABOUT_THE_HEAD,
     CLASSIFICATION,
     LANGUAGE_MODEL,
+    REGRESSION,
     SEQ2SEQ,
     TAGGING,
     Translated,
@@ -20,33 +21,31 @@ from seqlab.interop.defaults import (
     is_causal,
     labelling_task,
 )
-from seqlab.interop.storage import refuse_missing, report_unused
+from seqlab.interop.storage import read_tensors, refuse_missing
 from seqlab.models.hf import HfClassifier, HfEncoder, HfSeq2Seq
 from seqlab.models.hf_causal import HfCausal
 from seqlab.models.hf_tagger import HfTagger
 from seqlab.settings.instantiate import instantiate
-
-log = logging.getLogger(__name__)
 
 ADAPTERS: dict[str, Any] = {
     f"{x.__module__}.{x.__name__}": x
     for x in (HfClassifier, HfSeq2Seq, HfEncoder, HfTagger, HfCausal)
 }
 CLASSIFIER, GENERATOR, ENCODER, TAGGER, CAUSAL = ADAPTERS
-# The data decides the labels. `_target_` is dropped so that a downloaded file cannot name code.
-LEFT_OUT = {"id2label", "label2id", "num_labels", "problem_type", "architectures", "_target_"}
-LEFT_OUT |= {"thresholds"}
+LEFT_OUT = {*ABOUT_THE_HEAD, "_target_"}  # so that a downloaded file cannot name code
 
 
 def read(folder: Path, config: Mapping[str, Any], wanted: str | None) -> Translated:
     """As the adapter that the class `wanted` extends, or else as the one that suits `config`."""
     (task, labels), bases = labelling_task(config), base_classes(wanted)
+    has_outputs = bool(labels) or task == REGRESSION
     suited = TAGGER if task == TAGGING else CAUSAL if is_causal(config) else CLASSIFIER
-    suited = GENERATOR if config.get("is_encoder_decoder") and not labels else suited
+    suited = GENERATOR if config.get("is_encoder_decoder") and not has_outputs else suited
     wanted = next((name for name in bases if name in ADAPTERS), suited)
-    model, missing = _load(ADAPTERS[wanted].auto, folder)
+    model, missing, spare = _load(ADAPTERS[wanted].auto, folder)
     if wanted == ENCODER:
-        return _as_encoder(model, missing)
+        encoder = _as_encoder(model, missing)
+        return encoder._replace(labels=labels, spare=spare | dict(encoder.spare))
     body = f"{model.base_model_prefix}."
     in_body = [x for x in missing if x.startswith(body) and ".pooler." not in x]
     refuse_missing(missing if wanted in (GENERATOR, CAUSAL) else in_body, type(model).__name__)
@@ -59,15 +58,14 @@ def read(folder: Path, config: Mapping[str, Any], wanted: str | None) -> Transla
     if wanted in (CLASSIFIER, TAGGER):
         if wanted != suited:  # a head for whole texts is none for words, though its shape may fit
             weights = {name: x for name, x in weights.items() if name.startswith(f"inner.{body}")}
-        labels = [] if missing or wanted != suited else labels
         architecture["num_classes"] = model.config.num_labels
-        lacks = None if labels else "a head that gives a text one label"
-        return Translated(architecture, weights, {"task": task}, labels, lacks)
-    if wanted == CAUSAL:
-        architecture |= _causal_ends(model.generation_config) | {"untied": _untied(model)}
-        return Translated(architecture, weights, {"task": LANGUAGE_MODEL}, labels=[])
-    architecture |= _ends(model.generation_config) | {"untied": _untied(model)}
-    return Translated(architecture, weights, {"task": SEQ2SEQ}, labels=[])
+        if missing or wanted != suited or not has_outputs:
+            lacks = "a head that a task takes"
+            return Translated(architecture, weights, {"task": task}, [], lacks, spare)
+        return Translated(architecture, weights, {"task": task}, labels, spare=spare)
+    architecture |= _ends(model.generation_config, wanted) | {"untied": _untied(model)}
+    task = LANGUAGE_MODEL if wanted == CAUSAL else SEQ2SEQ
+    return Translated(architecture, weights, {"task": task}, labels=[], spare=spare)
 
 
 def _as_encoder(model: Any, missing: list[str]) -> Translated:
@@ -75,11 +73,11 @@ def _as_encoder(model: Any, missing: list[str]) -> Translated:
     body = HfEncoder.body_of(model)
     kept = set(body.parameters())
     refuse_missing([name for name in missing if whole.get(name) in kept], type(model).__name__)
-    report_unused([name for name, x in whole.items() if x not in kept and name not in missing])
     vocab_size = body.get_input_embeddings().weight.size(0)
     architecture = {"_target_": ENCODER, "config": config, "vocab_size": vocab_size}
     weights = {f"inner.{name}": x for name, x in body.state_dict().items()}
-    return Translated(architecture, weights, {"task": CLASSIFICATION}, [], lacks="a head")
+    others = {name: x.data for name, x in whole.items() if x not in kept and name not in missing}
+    return Translated(architecture, weights, {"task": CLASSIFICATION}, [], "a head", others)
 
 
 def to_transformers(
@@ -93,14 +91,16 @@ def to_transformers(
     return config, {x: weights[f"inner.{x}"].clone() for x in inner.state_dict() if x not in tied}
 
 
-def _load(auto: Any, folder: Path) -> tuple[Any, list[str]]:
+def _load(auto: Any, folder: Path) -> tuple[Any, list[str], dict[str, Tensor]]:
+    """The model, the names of the weights that the folder lacks, and the folder's other weights."""
     options = {"dtype": torch.float32, "weights_only": True, "trust_remote_code": False}
     try:
         model, found = auto.from_pretrained(folder, output_loading_info=True, **options)
     except Exception as error:  # transformers' failures share no base class
         raise InputError(f"{auto.__name__} refuses it ({brief(error)}).") from error
-    report_unused(sorted(found["unexpected_keys"]))
-    return model, sorted(found["missing_keys"])
+    tensors = read_tensors(folder) if found["unexpected_keys"] else {}
+    spare = {name: x for name, x in tensors.items() if name in found["unexpected_keys"]}
+    return model, sorted(found["missing_keys"]), spare
 
 
 def _untied(model: Any) -> list[str]:
@@ -116,22 +116,14 @@ def _plain(config: Any) -> dict[str, Any]:
     return dict(json.loads(config.to_json_string(use_diff=False), object_hook=sift))
 
 
-def _causal_ends(generation: Any) -> dict[str, int | None]:
-    end, *others = ends if isinstance(ends := generation.eos_token_id, list) else [ends]
-    if end is None:
-        raise InputError("the search needs an end token: set eos_token_id in its config.json.")
-    if others:
-        log.warning("The search ends a text at the token %d, and not at %s.", end, others)
-    return {"start_id": generation.bos_token_id, "end_id": end}
-
-
-def _ends(generation: Any) -> dict[str, int]:
-    start, end = generation.decoder_start_token_id, generation.eos_token_id
+def _ends(generation: Any, adapter: str) -> dict[str, int | None]:
+    """Training closes a text with the first end token. The search gets all of them."""
+    end = ends[0] if isinstance(ends := generation.eos_token_id, list) and ends else ends
+    start = generation.decoder_start_token_id if adapter == GENERATOR else None
     start = generation.bos_token_id if start is None else start
-    end = end[0] if isinstance(end, list) and len(end) == 1 else end
-    if not (isinstance(start, int) and isinstance(end, int)):
+    if not isinstance(end, int) or not (isinstance(start, int) or adapter == CAUSAL):
         raise InputError(
-            f"the search needs one start and one end token, and it has {start} and {end}: set "
+            f"the search needs a start and an end token, and it has {start} and {end}: set "
             "decoder_start_token_id and eos_token_id in generation_config.json."
         )
     return {"start_id": start, "end_id": end}

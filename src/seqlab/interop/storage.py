@@ -1,7 +1,6 @@
 """Find a model's files, on disk or on the hub, read them, and refuse what does not fit."""
 
 import json
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from pickle import UnpicklingError
@@ -12,8 +11,6 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from seqlab.errors import InputError, brief
-
-log = logging.getLogger(__name__)
 
 
 def fetch(name: str, *patterns: str, revision: str | None = None) -> Path:
@@ -42,9 +39,14 @@ def fetch_weights(name: str, *patterns: str, revision: str | None = None) -> Pat
     )
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, kind: type = dict) -> Any:
+    """Without any `_target_`, with which a downloaded file could name code to call."""
+
+    def sifted(node: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in node.items() if key != "_target_"}
+
     try:
-        return dict(json.loads(path.read_bytes()))
+        return kind(json.loads(path.read_bytes(), object_hook=sifted))
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
             f"{path.name} is missing or damaged ({brief(error)}): download or save it again."
@@ -97,9 +99,3 @@ def refuse_spare(names: Sequence[str]) -> None:
             f"the tensor {names[0]} has no place in the model that config.json describes: use "
             "the config that it was trained with."
         )
-
-
-def report_unused(names: Sequence[str]) -> None:
-    if names:
-        layers = dict.fromkeys(x.removesuffix(".weight").removesuffix(".bias") for x in names)
-        log.info("These weights of the folder are not used: %.1000s.", ", ".join(layers))

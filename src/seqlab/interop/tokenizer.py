@@ -11,14 +11,13 @@ from typing import Any
 from tokenizers import Tokenizer, decoders, pre_tokenizers, processors
 
 from seqlab.data.preprocess import Preprocessor
+from seqlab.data.tokenizers import SPACED
 from seqlab.errors import InputError, brief
 from seqlab.interop.storage import fetch, read_json
 
 log = logging.getLogger(__name__)
 
 TOKENIZER_FILES = "tokenizer*.json", "vocab.*", "merges.txt", "*_tokens*.json", "*.model"
-# clean_up_tokenization_spaces takes the spaces out of these.
-SPACED = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
 SPARE_ROWS = 512  # weights often round their vocabulary up, but not by more
 
 
@@ -126,5 +125,4 @@ def describe(tokenizer: Tokenizer, config: Mapping[str, Any], limit: int | None)
         "tokenizer_class": "PreTrainedTokenizerFast",  # takes tokenizer.json as it is
         **tokens,
         "model_input_names": ["input_ids", *segments, "attention_mask"],
-        "model_max_length": limit,
-    }
+    } | ({"model_max_length": limit} if limit else {})

@@ -1,1 +1,1 @@
-"""From token ids to answers. Free of Lightning, so that prediction starts quickly."""
+"""From a model's output to answers, and from a stream of inputs to a task's answers."""

@@ -1,33 +1,17 @@
-"""What prediction asks of a trained model."""
+"""The form of an answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from torch import Tensor, nn
-
-from seqlab.errors import InputError
-from seqlab.nn.sequences import Ids
 
 Answer = dict[str, Any]  # JSON values, with the answer itself under "prediction"
 
 
 class Predictor(Protocol):
-    model: nn.Module
-
-    def __call__(self, sources: Sequence[Ids], texts: Sequence[str]) -> list[Answer]:
-        """Answer a batch of texts, given their ids, on the model's device."""
-
-
-@dataclass
-class Headless:
-    """For a pretrained model that can embed a text, and has no head to answer with."""
+    """A helper of a task's `predict`, such as the beam search with its settings."""
 
     model: nn.Module
-    refusal: str
-
-    def __call__(self, sources: Sequence[Ids], texts: Sequence[str]) -> list[Answer]:
-        raise InputError(self.refusal)
 
 
 def as_answers(predictions: Tensor | Sequence[Any]) -> list[Answer]:

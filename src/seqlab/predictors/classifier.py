@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from seqlab.nn.sequences import Ids, concatenate
 from seqlab.predictors.base import Answer
 
 
@@ -13,10 +12,6 @@ from seqlab.predictors.base import Answer
 class Classifier:
     model: nn.Module  # (ids (N,), lengths (B,)) -> logits (B, classes)
     labels: Sequence[str]
-
-    def __call__(self, sources: Sequence[Ids], texts: Sequence[str] = ()) -> list[Answer]:
-        device = next(self.model.parameters()).device
-        return self.answers(self.model(*(x.to(device) for x in concatenate(sources))))
 
     def answers(self, logits: Tensor) -> list[Answer]:
         best, rows = logits.argmax(dim=-1).tolist(), logits.float().softmax(dim=-1).tolist()

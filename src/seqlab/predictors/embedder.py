@@ -1,28 +1,87 @@
-"""Answer with the mean of an encoder's states over a text's tokens."""
+"""Answer with one vector for a text, which is pooled from an encoder's states."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from torch import nn
+import torch
+from tokenizers import Tokenizer, normalizers
+from torch import Tensor, nn
 
-from seqlab.contracts import Encodes, implements
+from seqlab.contracts import Encodes, LimitsLength, implements
+from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.nn.sequences import Ids, concatenate
 from seqlab.predictors.base import Answer
 
 
+@dataclass(frozen=True)
+class Embedding:
+    """How a model's makers embed a text. The names of the poolings are sentence-transformers'."""
+
+    poolings: Sequence[str] = ("mean",)  # whose vectors are concatenated
+    normalise: bool = False
+    max_length: int | None = None
+    lowercase: bool = False
+    prefix: str = ""
+    pools_prefix: bool = True
+    width: int | None = None  # the dimensions that are kept
+    unknown_modules: Sequence[str] = ()
+
+    def preprocessor(self, usual: Preprocessor, model: nn.Module) -> Preprocessor:
+        """`usual` is the one that the model predicts with. A prefix of its own is kept."""
+        positions = model.max_positions if implements(model, LimitsLength) else None
+        limits = filter(None, [self.max_length or usual.max_source_length, positions])
+        tokenizer, prefix = usual.tokenizer, usual.prefix or self.prefix
+        if self.lowercase:
+            tokenizer = Tokenizer.from_str(tokenizer.to_str())
+            steps = filter(None, [normalizers.Lowercase(), tokenizer.normalizer])
+            tokenizer.normalizer = normalizers.Sequence([*steps])
+        limit = min(limits, default=None)
+        return replace(
+            usual, tokenizer=tokenizer, prefix=prefix, max_source_length=limit, markers=()
+        )
+
+
 @dataclass
 class Embedder:
     model: nn.Module
+    embedding: Embedding = field(default_factory=Embedding)
+    skipped: int = 0  # tokens at the start of each text that are not pooled
 
-    def __call__(self, sources: Sequence[Ids], texts: Sequence[str] = ()) -> list[Answer]:
-        device = next(self.model.parameters()).device
+    def __call__(self, sources: Sequence[Ids]) -> list[Answer]:
+        device, embedding = next(self.model.parameters()).device, self.embedding
         if not implements(self.model, Encodes):
             raise InputError(
                 f"{type(self.model).__name__} has no states to embed a text with: give it a method "
                 "token_states(ids, lengths), as contracts.py describes."
             )
+        if embedding.unknown_modules:
+            raise InputError(
+                f"This model embeds a text with a {embedding.unknown_modules[0]} module, which "
+                "seqlab lacks: use sentence-transformers for it."
+            )
         states, mask = self.model.token_states(*(x.to(device) for x in concatenate(sources)))
-        sums = states.float().masked_fill(~mask.bool()[..., None], 0).sum(dim=1)
-        means = sums / mask.sum(dim=1, keepdim=True).clamp(min=1)  # (B, H)
-        return [{"prediction": row} for row in means.cpu()]
+        mask = mask.bool() & (torch.arange(mask.size(1), device=device) >= self.skipped)
+        vectors = torch.cat([pooled(states.float(), mask, x) for x in embedding.poolings], dim=1)
+        if embedding.normalise:
+            vectors = nn.functional.normalize(vectors, dim=1)
+        return [{"prediction": row} for row in vectors[:, : embedding.width].cpu()]
+
+
+def pooled(states: Tensor, mask: Tensor, pooling: str) -> Tensor:
+    """(B, H), from `states` (B, S, H) where `mask` (B, S) is true."""
+    if pooling == "max":
+        return states.masked_fill(~mask[..., None], -torch.inf).amax(dim=1)
+    counts = mask.cumsum(dim=1)
+    weights = {
+        "mean": mask,
+        "mean_sqrt_len_tokens": mask,
+        "weightedmean": mask * torch.arange(1, mask.size(1) + 1, device=mask.device),
+        "cls": mask & (counts == 1),
+        "lasttoken": mask & (counts == counts[:, -1:]),
+    }
+    if pooling not in weights:
+        raise InputError(f"This model pools by {pooling!r}: use sentence-transformers for it.")
+    sums = (states.masked_fill(~mask[..., None], 0) * weights[pooling][..., None]).sum(dim=1)
+    total = weights[pooling].sum(dim=1, keepdim=True).clamp(min=1)
+    return sums / (total.sqrt() if pooling == "mean_sqrt_len_tokens" else total)

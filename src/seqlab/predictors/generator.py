@@ -15,6 +15,7 @@ from seqlab.errors import InputError
 from seqlab.nn.host import on_host
 from seqlab.nn.mixed import casting_weights_once
 from seqlab.nn.sequences import Ids, pad
+from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer
 from seqlab.search.beam import Hypothesis, beam_search
 from seqlab.search.decoder import Decoder
@@ -29,6 +30,7 @@ class Generator:
     tokenizer: Tokenizer
     search: SearchOptions
     seed: int | None = field(default=None, kw_only=True)  # for sampling
+    cuts: Cuts = field(default_factory=Cuts, init=False)
     _drawn_seed: int | None = field(default=None, init=False)
     _seen: Counter[bytes] | None = field(default=None, init=False)
 
@@ -43,7 +45,7 @@ class Generator:
     def decoder(self) -> Decoder:
         return cast(Decoder, self.model)
 
-    def __call__(self, sources: Sequence[Ids], texts: Sequence[str] = ()) -> list[Answer]:
+    def __call__(self, sources: Sequence[Ids]) -> list[Answer]:
         device = next(self.model.parameters()).device
         return self.answers(*(x.to(device) for x in pad(sources)))
 
@@ -59,6 +61,7 @@ class Generator:
                     "The search's settings ban every token that could come next: lower "
                     "search.min_length, or raise search.no_repeat_ngram_size."
                 )
+            self._count_cut(hypotheses[0].tokens)
             best, *others = (self._answer(x, ids) for x in hypotheses)
             several = self.search.num_return_sequences > 1
             answers.append(best | {"alternatives": others} if several else best)
@@ -66,6 +69,13 @@ class Generator:
 
     def text_of(self, tokens: list[int], source: list[int]) -> str:
         return self.tokenizer.decode(tokens).strip()
+
+    def _count_cut(self, tokens: list[int]) -> None:
+        search = self.search
+        is_forced = search.forced_token(len(tokens)) is not None
+        has_ended = tokens[-1] in search.end_ids(self.decoder.end_id) and not is_forced
+        limit = "max_length" if search.max_new_tokens is None else "max_new_tokens"
+        self.cuts.add("prediction", f"search.{limit}", not has_ended, 1)
 
     def _seed_of(self, source: list[int]) -> int:
         """It depends on the text, and on how often that has come before, but not on its batch."""
@@ -77,5 +87,6 @@ class Generator:
         return (int.from_bytes(key[:8]) + repeats) % 2**63
 
     def _answer(self, hypothesis: Hypothesis, source: list[int]) -> Answer:
-        tokens = [token for token in hypothesis.tokens if token != self.decoder.end_id]
+        ends = self.search.end_ids(self.decoder.end_id)
+        tokens = [token for token in hypothesis.tokens if token not in ends]
         return {"prediction": self.text_of(tokens, source), "score": hypothesis.score}

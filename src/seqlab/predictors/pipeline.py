@@ -1,119 +1,151 @@
-"""From a stream of texts to a stream of answers, in order and in bounded memory."""
+"""From a stream of inputs to a stream of a task's answers, in order and in bounded memory."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import torch
+from lightning.fabric.utilities import move_data_to_device
 
-from seqlab.contracts import DrawsSamples, LimitsLength, ReadsPairs, implements
+from seqlab.contracts import CountsCuts, DrawsSamples, implements
+from seqlab.data.batch import Row
 from seqlab.data.batching import LengthBatches
-from seqlab.data.preprocess import Preprocessor, Text
+from seqlab.data.fields import Pair, Text
+from seqlab.data.preprocess import Preprocessor
+from seqlab.data.schema import Encoder, Fields, length_columns, parse_cell, parse_rows
 from seqlab.errors import InputError
-from seqlab.predictors.base import Answer, Predictor
-from seqlab.predictors.embedder import Embedder
+from seqlab.outputs.cuts import Cuts
+from seqlab.predictors.base import Answer
+from seqlab.predictors.embedder import Embedder, Embedding
 
 log = logging.getLogger(__name__)
 
-WINDOW = 1024  # texts that are read, sorted by length and answered before any is handed on
-
-
-class Encoded(NamedTuple):
-    """A window of texts, ready for the model."""
-
-    lengths: np.ndarray  # in tokens, shape (texts, text fields)
-    cut: int  # how many texts were too long
-    answer: Callable[[list[int]], list[Answer]]  # takes the indices of one batch
+WINDOW = 1024  # inputs that are read, sorted by length and answered before any is handed on
 
 
 @dataclass
 class Pipeline:
+    """An input is a dict by field, a tuple in the fields' order, or the only field's value."""
+
+    task: Any
+    fields: Fields  # the inputs. An optional one is read if the first input has it.
     preprocessor: Preprocessor
-    predictor: Predictor
     batch_size: int | None = 32
     max_tokens: int | None = None
-    pairs: bool | None = None  # whether the model reads pairs, if that is known
+    embedding: Embedding = field(default_factory=Embedding)
 
-    def predict(self, texts: Iterable[Text]) -> list[Answer]:
-        """For each text, a dict with the answer under "prediction"."""
-        if isinstance(texts, str):
-            raise InputError("predict takes a list of texts: write predict([text]).")
+    @property
+    def model(self) -> Any:
+        return self.task.model
+
+    @property
+    def predictor(self) -> Any:
+        """The helper of the task's `predict`, if it has one."""
+        return self.task.given_predictor
+
+    def predict(self, texts: Iterable[Any]) -> list[Answer]:
+        """For each input, a dict with the answer under "prediction"."""
         return list(self.stream(texts))
 
-    def embed(self, texts: Iterable[Text]) -> torch.Tensor:
-        """The mean of the encoder's last states over each text's tokens, (texts, width)."""
-        if isinstance(texts, str):
-            raise InputError("embed takes a list of texts: write embed([text]).")
-        model, preprocessor = self.model, self.preprocessor
-        embedder = Embedder(model)
-        if preprocessor.max_source_length is None and implements(model, LimitsLength):
-            preprocessor = replace(preprocessor, max_source_length=model.max_positions)
-        pipeline = Pipeline(preprocessor, embedder, self.batch_size, self.max_tokens)
-        rows = [answer["prediction"] for answer in pipeline.stream(texts)]
-        return torch.stack(rows) if rows else torch.empty(0, 0)
-
-    @cached_property
-    def model(self) -> torch.nn.Module:
-        return self.predictor.model
-
     def stream(
-        self, texts: Iterable[Text], on_batch: Callable[[int], object] = lambda size: None
+        self, texts: Iterable[Any], on_batch: Callable[[int], object] = lambda size: None
     ) -> Iterator[Answer]:
-        self.predictor.model.eval()
-        if implements(self.predictor, DrawsSamples):
-            self.predictor.start_input()
-        remaining, total, total_cut = iter(texts), 0, 0
+        predictor, cuts = self.predictor, Cuts()
+        if implements(predictor, DrawsSamples):
+            predictor.start_input()
+        if implements(predictor, CountsCuts):
+            predictor.cuts = cuts
+
+        def answer(rows: list[Row]) -> list[Answer]:
+            device = next(self.task.parameters()).device
+            answers = self.task.answers(move_data_to_device(self.task.collate_inputs(rows), device))
+            on_batch(len(rows))
+            return answers
+
+        yield from self._in_order(texts, self.fields, self.preprocessor, answer)
+        cuts.log("the input")
+
+    def embed(self, texts: Iterable[Any]) -> torch.Tensor:
+        """(texts, width). By default, the mean of the encoder's last states over the tokens."""
+        preprocessor = self.embedding.preprocessor(self.preprocessor, self.model)
+        embedder = Embedder(self.model, self.embedding)
+        if preprocessor.prefix and not self.embedding.pools_prefix:
+            (with_prefix,), (_, closing) = preprocessor.sources([""])[0], preprocessor.special_ids
+            embedder.skipped = len(with_prefix) - len(closing)
+
+        def answer(rows: list[Row]) -> list[Answer]:
+            return embedder([row["source_ids"] for row in rows])
+
+        answers = self._in_order(texts, {"text": Text(), "pair": Pair()}, preprocessor, answer)
+        vectors = [x["prediction"] for x in answers]
+        return torch.stack(vectors) if vectors else torch.empty(0, 0)
+
+    def _in_order(
+        self,
+        inputs: Iterable[Any],
+        fields: Fields,
+        preprocessor: Preprocessor,
+        answer: Callable[[list[Row]], list[Answer]],
+    ) -> Iterator[Answer]:
+        if isinstance(inputs, str):
+            raise InputError("This takes a list of texts: write [text].")
+        self.task.eval()
+        remaining, total, cut = iter(inputs), 0, 0
+        if not (first := list(islice(remaining, 1))):
+            return
+        fields, remaining = _given_in(first[0], fields), chain(first, remaining)
+        encoder = Encoder(fields, preprocessor, self.task.learned, keep_values=True)
+        texts = length_columns(fields)
         while window := list(islice(remaining, max(WINDOW, self.batch_size or 0))):
-            lengths, cut, answer = self._encode(window, total)
-            total, total_cut = total + len(window), total_cut + cut
+            rows = _encoded(window, encoder, total)
+            total += len(rows)
+            cut += sum(any(row[f"{name}_cut"] for name in texts) for row in rows)
+            lengths = np.array([[row[f"{name}_length"] for name in texts] for row in rows])
             answers: dict[int, Answer] = {}
-            for rows in LengthBatches(lengths, self.batch_size, self.max_tokens):
+            for batch in LengthBatches(lengths, self.batch_size, self.max_tokens):
                 with torch.inference_mode():
-                    answers.update(zip(rows, answer(rows), strict=True))
-                on_batch(len(rows))
-            yield from (answers[row] for row in range(len(window)))
-        if total_cut:
-            limit = self.preprocessor.max_source_length
-            log.warning("%d of %d texts were cut to max_source_length=%d.", total_cut, total, limit)
-
-    def _encode(self, window: list[Any], before: int) -> Encoded:
-        """`before` is the number of texts in earlier windows."""
-        self._check(window, before)
-        sources, cut = self.preprocessor.sources(window)
-        self.preprocessor.check_lengths(
-            sources, "max_source_length", lambda index: f"Text {before + index + 1}"
-        )
-
-        def answer(rows: list[int]) -> list[Answer]:
-            return self.predictor([sources[i] for i in rows], [str(window[i]) for i in rows])
-
-        return Encoded(np.array([[len(ids)] for ids in sources]), sum(cut), answer)
-
-    def _check(self, window: list[Text], before: int) -> None:
-        pairs = isinstance(window[0], tuple | list) if self.pairs is None else self.pairs
-        for number, text in enumerate(window, before + 1):
-            is_pair = isinstance(text, tuple | list) and len(text) == 2
-            if is_pair != pairs or not all(isinstance(x, str) for x in (text if pairs else [text])):
-                wanted = "a pair of strings" if pairs else "a string"
-                raise InputError(f"Text {number} is {text!r:.60}, and the model reads {wanted}.")
+                    answers.update(zip(batch, answer([rows[i] for i in batch]), strict=True))
+            yield from (answers[i] for i in range(len(rows)))
+        if cut:
+            limit = preprocessor.max_source_length
+            log.warning("%d of %d texts were cut to max_source_length=%d.", cut, total, limit)
 
 
-def input_columns(data: Mapping[str, Any]) -> dict[str, bool]:
-    """The fields that a predictor reads, each with whether the `data` config makes it necessary."""
-    return {"text": True, "pair": bool(data.get("pair_column"))}
+def _given_in(item: Any, fields: Fields) -> Fields:
+    if isinstance(item, Mapping):
+        return {name: x for name, x in fields.items() if name in item or not x.optional}
+    if isinstance(item, tuple | list) and len(item) == len(fields):
+        return fields
+    return {name: x for name, x in fields.items() if not x.optional}
 
 
-def reads_pairs(data: Mapping[str, Any]) -> bool | None:
-    """None for a model from the hub, which has no `data` config to say."""
-    return input_columns(data)["pair"] if "_target_" in data else None
+def _encoded(window: list[Any], encoder: Encoder, before: int) -> list[Row]:
+    """As the cache would give them. `before` is the number of inputs in earlier windows."""
+
+    def where(index: int) -> str:
+        return f"Input {before + index + 1}"
+
+    parsed = [_parsed(item, encoder.fields, where(index)) for index, item in enumerate(window)]
+    records = {name: [row[name] for row in parsed] for name in encoder.fields}
+    columns = encoder(parse_rows(encoder.fields, records, where), where)
+    columns["row"] = list(range(before, before + len(window)))
+    for name, values in columns.items():
+        if isinstance(values[0], list):
+            columns[name] = [np.array(x, dtype=None if x else np.int64) for x in values]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def set_separator(
-    model: torch.nn.Module, preprocessor: Preprocessor, data: Mapping[str, Any]
-) -> None:
-    if implements(model, ReadsPairs) and reads_pairs(data) is not False:
-        model.separator_id = next(reversed(preprocessor.tokenizer.encode("").ids), None)
+def _parsed(item: Any, fields: Fields, where: str) -> dict[str, Any]:
+    is_one_value = isinstance(item, list) and [x.nested for x in fields.values()] == [True]
+    cells = item if isinstance(item, tuple | list) and not is_one_value else [item]
+    if not isinstance(item, Mapping) and len(cells) == len(fields):
+        item = dict(zip(fields, cells, strict=True))
+    if not isinstance(item, Mapping) or fields.keys() - item.keys():
+        raise InputError(f"{where} is {item!r:.60}, and the model reads {', '.join(fields)}.")
+    return {
+        name: parse_cell(field, item[name], name, lambda: where, f"{name}_field")
+        for name, field in fields.items()
+    }

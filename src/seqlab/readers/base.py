@@ -15,6 +15,7 @@ from seqlab.errors import InputError, brief
 log = logging.getLogger(__name__)
 
 MAX_RECORD = 20_000_000  # characters; War and Peace has about three million
+MOST_WORDS = 32_768  # of a sentence that is given word by word
 
 Format = Literal["csv", "tsv", "jsonl", "json", "parquet", "txt", "conll", "conllu", "fasttext"]
 ExtraCells = Literal["join", "drop"]
@@ -31,6 +32,7 @@ class Column(NamedTuple):
     several: bool = False  # may hold a list of texts, which is read as a list
     listed: bool = False  # holds a list in each row, which may be empty
     optional: bool = False  # where it is missing, its cell is None, and no error
+    has_numbers: bool = False  # in a nested list, 1.50 is a number, and not the word "1.50"
 
 
 Columns = Mapping[str, Column]  # by the task's field; plain text goes to the first
@@ -96,7 +98,7 @@ class Settings:
         return given
 
 
-class Noted:
+class RepeatedWarning:
     """Counts the places in a file that have something in common, for one message at its end."""
 
     def __init__(self, what: str) -> None:

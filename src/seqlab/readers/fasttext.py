@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seqlab.errors import InputError
-from seqlab.readers.base import Column, Columns, Noted, Record, Settings, several_labels
+from seqlab.readers.base import Column, Columns, Record, RepeatedWarning, Settings, several_labels
 from seqlab.readers.texts import read_plain
 
 _MARKED = re.compile(r"(?<!\S)__label__(\S+)\s*")
@@ -17,7 +17,7 @@ def read_fasttext(path: Path, columns: Columns, settings: Settings) -> Iterator[
     first, *others = columns
     if needed := [name for name in others[1:] if not columns[name].optional]:
         raise InputError(f"{path} has a text and its labels on each line, and no {needed[0]}.")
-    blank = Noted("is blank, and is skipped")
+    blank = RepeatedWarning("is blank, and is skipped")
     for where, cells in read_plain(path, settings, "line"):
         if not (line := cells["text"]).strip():
             blank.add(where)

@@ -7,6 +7,7 @@ from typing import get_args
 from seqlab.errors import InputError
 from seqlab.readers.base import Columns, Format, Record, Settings, Unit, is_compressed, tidy
 from seqlab.readers.fasttext import read_fasttext
+from seqlab.readers.folders import files_below
 from seqlab.readers.sentences import read_conll, read_conllu
 from seqlab.readers.structured import read_json, read_json_lines, read_parquet
 from seqlab.readers.tables import read_table
@@ -34,6 +35,8 @@ def read_columns(
     for given in filter(None, [path, answers]):
         if not given.exists():
             raise InputError(f"There is no file at {given}: check the path.")
+        if not (given.is_file() or given.is_dir()):
+            raise InputError(f"{given} is a pipe, which can be read only once: save it to a file.")
     if answers is not None:
         if len(columns) != 2:
             raise InputError(
@@ -108,8 +111,13 @@ def _read_file(path: Path, columns: Columns, settings: Settings, unit: Unit) -> 
 def list_folder(folder: Path, settings: Settings) -> tuple[list[Path], list[Path]]:
     """The files that are read, and those left out. Text files are preferred to tables."""
     # A .partial file is an output that is being written into the same folder.
-    found = [x for x in sorted(folder.rglob("*")) if x.is_file() and x.suffix != ".partial"]
+    found = [x for x in files_below(folder) if x.suffix != ".partial"]
     visible = [x for x in found if not any(p.startswith(".") for p in x.relative_to(folder).parts)]
+    if others := [path for path in visible if not path.is_file()]:
+        raise InputError(
+            f"{others[0]} is no file, but something like a link that is broken or leads back to a "
+            "folder above it: fix or remove it."
+        )
     kinds = {path: _known_format(path, settings) for path in visible}
     has_texts = "txt" in kinds.values()
     files = [path for path, kind in kinds.items() if kind == "txt" or (kind and not has_texts)]

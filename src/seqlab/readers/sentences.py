@@ -3,11 +3,22 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 from seqlab.errors import InputError, brief
-from seqlab.readers.base import Column, Columns, Noted, Place, Record, Settings, has, lines, locate
+from seqlab.readers.base import (
+    MOST_WORDS,
+    Column,
+    Columns,
+    Place,
+    Record,
+    RepeatedWarning,
+    Settings,
+    has,
+    lines,
+    locate,
+)
 
 CONLLU = "id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"
 Block = list[tuple[int, str]]  # a sentence's lines, with their numbers
@@ -16,14 +27,14 @@ Block = list[tuple[int, str]]  # a sentence's lines, with their numbers
 def read_conll(path: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
     """By default, the first column is read and then the last."""
     row, width, markers = 0, len(settings.header or ()), 0
-    comments = Noted("is a comment, and is skipped")
+    comments = RepeatedWarning("is a comment, and is skipped")
     for block in _blocks(path, settings):
         table: list[list[str]] = []
         for number, line in block:
-            where, cells = f"{path}, line {number}", _cells_of(line, settings)
+            where, cells = f"{path}, line {number}", _cells_of(line, width, settings)
             if cells[0] == "-DOCSTART-":
                 markers += 1
-            elif not table and _is_comment(line, cells, width):
+            elif not table and _is_comment(line.lstrip(" \t"), cells, width):
                 comments.add(where)
             elif len(cells) != (width := width or len(cells)):
                 raise InputError(
@@ -53,7 +64,7 @@ def read_conllu(path: Path, columns: Columns, settings: Settings) -> Iterator[Re
     for block in _blocks(path, settings):
         where = Place.of(f"{path}, line {block[0][0]}", row)
         try:
-            text = "\n".join(line for _, line in block)
+            text = "\n".join(line.lstrip(" \t") for _, line in block)
             tokens = conllu.parse_token_and_metadata(text, field_parsers=as_written)
         except conllu.exceptions.ParseException as error:
             raise InputError(
@@ -76,15 +87,26 @@ def read_conllu(path: Path, columns: Columns, settings: Settings) -> Iterator[Re
 
 
 def _blocks(path: Path, settings: Settings) -> Iterator[Block]:
-    numbered = enumerate((line.strip(" \t\n") for line in lines(path, settings)), start=1)
-    groups = groupby(numbered, key=lambda pair: bool(pair[1].strip()))
-    return (list(group) for filled, group in groups if filled)
+    numbered = enumerate((line.rstrip(" \t\n") for line in lines(path, settings)), start=1)
+    for filled, group in groupby(numbered, key=lambda pair: bool(pair[1].strip())):
+        if filled and len(block := list(islice(group, MOST_WORDS + 1))) > MOST_WORDS:
+            raise InputError(
+                f"{path}, line {block[0][0]} starts a sentence of over {MOST_WORDS:,} words, which "
+                "is the limit: put a blank line after each sentence."
+            )
+        if filled:
+            yield block
 
 
-def _cells_of(line: str, settings: Settings) -> list[str]:
-    """Not `split()`, since a no-break space may be part of a word."""
-    delimiter = settings.given_delimiter() or ("\t" if "\t" in line else " ")
-    return [cell.strip(" ") for cell in re.split(f"(?:{re.escape(delimiter)})+", line)]
+def _cells_of(line: str, width: int, settings: Settings) -> list[str]:
+    """Not `split()`, since a no-break space may be part of a word.
+
+    Between tabs, a space is a word where the row would otherwise lack a column.
+    """
+    delimiter = settings.given_delimiter() or ("\t" if "\t" in line.lstrip("\t") else " ")
+    cells = [cell.strip(" \t") or cell for cell in line.split(delimiter) if cell]
+    filled = [cell for cell in cells if cell.strip(" \t")]
+    return filled if len(filled) == width else cells
 
 
 def _is_comment(line: str, cells: list[str], width: int) -> bool:

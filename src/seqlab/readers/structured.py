@@ -1,7 +1,9 @@
 """JSON and Parquet, whose values have types. Each becomes the text that it was written as."""
 
 import json
+import re
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,9 @@ from seqlab.errors import InputError, brief
 from seqlab.readers.base import (
     Column,
     Columns,
-    Noted,
     Place,
     Record,
+    RepeatedWarning,
     Settings,
     check_size,
     has,
@@ -21,7 +23,20 @@ from seqlab.readers.base import (
     several_labels,
 )
 
-_parse_json = partial(json.loads, parse_int=str, parse_float=str)
+
+class _Number:
+    """A number of a JSON file as it is written, so that the text or the label 1.50 keeps its 0."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
+_parse_json = partial(json.loads, parse_int=_Number, parse_float=_Number)
 
 
 def read_json(path: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
@@ -43,7 +58,7 @@ def read_json(path: Path, columns: Columns, settings: Settings) -> Iterator[Reco
 
 
 def read_json_lines(path: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
-    blank = Noted("is blank, and is skipped")
+    blank = RepeatedWarning("is blank, and is skipped")
     for row, line in enumerate(lines(path, settings)):
         where = Place.of(f"{path}, line {row + 1}", row)
         if not line.strip():
@@ -138,7 +153,16 @@ def _cell(value: Any, name: str, where: str, column: Column) -> str | list[str] 
         return [_text(item, name, where, nested=False) for item in value or [None]]
     if isinstance(value, list) and column.categorical and not column.nested:
         raise several_labels(where)
+    if isinstance(value, list) and not column.has_numbers:
+        value = [str(item) if isinstance(item, _Number) else item for item in value]
     return _text(value, name, where, column.nested)
+
+
+def _in_json(value: Any) -> Any:
+    """For what `json` cannot write by itself. A date becomes text."""
+    if not isinstance(value, _Number | Decimal):
+        return str(value)
+    return int(text) if re.fullmatch(r"-?\d{1,300}", text := str(value)) else float(text)
 
 
 def _text(value: Any, name: str, where: str, nested: bool) -> str:
@@ -147,7 +171,7 @@ def _text(value: Any, name: str, where: str, nested: bool) -> str:
             f'{where} has no value for {name!r}: add it, or write "" for an empty text.'
         )
     if nested and isinstance(value, list | dict):
-        value = json.dumps(value, default=str)
+        value = json.dumps(value, default=_in_json)
     if isinstance(value, dict) and value:
         raise InputError(
             f"{where}: {name!r} must be a string, not a dict. Name one of its fields as the "

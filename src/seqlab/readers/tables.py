@@ -11,9 +11,9 @@ from seqlab.errors import InputError
 from seqlab.readers import base
 from seqlab.readers.base import (
     Columns,
-    Noted,
     Place,
     Record,
+    RepeatedWarning,
     Settings,
     check_size,
     has,
@@ -135,9 +135,9 @@ def _rows(path: Path, layout: Layout, settings: Settings) -> Iterator[tuple[Plac
     named = max((i + 1 for i, name in enumerate(layout.names) if name.strip()), default=0)
     header = [plain(name) for name in layout.names[:named]]
     rows = _parse(path, islice(_lines(path, settings), layout.start, None), layout, settings)
-    blank = Noted("is a blank row, and is skipped")
+    blank = RepeatedWarning("is a blank row, and is skipped")
     handled = "joined to the last named one" if settings.extra_cells == "join" else "dropped"
-    extra = Noted(f"has cells beyond the named columns, which are {handled}")
+    extra = RepeatedWarning(f"has cells beyond the named columns, which are {handled}")
     for row, (number, cells) in enumerate(islice(rows, settings.header is None, None)):
         place = Place.of(f"{path}, line {number}", row)
         if not any(map(str.strip, cells)) and (cells, named) != ([""], 1):  # "" is an empty text

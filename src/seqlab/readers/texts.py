@@ -5,7 +5,16 @@ from itertools import groupby, zip_longest
 from pathlib import Path
 
 from seqlab.errors import InputError
-from seqlab.readers.base import Noted, Place, Record, Settings, Unit, check_size, line_ends, lines
+from seqlab.readers.base import (
+    Place,
+    Record,
+    RepeatedWarning,
+    Settings,
+    Unit,
+    check_size,
+    line_ends,
+    lines,
+)
 
 
 def read_plain(path: Path, settings: Settings, unit: Unit) -> Iterator[Record]:
@@ -23,7 +32,7 @@ def read_plain(path: Path, settings: Settings, unit: Unit) -> Iterator[Record]:
 def _read_lines(path: Path, settings: Settings) -> Iterator[Record]:
     """The lines that `wc -l` counts, which is how files are aligned."""
     has_line_feeds = any(end != "\r" for end in line_ends(path, settings))
-    strays = Noted("has a carriage return within it, and is read as one text")
+    strays = RepeatedWarning("has a carriage return within it, and is read as one text")
     for row, line in enumerate(lines(path, settings, "\n" if has_line_feeds else None)):
         where, text = Place.of(f"{path}, line {row + 1}", row), line.removesuffix("\n")
         if "\n" in text:
@@ -44,7 +53,7 @@ def _joined(path: Path, numbered: Iterable[tuple[int, str]], row: int) -> Record
 def read_aligned(source: Path, answers: Path, field: str, settings: Settings) -> Iterator[Record]:
     """Line n of `answers` is the `field` of line n of `source`."""
     sides = (read_plain(path, settings, settings.unit or "line") for path in (source, answers))
-    blank = Noted("is skipped, since it is empty and has no text in the other file")
+    blank = RepeatedWarning("is skipped, since it is empty and has no text in the other file")
     for text, answer in zip_longest(*sides):
         both = [x for x in (text, answer) if x and x.fields["text"].strip()]
         if not both:

@@ -5,7 +5,8 @@ from collections import Counter
 from itertools import chain
 
 from seqlab.reports.runs import Run
-from seqlab.runs.code import as_it_is_now, changed, listed, read_code
+from seqlab.runs.status import read_code
+from seqlab.settings.code import as_it_is_now, changed, listed
 
 log = logging.getLogger(__name__)
 

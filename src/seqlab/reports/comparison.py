@@ -85,7 +85,7 @@ def compare(groups: Sequence[Group], baseline: Group, metrics: Sequence[str]) ->
     comparison = Comparison(baseline)
     others = [group for group in groups if group is not baseline]
     for prefix in dict.fromkeys(metric.partition("/")[0] for metric in metrics):
-        names = [metric for metric in metrics if metric.startswith(f"{prefix}/")]
+        names = [metric for metric in metrics if metric.partition("/")[0] == prefix]
         scored = ScoredRows(groups, prefix, names)
         for metric in names:
             tested: dict[tuple[str, str], float] = {}

@@ -6,18 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seqlab.compat.stored import without_added
 from seqlab.errors import InputError, brief
 from seqlab.outputs.files import read_jsonl
-from seqlab.runs.folder import (
-    REFUSED,
-    REPLACED,
-    STATUS,
-    Status,
-    read_details,
-    read_metrics,
-    read_status,
-)
+from seqlab.readers.folders import files_below
+from seqlab.runs.status import STATUS, Status, read_code, read_details, read_metrics, read_status
+from seqlab.settings.code import edited
+from seqlab.settings.compare import without_nulls
+
+# In a folder of format 1 or 2: runs that had to make way for others, and jobs that never started.
+REPLACED, REFUSED = "replaced", "refused"
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,10 @@ class Run:
     @property
     def fold(self) -> int | None:
         return self.status.settings.get("data.fold")
+
+    def has_the_code_of(self, other: "Run") -> bool:
+        across_releases = self.status.format_version != other.status.format_version
+        return not edited(read_code(self.folder), read_code(other.folder), across_releases)
 
     def detail(self, metric: str, key: str) -> str | None:
         """Its "direction" or its "signature"."""
@@ -58,11 +59,15 @@ def find_runs(folders: Iterable[Path]) -> list[Run]:
     runs = list({run.folder.resolve(): run for folder in folders for run in _find(folder)}.values())
     # A run that was interrupted, and then resumed in another folder, is one run.
     finished = {run.status.id for run in runs if run.status.state == "finished"}
-    return [x for x in runs if x.status.state == "finished" or x.status.id not in finished]
+    runs = [x for x in runs if x.status.state == "finished" or x.status.id not in finished]
+    # A job that failed before it had a seed says nothing about one that has run.
+    started = {_settings_of(run) for run in runs if run.status.seed is not None}
+    return [x for x in runs if x.status.seed is not None or _settings_of(x) not in started]
 
 
 def _find(folder: Path) -> list[Run]:
-    paths = [x.parent for x in folder.rglob(STATUS) if REFUSED not in x.relative_to(folder).parts]
+    found = [x for x in files_below(folder) if x.name == STATUS] if folder.is_dir() else []
+    paths = [x.parent for x in found if REFUSED not in x.relative_to(folder).parts]
     paths.sort(key=lambda path: (path.parent, len(path.name), path.name))  # job 2 before job 10
     runs = [Run(path, status) for path in paths if (status := read_status(path))]
     if not runs:
@@ -70,8 +75,7 @@ def _find(folder: Path) -> list[Run]:
     aside = [run for run in runs if REPLACED in run.folder.relative_to(folder).parts]
     runs = [run for run in runs if run not in aside]
 
-    # A later launch of a sweep reuses the numbers of the folders. The jobs that it moved aside
-    # still count, unless the same settings have run again since, on other data or inputs.
+    # A sweep's jobs that made way still count, unless the same settings have run again since.
     known = {_settings_of(run) for run in runs}
     for run in sorted(aside, key=lambda run: -(run.folder / STATUS).stat().st_mtime):
         sweeps = (x for x in run.folder.parents if x.is_relative_to(folder))
@@ -83,4 +87,4 @@ def _find(folder: Path) -> list[Run]:
 
 
 def _settings_of(run: Run) -> str:
-    return json.dumps(without_added(run.status.settings), sort_keys=True)
+    return json.dumps(without_nulls(run.status.settings), sort_keys=True)

@@ -14,12 +14,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seqlab.compat.stored import without_added
 from seqlab.errors import InputError
 from seqlab.reports.checks import check_code, check_repeats, repeats_a_seed
 from seqlab.reports.runs import Run, find_runs
-from seqlab.runs.code import read_code
-from seqlab.runs.folder import TRAINED, Status
+from seqlab.runs.status import TRAINED, Status, read_code
+from seqlab.settings.compare import without_nulls
 
 # Runs that differ in these alone are repeats.
 INCIDENTAL = "seed", "trust_checkpoint", "data.fold", f"{TRAINED}.data.fold"
@@ -94,11 +93,11 @@ def read_groups(folder: str | Path, *more: str | Path) -> list[Group]:
     runs = find_runs(Path(x).expanduser() for x in (folder, *more))
     by_settings: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        by_settings[json.dumps(_settings(run, runs), sort_keys=True)].append(run)
+        by_settings[json.dumps(without_nulls(_settings(run, runs)), sort_keys=True)].append(run)
     parts = [
-        (json.loads(settings) | telling, members)
-        for settings, alike in by_settings.items()
-        for telling, members in _told_apart(alike)
+        (dict(sorted(_settings(alike[0], runs).items())) | distinguishing, members)
+        for alike in by_settings.values()
+        for distinguishing, members in _told_apart(alike)
     ]
     labels = _labels([members[0] for _, members in parts], [settings for settings, _ in parts])
     groups = [Group(own, members) for own, (_, members) in zip(labels, parts, strict=True)]
@@ -126,7 +125,7 @@ def direction_of(groups: Sequence[Group], metric: str) -> str | None:
 def choose_metrics(groups: Sequence[Group], patterns: Sequence[str] = ()) -> list[str]:
     """Those that match a pattern; by default, all but the figures for single labels."""
     names = list(dict.fromkeys(name for x in groups for run in x.runs for name in run.metrics))
-    chosen = [] if patterns else [name for name in names if name.count("/") == 1]
+    chosen = [] if patterns else [name for name in names if name.count("/") <= 1]
     for pattern in patterns:
         if not (found := [name for name in names if name == pattern or fnmatchcase(name, pattern)]):
             raise InputError(f"No run has the metric {pattern}: choose from {', '.join(names)}.")
@@ -156,8 +155,7 @@ def _settings(run: Run, runs: list[Run]) -> dict[str, Any]:
 
 
 def _plain(status: Status) -> dict[str, Any]:
-    settings = without_added(status.settings)
-    return {key: x for key, x in settings.items() if key not in _incidental(status)}
+    return {key: x for key, x in status.settings.items() if key not in _incidental(status)}
 
 
 def _incidental(status: Status) -> tuple[str, ...]:
@@ -167,28 +165,24 @@ def _incidental(status: Status) -> tuple[str, ...]:
 
 
 def _told_apart(runs: list[Run]) -> list[tuple[dict[str, str], list[Run]]]:
-    """The same settings and seed twice are two systems, if their checkpoint or code differs."""
+    """Runs of other code are another system. So is another checkpoint of a run that is there."""
+    parts: list[tuple[dict[str, str], list[Run]]] = []
+    for run in runs:
+        file = Path(run.status.settings.get("ckpt_path") or "").name
+        label = {"checkpoint": file} if file and repeats_a_seed(runs) else {}
+        alike = (x for own, x in parts if own == label and all(map(run.has_the_code_of, x)))
+        if members := next(alike, None):
+            members.append(run)
+        else:
+            parts.append((label, [run]))
+    if len({str(label) for label, _ in parts}) == len(parts):
+        return parts
+    return [(label | {"code": _digest_of_code(members)}, members) for label, members in parts]
 
-    def checkpoint(run: Run) -> str:
-        return Path(run.status.settings.get("ckpt_path") or "").name
 
-    def code(run: Run) -> str:
-        digests = {name: x["digest"] for name, x in read_code(run.folder).items()}
-        return hashlib.sha256(json.dumps(digests).encode()).hexdigest()[:8]
-
-    parts: list[tuple[dict[str, str], list[Run]]] = [({}, runs)]
-    for key, describe in {"checkpoint": checkpoint, "code": code}.items():
-        earlier, parts = parts, []
-        for labels, members in earlier:
-            values = {run.folder: describe(run) for run in members}
-            if not repeats_a_seed(members) or len(kinds := dict.fromkeys(values.values())) < 2:
-                parts.append((labels, members))
-                continue
-            for kind in kinds:
-                parts.append(
-                    (labels | {key: kind}, [x for x in members if values[x.folder] == kind])
-                )
-    return parts
+def _digest_of_code(runs: list[Run]) -> str:
+    digests = {name: x["digest"] for run in runs for name, x in read_code(run.folder).items()}
+    return hashlib.sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def _typed(status: Status) -> dict[str, str]:

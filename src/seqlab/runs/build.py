@@ -8,31 +8,36 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from seqlab.compat.stored import without_added
-from seqlab.contracts import HasPaddedPath, LimitsLength, ReadsLongTexts, WritesTokens, implements
-from seqlab.data.fields import Target
-from seqlab.data.preprocess import MOST_TOKENS, Preprocessor, tokenizer_sizes
+from seqlab.contracts import (
+    HasPaddedPath,
+    LimitsLength,
+    TagsWords,
+    WritesTokens,
+    implements,
+)
+from seqlab.data.fields import Target, Text
+from seqlab.data.preprocess import MOST_TOKENS, Preprocessor, set_separator, tokenizer_sizes
+from seqlab.data.schema import join_learned, with_role
 from seqlab.errors import InputError
-from seqlab.predictors.base import Headless, Predictor
-from seqlab.predictors.pipeline import Pipeline, reads_pairs, set_separator
+from seqlab.interop.published import embedding_of, marks_the_targets_language
+from seqlab.predictors.base import Predictor
+from seqlab.predictors.pipeline import Pipeline
 from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import (
     accepted_kwargs,
     check_types,
     instantiate,
     locate,
-    parameters,
     with_defaults,
 )
+from seqlab.tasks.base import Task
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
 
-if TYPE_CHECKING:  # prediction goes without Lightning and `datasets`, which are slow to import
-    from torch import Tensor, nn
-
+if TYPE_CHECKING:  # data.module imports `datasets`, which is slow and not needed to predict
     from seqlab.data.module import TextDataModule
-    from seqlab.tasks.base import Task
 
 UNSET = "???"
 LOADER_OPTIONS = "pin_memory", "persistent_workers"
@@ -60,17 +65,27 @@ def restore(checkpoint: Checkpoint, given: Config) -> Blueprint:
 
 
 def task_class(config: Config) -> type[Task]:
+    if not config.get("task"):
+        raise InputError(
+            f"{config['model']['_target_']} is a plain LightningModule, which seqlab can only "
+            "train and score: load it with its own load_from_checkpoint."
+        )
     found: type[Task] = locate(config["task"], "task")
     return found
 
 
 def build_data(config: Config, training: bool = True) -> TextDataModule:
     """Without `training`, no split needs the columns that only training reads."""
+    from seqlab.data.module import TextDataModule
+
     if complete := getattr(locate(config["data"], "data"), "complete_settings", None):
         config["data"] = complete(config["data"])
-    section = without_added(config["data"], "data.")
-    data: TextDataModule = instantiate(section, "data")
-    task = task_class(config)
+    section, task = config["data"], task_class(config)
+    if not isinstance(data := instantiate(section, "data"), TextDataModule):
+        raise InputError(
+            f"{type(data).__name__} is no TextDataModule, so it cannot serve the task "
+            f"{task.__name__}: extend that class, or name a plain LightningModule with model=."
+        )
     if wrapper := config["task"].get("data_module"):
         settings = section | _shared_settings(config) | {"source": data}
         data = instantiate(wrapper, "task.data_module", **settings)
@@ -97,8 +112,10 @@ def make_blueprint(config: Config, data: TextDataModule) -> Blueprint:
     train, model_class = data.split("train"), locate(config["model"], "model")
     labels, learned = train.learn()
     settle_lowercase(config)
-    section = without_added(config["tokenizer"], "tokenizer.")
-    recipe = instantiate(section, "tokenizer", writes_text=_writes_text(config))
+    section = config["tokenizer"]
+    is_exact = any(x.is_exact for x in train.fields_read.values() if isinstance(x, Text))
+    lossless = section.get("lossless", is_exact)
+    recipe = instantiate(section, "tokenizer", writes_text=_writes_text(config), lossless=lossless)
     tokenizer = data.cache.tokenizer(recipe, train)
     sizes = tokenizer_sizes(tokenizer, model_class)
     sizes |= task_class(config).model_arguments(config["task"], labels, learned)
@@ -108,18 +125,14 @@ def make_blueprint(config: Config, data: TextDataModule) -> Blueprint:
 
 
 def with_task_inputs(blueprint: Blueprint, data: TextDataModule) -> Blueprint:
-    """Note whether prediction needs the task, and from which fields it then predicts."""
-    config = blueprint.config
-    if config["task"].get("predictor") and task_class(config).can_predict_alone():
-        return replace(blueprint, task_inputs=None)
-    inputs = [name for name, field in data.fields.items() if field.role == "input"]
-    return replace(blueprint, task_inputs=inputs)
+    return replace(blueprint, task_inputs=list(with_role(data.fields, "input")))
 
 
 def build_preprocessor(blueprint: Blueprint, model: nn.Module) -> Preprocessor:
     """A model with `max_positions` bounds the lengths, and supplies those that are not set."""
     names = "prefix", "max_source_length", "max_target_length"
     settings = {name: blueprint.config[name] for name in names}
+    settings["special_tokens_in_text"] = blueprint.config.get("special_tokens_in_text", False)
     check_types(settings, Preprocessor.__annotations__)
     if implements(model, LimitsLength) and (most := model.max_positions):
         for name in names[1:]:
@@ -128,7 +141,7 @@ def build_preprocessor(blueprint: Blueprint, model: nn.Module) -> Preprocessor:
                 raise InputError(
                     f"{name}={settings[name]} is above the model's {most} positions: lower it."
                 )
-    if implements(model, WritesTokens):
+    if implements(model, WritesTokens) or implements(model, TagsWords):
         settings["refuse_above"] = MOST_TOKENS
     return Preprocessor(Tokenizer.from_str(blueprint.tokenizer), **settings)
 
@@ -161,39 +174,47 @@ def build_model(
     return model, preprocessor
 
 
-def build_predictor(blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None) -> Predictor:
-    return _predictor(blueprint, *build_model(blueprint, weights))
-
-
 def build_pipeline(
     blueprint: Blueprint,
     weights: Mapping[str, Tensor],
     task_weights: Mapping[str, Tensor] | None = None,
 ) -> Pipeline:
-    config = blueprint.config
-    limits = _batch_limits(config)
+    inputs = with_role(task_class(blueprint.config).fields, "input")
+    if (trained := blueprint.task_inputs) is not None:
+        if lost := [name for name in trained if name not in inputs]:
+            raise InputError(f"The model was trained with a field {lost[0]}, which its task lacks.")
+        inputs = {name: replace(inputs[name], optional=False) for name in trained}
     model, preprocessor = build_model(blueprint, weights)
-    if blueprint.task_inputs is not None:
-        from seqlab.predictors.from_task import TaskPipeline
+    task = _task(blueprint, model, preprocessor, task_weights)
+    preprocessor = task.input_preprocessor(preprocessor)
+    return Pipeline(task, inputs, preprocessor, **_pipeline_settings(blueprint))
 
-        task = _task(blueprint, model, preprocessor, task_weights)
-        return TaskPipeline(task, blueprint.task_inputs, preprocessor, **limits)
-    predictor = _predictor(blueprint, model, preprocessor)
-    if implements(predictor, ReadsLongTexts):
-        preprocessor = replace(preprocessor, max_source_length=None)
-    pairs = reads_pairs(config["data"]) if blueprint.labels else bool(reads_pairs(config["data"]))
-    return Pipeline(preprocessor, predictor, **limits, pairs=pairs)
+
+class _Headless(Task):
+    """For a pretrained model that can embed a text, and has no head to answer with."""
+
+    def __init__(self, refusal: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.refusal = refusal
+
+    def predict(self, batch: Any) -> Any:
+        raise InputError(self.refusal)
 
 
 def build_headless(blueprint: Blueprint, weights: Mapping[str, Tensor], refusal: str) -> Pipeline:
     """`weights` lack a head, which is left as it was drawn and never used."""
     model, preprocessor = build_model(blueprint)
     model.load_state_dict(weights, strict=False)
-    return Pipeline(preprocessor, Headless(model, refusal), **_batch_limits(blueprint.config))
+    task = _Headless(refusal, model=model)
+    return Pipeline(task, task.fields, preprocessor, **_pipeline_settings(blueprint))
 
 
-def _batch_limits(config: Config) -> Config:
-    return {key: config.get(key, config["data"][key]) for key in ("batch_size", "max_tokens")}
+def _pipeline_settings(blueprint: Blueprint) -> Config:
+    config, embedding = blueprint.config, embedding_of(blueprint.hub_files)
+    if limit := config["max_source_length"]:
+        embedding = replace(embedding, max_length=limit)
+    limits = {key: config.get(key, config["data"][key]) for key in ("batch_size", "max_tokens")}
+    return limits | {"embedding": embedding}
 
 
 def build_task(
@@ -210,6 +231,13 @@ def build_task(
                 f"The model was built with task.{key}={built}: to change that, start a new run "
                 "from it with init_from=."
             )
+    if marks_the_targets_language(blueprint.hub_files) and Target in map(
+        type, data.fields.values()
+    ):
+        raise InputError(
+            "This model's tokenizer marks the language of a target, and Target would tokenise it "
+            "as a source: give the task a subclass of Target whose tokenise() adds that mark."
+        )
     model, preprocessor = build_model(blueprint, weights)
     task = _task(blueprint, model, preprocessor, task_weights, **options)
     data.learned = blueprint.learned
@@ -224,11 +252,8 @@ def _task(
     task_weights: Mapping[str, Tensor] | None,
     **options: Any,
 ) -> Task:
-    from seqlab.data.schema import join_learned
-
     config, kind = blueprint.config, task_class(blueprint.config)
-    settings = without_added(config["task"], "task.", parameters(kind))
-    settings = {key: x for key, x in settings.items() if key not in ("predictor", "data_module")}
+    settings = {x: y for x, y in config["task"].items() if x not in ("predictor", "data_module")}
     learned = join_learned(kind.fields, blueprint.labels, blueprint.learned)
     if "metrics" in settings:
         sizes = kind.model_sizes(learned)
@@ -249,10 +274,6 @@ def _task(
 
 
 def _predictor(blueprint: Blueprint, model: nn.Module, preprocessor: Preprocessor) -> Predictor:
-    if not blueprint.config["task"].get("predictor"):
-        raise InputError(
-            "This task has no predictor: build_pipeline predicts with the task itself."
-        )
     predictor: Predictor = instantiate(
         blueprint.config["task"]["predictor"],
         "task.predictor",

@@ -8,10 +8,18 @@ from seqlab.errors import InputError
 from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import instantiate, locate
 from seqlab.training.metrics import default_name, direction_of_metric, metric_entries
-from seqlab.training.monitoring import unknown_direction
+from seqlab.training.monitoring import direction_by_convention, unknown_direction
 
 
-def direction_in_advance(monitor: str, task: Config) -> Direction:
+def direction_in_advance(monitor: str, task: Config | None) -> Direction:
+    """`task` is None for a plain LightningModule."""
+    direction = _of_task(monitor, task) if task else direction_by_convention(monitor)
+    if not direction:
+        raise unknown_direction(monitor)
+    return direction
+
+
+def _of_task(monitor: str, task: Config) -> Direction | None:
     kind, figure = locate(task, "task"), monitor.partition("/")[2]
     metric: Any = None
     for name, entry in metric_entries(task.get("metrics")):
@@ -21,6 +29,4 @@ def direction_in_advance(monitor: str, task: Config) -> Direction:
             metric = locate(entry, "task.metrics")
             with suppress(InputError):  # it may need a size from the data; then its class has to do
                 metric = instantiate(entry, "task.metrics")
-    if found := direction_of_metric(metric) or kind.declared_direction(figure):
-        return found
-    raise unknown_direction(monitor)
+    return direction_of_metric(metric) or kind.declared_direction(figure)

@@ -1,23 +1,37 @@
 """seqlab-eval: score a model, and write each prediction beside its reference."""
 
+from pathlib import Path
+
+from lightning import Trainer, seed_everything
+
 from seqlab.data.checks import check_data
 from seqlab.data.files import FileData
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
-from seqlab.runs import build, scored_data
-from seqlab.runs.code import code_of_job
-from seqlab.runs.folder import TRAINED, RunFolder, Status
+from seqlab.runs import build, plain_module, scored_data
+from seqlab.runs.folder import opened
 from seqlab.runs.inputs import input_digests
 from seqlab.runs.job import Job
-from seqlab.runs.results import record_start, recording, report, score
+from seqlab.runs.results import (
+    attach_task,
+    record_cuts,
+    record_start,
+    recording,
+    report,
+    score,
+    show_finished,
+)
 from seqlab.runs.sources import trained_model
-from seqlab.runs.trainer import build_trainer
-from seqlab.settings.compare import Settings, flatten, portable, within
+from seqlab.runs.status import TRAINED, Status
+from seqlab.settings.code import code_of_job
+from seqlab.settings.compare import Settings, flatten, in_folder, portable, within
 from seqlab.settings.instantiate import check_types
 from seqlab.settings.paths import SPLITS, is_test, with_absolute_paths
+from seqlab.tasks.base import Task
 from seqlab.weights.checkpoint import Blueprint
 
 TYPES = {"split": str}
+MODEL_SETTINGS = "ckpt_path", "pretrained", "revision"
 
 
 def run(given: build.Config, job: Job) -> None:
@@ -25,43 +39,59 @@ def run(given: build.Config, job: Job) -> None:
         raise InputError(
             "A pretrained model names no data: add data=, as in data=files data.test=FILE."
         )
-    folder = RunFolder(given["output_dir"], job)
-    if (folder.path / "checkpoints").exists():
-        raise InputError(f"{folder.path} holds a training run: name another hydra.run.dir.")
     own_data = [] if "_target_" in given["data"] else ["data"]
-    checkpoint = trained_model(given, job, "loss_scale", *own_data)
+    checkpoint = trained_model(given, job, "loss_scale", "model", *own_data)
     trained, blueprint = checkpoint.blueprint, build.restore(checkpoint, given)
     config = blueprint.config
     # The training run's callbacks and loggers would write into its folder.
     config |= {"callbacks": given.get("callbacks"), "logger": given.get("logger")}
     check_types(config, TYPES)
-    data, splits = _read_data(config, trained, job)
+    if plain_module.is_plain(config):
+        plain_module.settle(config, job)
+        data, splits = None, list[str]()
+    else:
+        data, splits = _read_data(config, trained, job)
 
-    # All that can be refused comes before the folder is claimed.
-    task = build.build_task(blueprint, data, checkpoint.weights, checkpoint.task_weights)
-    del checkpoint  # the model has its own copy
-    for split in splits:
-        data.tokenised(split)  # once, before other ranks start
+    settings = flatten(portable(config)) | _how_trained(trained)
+    named = {key: x for key, x in settings.items() if within(key, *MODEL_SETTINGS)}
+    rows = data.fingerprints() if data else {}
+    wanted = Status(settings, rows, seed=config["seed"], inputs=input_digests(named))
+    code = code_of_job(__name__, config)
+    for name, entry in trained.run.get("code", {}).items():
+        code[f"{TRAINED}.{name}"] = entry | ({"file": ""} if "file" in entry else {})
+
+    with opened(Path(config["output_dir"]), wanted, code, job) as folder:
+        config |= in_folder(config, folder.path)
+        if folder.status.state == "finished":
+            return show_finished(folder.path, job)
+        with recording(config, job, folder.status) as trainer:
+            record_start(trainer, config, job, folder.status, code)
+            if data is None:
+                seed_everything(config["seed"], verbose=False)
+                return report(trainer, config, plain_module.evaluate(trainer, config))
+            task = build.build_task(blueprint, data, checkpoint.weights, checkpoint.task_weights)
+            del checkpoint  # the model has its own copy
+            report(trainer, config, _score(trainer, config, job, task, data, splits))
+
+
+def _score(
+    trainer: Trainer,
+    config: build.Config,
+    job: Job,
+    task: Task,
+    data: TextDataModule,
+    splits: list[str],
+) -> dict[str, float]:
+    attach_task(trainer, config, task)
+    encoded = {split: data.tokenised(split) for split in splits}  # before other ranks start
     if job.is_first_rank:
         check_data(data, splits)
-    settings = flatten(portable(config)) | _how_trained(trained)
-    inputs = input_digests(
-        {key: given[key] for key in ("ckpt_path", "pretrained", "revision") if key in given}
-    )
-    wanted = Status(settings, data.fingerprints(), seed=config["seed"], inputs=inputs)
-    if folder.holds_another_run(wanted, "nothing"):
-        build_trainer(config)
-
-    with folder.claimed(wanted, "nothing") as status, recording(config, job, status) as trainer:
-        code = code_of_job(__name__, config, job.launch)
-        for name, entry in trained.run.get("code", {}).items():
-            code[f"{TRAINED}.{name}"] = {"digest": entry["digest"]}
-        record_start(trainer, config, job, status, code)
-        metrics: dict[str, float] = {}
-        for split in splits:
-            data.test_split = split
-            metrics |= score(trainer, task, data, "val" if split == "validation" else split)
-        report(trainer, config, metrics)
+    record_cuts(config, job, task, encoded)
+    metrics: dict[str, float] = {}
+    for split in splits:
+        data.test_split = split
+        metrics |= score(trainer, task, data, "val" if split == "validation" else split)
+    return metrics
 
 
 def _read_data(
@@ -91,8 +121,10 @@ def _how_trained(trained: Blueprint) -> Settings:
     if not trained.run:
         return {}
     settings = flatten(portable(trained.config))
+    replaced: tuple[str, ...]
     replaced = "trainer", "callbacks", "data", "task", "search", "prefix", "max_source_length"
-    found = {key: x for key, x in settings.items() if within(key, *replaced, "max_target_length")}
+    replaced += "max_target_length", "special_tokens_in_text"
+    found = {key: x for key, x in settings.items() if within(key, *replaced)}
     if train := trained.run.get("data", {}).get("train"):
         found["train data"] = train.get("part_of", train["sha256"])[:8]
     return {f"{TRAINED}.{key}": x for key, x in found.items()}

@@ -11,11 +11,11 @@ from torch.utils._pytree import tree_leaves
 
 from seqlab.errors import InputError, brief
 from seqlab.interop.folder import write_pretrained
-from seqlab.predictors.pipeline import reads_pairs
 from seqlab.runs.build import build_pipeline, restore
 from seqlab.runs.job import Job
 from seqlab.runs.sources import read_trusted
 from seqlab.settings.copies import original
+from seqlab.settings.instantiate import check_types
 from seqlab.weights.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -25,8 +25,9 @@ def run(config: dict[str, Any], job: Job) -> None:
     for key in "ckpt_path", "output":
         if not config[key]:
             raise InputError(f"{key}= is missing: write ckpt_path=best.ckpt output=FOLDER.")
+    check_types(config, {"with_search": bool})
     checkpoint = _with_our_class(read_trusted(config["ckpt_path"], config, job))
-    write_pretrained(checkpoint, Path(config["output"]).expanduser())
+    write_pretrained(checkpoint, Path(config["output"]).expanduser(), config["with_search"])
     log.info("Wrote the model and its tokenizer to %s", config["output"])
     if prefix := checkpoint.blueprint.config["prefix"]:
         log.info("The folder has no place for a prefix: start each text with %r.", prefix)
@@ -63,6 +64,6 @@ def _outputs_on_a_sample(checkpoint: Checkpoint) -> list[torch.Tensor]:
     pipeline = build_pipeline(blueprint, checkpoint.weights, checkpoint.task_weights)
     outputs: list[Any] = []
     pipeline.model.register_forward_hook(lambda module, inputs, output: outputs.append(output))
-    outputs += pipeline.predict([(text, text) if reads_pairs(blueprint.config["data"]) else text])
+    outputs += pipeline.predict([dict.fromkeys(pipeline.fields, text)])
     numbers = (x for x in tree_leaves(outputs) if isinstance(x, float | torch.Tensor))
     return [torch.as_tensor(x) for x in numbers]

@@ -1,226 +1,197 @@
-"""A run's folder: which job owns it, its status, and how an earlier run is moved aside."""
+"""The one rule for a run's folder. Nothing in it is ever moved.
 
-import json
-import logging
+| The folder holds | The job |
+| --- | --- |
+| No run | Starts, and leaves other files alone |
+| The same settings, data and code, unfinished | Resumes |
+| The same, finished | Is skipped |
+| Another run | Is refused or, in a sweep, gets a folder of its own |
+"""
+
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
-from itertools import count
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from itertools import chain, count
 from pathlib import Path
-from typing import Any, Literal
 
 from filelock import Timeout
 
-from seqlab.compat.stored import without_added
 from seqlab.errors import InputError, brief
-from seqlab.outputs.files import write_json
+from seqlab.outputs.cuts import CUTS
 from seqlab.outputs.locks import locked
-from seqlab.runs.code import CODE
-from seqlab.runs.job import Job, new_id
+from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact, redact_text
-from seqlab.runs.slurm import was_requeued
-from seqlab.settings.compare import Settings
+from seqlab.runs.status import CODE, DETAILS, STATUS, Status, read_code, read_status, write_status
+from seqlab.settings.code import Code, edited, listed
+from seqlab.settings.compare import differences
 
-log = logging.getLogger(__name__)
-
-STATUS, REPLACED, REFUSED = "status.json", "replaced", "refused"
-DETAILS, RUN_LOCK = "metric_details.json", ".run.lock"
-TRAINED = "trained"  # among the settings of seqlab-eval, the section with the training run's
+RUN_LOCK = ".run.lock"
 PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a moment to go
-# A run's files are listed by name, since the folder may hold the user's own files too.
-OUTPUTS = ["checkpoints", "csv", "tensorboard", "wandb", "config.yaml", "metrics.json"]
+# A run that has written none of these, such as one that a mistyped setting ended, is no run.
+RESULTS = ["checkpoints/best.ckpt", "checkpoints/last.ckpt", "csv/version_0", "metrics.json"]
+OUTPUTS = [*RESULTS, "config.yaml", "provenance*.json", "git*.diff", CODE, CUTS, DETAILS]
 OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.jsonl"]
-OUTPUTS += ["attention.png", "confusion.png", "provenance.json", "provenance.*.json"]
-OUTPUTS += ["test_*_predictions.jsonl", "before_*_predictions.jsonl", DETAILS, CODE]
-OUTPUTS += ["git.diff", "git.*.diff", STATUS]
-
-Keep = Literal["nothing", "same_job", "all"]  # of what a folder holds when it is claimed
+OUTPUTS += ["test_*_predictions.jsonl", "before_*_predictions.jsonl"]
 
 
 @dataclass(frozen=True)
-class Status:
-    settings: Settings  # as they were asked for: a seed that was left open is null here
-    data: dict[str, Any]  # each split's fingerprint
-    overrides: list[str] = field(default_factory=list)
-    seed: int | None = None
-    id: str = field(default_factory=new_id)  # also wandb's
-    launch: str = ""
-    state: Literal["running", "interrupted", "failed", "finished"] = "running"
-    error: str | None = None
-    inputs: dict[str, str] = field(default_factory=dict)  # by setting, the digest of what it names
-
-    def is_same_job(self, other: "Status | None") -> bool:
-        if other is None or self.data != other.data:
-            return False
-        if any(other.inputs.get(key, digest) != digest for key, digest in self.inputs.items()):
-            return False
-        return without_added(self.settings) == without_added(other.settings)
-
-
-def read_status(folder: Path) -> Status | None:
-    path = folder / STATUS
-    if not path.is_file():
-        return None
-    try:
-        return Status(**json.loads(path.read_text(encoding="utf-8")))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is not a run's status ({brief(error)}): move it away.") from error
-
-
-def read_metrics(folder: Path) -> dict[str, float | None]:
-    metrics: dict[str, float | None] = json.loads((folder / "metrics.json").read_bytes())
-    return metrics
-
-
-def read_details(folder: Path) -> dict[str, dict[str, str]]:
-    """By figure: its "direction" and its "signature", where they are known."""
-    path = folder / DETAILS
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
-
-
-def signatures(details: dict[str, dict[str, str]]) -> list[str]:
-    return [f"{name}: {x['signature']}" for name, x in details.items() if "signature" in x]
-
-
 class RunFolder:
-    def __init__(self, path: str | Path, job: Job) -> None:
-        self.path, self.job = Path(path), job
-        self.last_checkpoint = self.path / "checkpoints" / "last.ckpt"
+    path: Path
+    status: Status
 
-    def holds(self, path: str) -> bool:
-        return Path(path).expanduser().resolve().is_relative_to(self.path.resolve() / "checkpoints")
+    @property
+    def last_checkpoint(self) -> Path:
+        return self.path / "checkpoints" / "last.ckpt"
 
-    def holds_run_to_continue(self, wanted: Status, same_command: bool) -> bool:
-        """Whether the same job was interrupted or killed here. All ranks come to the same answer.
 
-        A job that SLURM has requeued also goes on if it failed, as when another rank's node was
-        lost, and does not start again if it had just finished. `same_command` is for a job with
-        `ckpt_path=`, which its settings leave out.
-        """
-        found, wanted = read_status(self.path), replace(wanted, settings=redact(wanted.settings))
-        if found is None or not wanted.is_same_job(found):
-            return False
-        if same_command and found.overrides != [*map(redact_text, self.job.overrides)]:
-            return False
-        is_unfinished = found.state in ("running", "interrupted")
-        return self.last_checkpoint.exists() and (is_unfinished or was_requeued())
+def holds(folder: Path, checkpoint: str) -> bool:
+    return Path(checkpoint).expanduser().resolve().is_relative_to(folder.resolve() / "checkpoints")
 
-    def holds_another_run(self, wanted: Status, keep: Keep) -> bool:
-        """Whether claiming the folder would move a run aside for one that has never started."""
-        if keep == "all" or not (self.job.is_first_rank or self.job.sweep) or self._own_status():
-            return False
-        wanted = replace(wanted, settings=redact(wanted.settings))
-        known = self._statuses_in_sweep().values() if keep == "same_job" else []
-        return bool(_outputs(self.path)) and not any(map(wanted.is_same_job, known))
 
-    @contextmanager
-    def claimed(self, wanted: Status, keep: Keep) -> Iterator[Status]:
-        """Make the folder this job's, and note how the block ends. Nothing is overwritten."""
-        with self._taken(wanted, keep) as status:
-            if self.job.on_claim:
-                self.job.on_claim()
-            try:
-                yield status
-            except Exception as error:
-                self._write(replace(status, state="failed", error=redact_text(brief(error))))
-                raise
-            except BaseException:
-                self._write(replace(status, state="interrupted"))
-                raise
-            self._write(replace(status, state="finished"))
+@contextmanager
+def opened(
+    named: Path, wanted: Status, code: Code, job: Job, continues: bool = False
+) -> Iterator[RunFolder]:
+    """The job's folder, whose status notes how the block ends. All ranks come to the same one.
 
-    def note_failure(self, wanted: Status, message: str) -> None:
-        """A sweep's job may fail before it has come to claim its folder."""
-        if not self.job.is_first_rank:
-            return
-        with suppress(InputError):
-            own, found = self._own_status(), read_status(self.path)
-            if own or found is None or found.state == "failed":
-                self._fail(own or wanted, "all" if own else "same_job", message)
-                return self.job.on_claim() if self.job.on_claim else None
-        # The folder is another run's, yet the sweep must learn of the failure.
-        place = (self.job.sweep or self.path) / REFUSED / new_id()
-        RunFolder(place, self.job)._fail(wanted, "all", message)
+    `named` is the folder that Hydra chose. With `continues`, ckpt_path= names a checkpoint in it.
+    """
+    wanted = _as_stored(wanted, job)
+    with ExitStack() as in_use:
+        with _choosing(job):
+            path = _folder_in_sweep(named, wanted, code, job) if job.sweep else named
+            # The first rank holds the lock. In a sweep another may come first, and has to ask too.
+            if job.is_first_rank or (job.sweep and not _is_own(read_status(path), job)):
+                in_use.enter_context(_in_use(path))
+            status = wanted if continues else _status_in(path, wanted, code, job)
+            if job.is_first_rank or job.sweep:
+                write_status(path, status)
+            if not job.is_first_rank:
+                in_use.close()
+        if job.on_claim:
+            job.on_claim(path)
+        with _noting_the_end(path, status, job):
+            yield RunFolder(path, status)
 
-    def _fail(self, wanted: Status, keep: Keep, message: str) -> None:
-        with self._taken(wanted, keep) as status:
-            self._write(replace(status, state="failed", error=message))
 
-    def _own_status(self) -> Status | None:
-        status = read_status(self.path)
-        return status if status and status.launch == self.job.launch else None
+def note_failure(named: Path, wanted: Status, job: Job) -> None:
+    """For a sweep's job, which may have failed before it had a folder."""
+    if not job.is_first_rank:
+        return
+    wanted = replace(_as_stored(wanted, job), state="failed")
+    with _choosing(job):
+        runs = runs_beside(named)
+        own = [path for path, found in runs.items() if _is_own(found, job)]
+        failed_before = [
+            path
+            for path, found in runs.items()
+            if found.state == "failed" and found.launch != job.launch
+            if not (_has_results(path) or differences(found.settings, wanted.settings))
+        ]
+        path = [*own, *failed_before, _free_folder(named)][0]
+        status = runs[path] if own else wanted
+        write_status(path, replace(status, state="failed", error=wanted.error))
+    if job.on_claim:
+        job.on_claim(path)
 
-    @contextmanager
-    def _taken(self, wanted: Status, keep: Keep) -> Iterator[Status]:
-        """All ranks of a sweep's job come here, in any order, and come to the same answer."""
-        wanted = replace(
-            wanted,
-            settings=redact(wanted.settings),
-            overrides=[*map(redact_text, self.job.overrides)],
+
+def runs_beside(named: Path) -> dict[Path, Status]:
+    """Those of the sweep whose job Hydra gave the folder `named`. A damaged status is an error."""
+    paths = chain(named.parent.glob(f"*/{STATUS}"), named.parent.glob(f"*/replaced/*/{STATUS}"))
+    return {x.parent: status for x in sorted(paths) if (status := read_status(x.parent))}
+
+
+def refuse_to_overwrite_a_run(path: Path) -> None:
+    """For a file that the user names as a command's output."""
+    path = path.resolve()
+    patterns = [*OUTPUTS, STATUS, "train.log", "eval.log", "attention.png", "confusion.png"]
+    patterns += [f"{name}/*" for name in ("checkpoints", "csv", "tensorboard", "wandb", ".hydra")]
+    runs = (folder for folder in path.parents if (folder / STATUS).is_file())
+    names = [path.relative_to(run).as_posix() for run in runs]
+    if path.suffix == ".ckpt" or any(fnmatchcase(x, y) for x in names for y in patterns):
+        raise InputError(f"{path} is a run's own file, and is not overwritten: name another.")
+
+
+def _status_in(path: Path, wanted: Status, code: Code, job: Job) -> Status:
+    """The earlier run's, if it is the same one. It then keeps its id and its seed."""
+    if (found := read_status(path)) is None:
+        if job.is_first_rank and (files := _files_in(path, OUTPUTS)):
+            raise InputError(f"The run would overwrite {files[0]}: name another hydra.run.dir.")
+        return wanted
+    difference = _difference(path, found, wanted, code)
+    if difference and _has_results(path):
+        raise InputError(
+            f"{path} holds another run: {difference}. Name another hydra.run.dir, delete that "
+            "folder, or go on with that run with ckpt_path=."
         )
-        if not (self.job.is_first_rank or self.job.sweep):
-            first = read_status(self.path)  # unless this rank is ahead of the first one
-            first = first if first and wanted.is_same_job(first) else wanted
-            yield first if keep == "same_job" else replace(first, state="running")
-            return
-        with ExitStack() as in_use:
-            with locked(
-                (self.job.sweep or self.path) / ".claim.lock", "a job that is starting here"
-            ):
-                # Whichever rank comes first may move files, so it must find the folder free.
-                if self.job.is_first_rank or not wanted.is_same_job(self._own_status()):
-                    in_use.enter_context(_in_use(self.path))
-                status = self._claim(wanted, keep)
-                if not self.job.is_first_rank:
-                    in_use.close()  # the first rank holds it while the job runs
-            yield status
+    if difference:
+        for file in _files_in(path, OUTPUTS) if job.is_first_rank or job.sweep else ():
+            file.unlink()  # the records of a start that came to nothing
+        return wanted
+    is_done = found.state == "finished" and (path / "metrics.json").exists()
+    found = replace(found, launch=job.launch, job_name=job.name, error=None)
+    return replace(found, state="finished" if is_done else "running")
 
-    def _claim(self, wanted: Status, keep: Keep) -> Status:
-        status = read_status(self.path) if keep == "same_job" else self._own_status()
-        if keep == "all":
-            status = wanted
-        elif not wanted.is_same_job(status):
-            self._set_aside()
-            if keep == "same_job":
-                self._take_back(wanted)
-            status = read_status(self.path)
-        status = status or wanted
-        done = status.state == "finished" and (self.path / "metrics.json").exists()
-        status = replace(
-            status, launch=self.job.launch, state="finished" if done else "running", error=None
-        )
-        write_json(self.path / STATUS, asdict(status))
-        return status
 
-    def _set_aside(self) -> None:
-        if _outputs(self.path):
-            places = (self.path / REPLACED / str(number) for number in count(1))
-            _move(self.path, place := next(x for x in places if not x.exists()))
-            log.warning("The folder held another run, which is now in %s", place)
+def _difference(path: Path, found: Status, wanted: Status, code: Code) -> str | None:
+    for key, (old, new) in differences(found.settings, wanted.settings).items():
+        return f"it has {key}={old}, not {new}"
+    for split in differences(found.data, wanted.data):
+        return f"its {split} split has other rows"
+    for key, digest in wanted.inputs.items():
+        if found.inputs.get(key, digest) != digest:
+            return f"what {key} names has changed since"
+    if names := edited(read_code(path), code, found.format_version != wanted.format_version):
+        return f"the code of {listed(names)} has changed since"
+    return None
 
-    def _take_back(self, wanted: Status) -> None:
-        """Move this job's earlier files here. Adding a value to a grid renumbers its folders."""
-        for folder, found in self._statuses_in_sweep().items():
-            if found and found.launch != self.job.launch and wanted.is_same_job(found):
-                try:
-                    with _in_use(folder):
-                        return _move(folder, self.path)
-                except InputError:
-                    continue
 
-    def _statuses_in_sweep(self) -> dict[Path, Status | None]:
-        sweep = self.job.sweep or self.path
-        paths = [*sweep.glob(f"*/{STATUS}"), *sweep.glob(f"*/{REPLACED}/*/{STATUS}")]
-        paths = paths if self.job.sweep else [self.path / STATUS]
-        return {path.parent: read_status(path.parent) for path in paths}
+def _folder_in_sweep(named: Path, wanted: Status, code: Code, job: Job) -> Path:
+    """Hydra numbers the jobs of each launch from 0, so an earlier one may have any number."""
+    same, never_started = [], []
+    for path, found in runs_beside(named).items():
+        if found.launch == job.launch and not _is_own(found, job):
+            continue  # another job of this launch has it
+        if not _difference(path, found, wanted, code):
+            same.append(path)
+        elif not (_has_results(path) or differences(found.settings, wanted.settings)):
+            never_started.append(path)
+    own = [path for path in same if _is_own(read_status(path), job)]
+    return [*own, *same, *never_started, _free_folder(named)][0]
 
-    def _write(self, status: Status) -> None:
-        if self.job.is_first_rank:
-            try:
-                write_json(self.path / STATUS, asdict(status))
-            except OSError:
-                if status.state == "finished":  # otherwise there is a better error on its way
-                    raise
+
+def _free_folder(named: Path) -> Path:
+    numbered = (named.with_name(str(number)) for number in count())
+    return next(x for x in chain([named], numbered) if not _files_in(x, [STATUS, *OUTPUTS]))
+
+
+def _files_in(folder: Path, patterns: list[str]) -> list[Path]:
+    return [path for pattern in patterns for path in folder.glob(pattern)]
+
+
+def _has_results(folder: Path) -> bool:
+    return bool(_files_in(folder, RESULTS))
+
+
+def _is_own(status: Status | None, job: Job) -> bool:
+    return status is not None and (status.launch, status.job_name) == (job.launch, job.name)
+
+
+def _as_stored(status: Status, job: Job) -> Status:
+    settings, overrides = redact(status.settings), [*map(redact_text, job.overrides)]
+    return replace(
+        status, settings=settings, overrides=overrides, launch=job.launch, job_name=job.name
+    )
+
+
+@contextmanager
+def _choosing(job: Job) -> Iterator[None]:
+    """The jobs of a sweep may start at the same time, and must not choose the same folder."""
+    with ExitStack() as stack:
+        if job.sweep:
+            stack.enter_context(locked(job.sweep / ".claim.lock", "a job that is starting here"))
+        yield
 
 
 @contextmanager
@@ -234,12 +205,18 @@ def _in_use(folder: Path) -> Iterator[None]:
         yield
 
 
-def _outputs(folder: Path) -> list[Path]:
-    return [path for pattern in OUTPUTS for path in folder.glob(pattern)]
-
-
-def _move(source: Path, target: Path) -> None:
-    """The status goes last, so it never stands beside files that have yet to arrive."""
-    target.mkdir(parents=True, exist_ok=True)
-    for path in _outputs(source):
-        path.rename(target / path.name)
+@contextmanager
+def _noting_the_end(path: Path, status: Status, job: Job) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, Exception):
+            status = replace(status, state="failed", error=redact_text(brief(error)))
+        else:
+            status = replace(status, state="interrupted")
+        if job.is_first_rank:
+            with suppress(OSError):  # there is a better error on its way
+                write_status(path, status)
+        raise
+    if job.is_first_rank:
+        write_status(path, replace(status, state="finished"))

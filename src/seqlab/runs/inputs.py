@@ -12,16 +12,17 @@ from seqlab.settings.compare import WRITERS, Settings, within
 from seqlab.settings.paths import DATA_PATHS, NAMED_PATHS
 
 MAY_BE_ON_THE_HUB = "init_from", "pretrained", "tokenizer.name"
-# A file that a callback names is likely an output. The data is known by its rows, in any files.
-_LEFT_OUT = [*WRITERS, "tags", *(f"data.{key}" for key in (*DATA_PATHS, *NAMED_PATHS))]
+# A file that a callback names is likely an output.
+_LEFT_OUT = [*WRITERS, "tags"]
+_DATA_FILES = [f"data.{key}" for key in (*DATA_PATHS, *NAMED_PATHS)]
 _IN_A_MODELS_FOLDER = "config.json", "tokenizer.json", "vocab.txt"
 
 
-def input_digests(settings: Settings) -> dict[str, str]:
-    """By setting. A model on the hub is known by its revision."""
+def input_digests(settings: Settings, knows_rows: bool = True) -> dict[str, str]:
+    """By setting. A hub model is known by its revision, and data by its rows, if `knows_rows`."""
     digests = {}
     for key, value in settings.items():
-        if within(key, *_LEFT_OUT):
+        if within(key, *_LEFT_OUT) or (knows_rows and within(key, *_DATA_FILES)):
             continue
         names = [x for x in (value if isinstance(value, list) else [value]) if isinstance(x, str)]
         if files := [file for name in names if name for file in _files_at(name)]:

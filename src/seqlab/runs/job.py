@@ -20,8 +20,14 @@ class Job:
     config_folders: list[Path] = field(default_factory=list)
     sweep: Path | None = None
     launch: str = field(default_factory=new_id)  # the same for all jobs and ranks of a sweep
-    on_claim: Callable[[], None] | None = None  # called once the job may write into its folder
+    name: str = ""  # within the launch: that of the folder which Hydra has chosen for it
+    on_claim: Callable[[Path], None] | None = None  # gets the job's folder, once it may write there
     project: str | None = None  # the package of the thin project that it runs in
+
+    @property
+    def typed(self) -> list[str]:
+        """The settings and groups that the command line names."""
+        return [override.partition("=")[0].lstrip("+~") for override in self.overrides]
 
     @property
     def is_first_rank(self) -> bool:

@@ -14,16 +14,25 @@ _NAME = (
     r"(?:(?:api|access|auth|private|hf|hub|github|gh|slack|bot)[_-]?(?:key|token)"
     r"|secret(?:[_-]?(?:key|token))?|passw(?:or)?d|credentials?)"
 )
-_SETTING = re.compile(rf"{_NAME}$|^token$", re.IGNORECASE)
+_SETTING = re.compile(rf"{_NAME}$", re.IGNORECASE)
 _VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
+# Under the plain name `token`, a word such as cls or [MASK] is no secret.
+_LONG_CODE = r"(?=[\w.+/=-]*\d)[\w.+/=-]{12,}"
+_IS = r"""["']?[ \t]*[=:][ \t]*"""
 # Each pattern hides what follows its first group.
+_TOKEN = re.compile(rf"""(\btoken{_IS}["']?){_LONG_CODE}(?=["'\s,]|$)""", re.IGNORECASE)
 _ASSIGNMENT = re.compile(
-    rf"""((?:{_NAME}|[.+]token)["']?[ \t]*[=:][ \t]*)"""
-    r"""(?!null\b|None\b|\$\{)(?:"[^"\n]+"|'[^'\n]+'|[^\s,"']+)""",
+    rf"""({_NAME}{_IS})(?!null\b|None\b|["']?\$)(?:"[^"\n]+"|'[^'\n]+'|[^\s,"']+)""",
     re.IGNORECASE,
 )
+# In code, only a string can be a secret, unless it is a template or names an environment variable.
+_STRING = re.compile(
+    rf"""((?i:{_NAME})(?:: *str)?{_IS}["'](?![A-Z]+_[A-Z_]+["'])"""
+    rf"""|\b(?i:token){_IS}["'](?={_LONG_CODE}))"""
+    r"""[^\s"'{<$\[][^\s"']*(?=["'])"""
+)
 _SHAPES = [
-    re.compile(r"(://[^\s/:@]+:)[^\s/@]+(?=@)"),
+    re.compile(r"(://[^\s/:@]+:)(?![{$]|%s@)[^\s/@]+(?=@)"),
     re.compile(r"()\b(?:hf_|gh[opsu]_|github_pat_|wandb_v1_|sk-|xox[abp]-)[\w-]*[^\W_]{24}[\w-]*"),
     re.compile(r"(BEGIN [A-Z ]*PRIVATE KEY-----).*?(?=-----END)", re.DOTALL),
 ]
@@ -46,8 +55,13 @@ def redact(value: Any) -> Any:
 
 
 def redact_text(text: str) -> str:
-    """The same for an override, a diff or a YAML file."""
-    return _ASSIGNMENT.sub(rf"\1{HIDDEN}", redact(text))
+    """The same for an override, a YAML file or a shell script, whose values need no quotes."""
+    return _TOKEN.sub(rf"\1{HIDDEN}", _ASSIGNMENT.sub(rf"\1{HIDDEN}", redact(text)))
+
+
+def redact_code(text: str) -> str:
+    """The same for source code, in which `self.secret = nn.Linear(2, 2)` is no secret."""
+    return _STRING.sub(rf"\1{HIDDEN}", redact(text))
 
 
 def redact_file(path: Path) -> None:
@@ -57,4 +71,6 @@ def redact_file(path: Path) -> None:
 
 
 def _is_secret(key: str, value: Any) -> bool:
+    if key.lower() == "token":
+        return isinstance(value, str) and bool(re.fullmatch(_LONG_CODE, value))
     return type(value) in (str, int) and bool(_SETTING.search(key))

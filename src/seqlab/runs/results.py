@@ -1,5 +1,6 @@
 """Leave a job's results in its folder, and show them."""
 
+import logging
 import math
 import os
 import signal
@@ -19,32 +20,33 @@ from seqlab.data.module import TextDataModule
 from seqlab.errors import Interrupted
 from seqlab.outputs.files import read_jsonl, write_json, write_text
 from seqlab.outputs.terminal import printable
-from seqlab.runs.code import CODE, Code
-from seqlab.runs.folder import DETAILS, Status, read_details, signatures
 from seqlab.runs.job import Job
 from seqlab.runs.logs import SpawnedLogs, quieten
 from seqlab.runs.provenance import record_provenance
 from seqlab.runs.redaction import redact, redact_text
+from seqlab.runs.status import CODE, DETAILS, Status, read_details, read_metrics, signatures
 from seqlab.runs.trainer import build_trainer
+from seqlab.settings.code import Code
 from seqlab.settings.compare import Config
 from seqlab.tasks.base import Task
+from seqlab.training import lightning_internals as internals
+from seqlab.training.cuts import CutsWriter
 from seqlab.training.loggers import Wandb
 from seqlab.training.metric_details import DetailsWriter
+from seqlab.training.module import engine_callbacks
 from seqlab.training.predictions import SHOWN, PredictionWriter
 from seqlab.training.signals import relaying
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
 def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
-    """A Trainer whose predictions go to the run's folder, and whose loggers close."""
+    """A Trainer whose loggers close."""
     quieten(job.is_first_rank)
     trainer = build_trainer(
         config,
-        [
-            PredictionWriter(config["output_dir"]),
-            DetailsWriter(Path(config["output_dir"], DETAILS)),
-            SpawnedLogs(),
-        ],
+        [SpawnedLogs()],
         run_id=status.id,
         sweep=job.sweep and job.sweep.name,
         hide_command=any(redact_text(word) != word for word in job.command),
@@ -62,6 +64,13 @@ def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
         for logger in trainer.loggers:
             if isinstance(logger, Wandb):
                 logger.close(failed and not preempted, preempted)
+
+
+def attach_task(trainer: Trainer, config: Config, task: Task) -> None:
+    """Have the task's predictions written to the run's folder, whichever hooks it overrides."""
+    folder = config["output_dir"]
+    writers = PredictionWriter(folder), DetailsWriter(Path(folder, DETAILS)), CutsWriter(folder)
+    internals.add_callbacks(trainer, [*writers, *engine_callbacks(task)])
 
 
 def record_start(
@@ -82,6 +91,12 @@ def record_start(
         if isinstance(logger, Wandb):
             logger.start()
         logger.log_hyperparams(config)
+
+
+def record_cuts(config: Config, job: Job, task: Task, splits: Mapping[str, Any]) -> None:
+    """`splits` has the encoded rows of each."""
+    for name, rows in splits.items() if job.is_first_rank else ():
+        task.count_cuts(rows).record(Path(config["output_dir"]), name)
 
 
 def score(
@@ -114,6 +129,16 @@ def report(trainer: Trainer, config: Config, metrics: Mapping[str, float]) -> No
         if isinstance(logger, Wandb):
             logger.log_results(finite, predictions, folder)
 
+    _show(folder, metrics, predictions)
+
+
+def show_finished(folder: Path, job: Job) -> None:
+    if job.is_first_rank:
+        log.info("This job has finished before. To run it again, name another folder.")
+        _show(folder, {} if job.sweep else read_metrics(folder))
+
+
+def _show(folder: Path, metrics: Mapping[str, Any], predictions: Path | None = None) -> None:
     console = Console(markup=False, emoji=False, highlight=False)  # "[red]" in a text is text
     if predictions:
         console.print(_examples(predictions))
@@ -137,6 +162,7 @@ def _examples(path: Path, count: int = 4) -> Table:
 
 def _scores(metrics: Mapping[str, float]) -> Table:
     """One row for each metric, one column for each split."""
+    metrics = {key if "/" in key else f"value/{key}": x for key, x in metrics.items()}
     splits, names = zip(*(key.split("/", 1) for key in metrics), strict=True)
     columns = list(dict.fromkeys(splits))
     table = Table("metric", *columns)

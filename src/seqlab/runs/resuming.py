@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from seqlab.compat.stored import without_added
 from seqlab.contracts import TRAINING_SETTINGS
 from seqlab.errors import InputError
 from seqlab.outputs.files import replacing
@@ -37,9 +36,10 @@ FIXED = [
     "freeze",
     "data.seed",
 ]
-FIXED += ["prefix", "max_source_length", "max_target_length", "monitor", "monitor_mode"]
-FIXED += ["task._target_", "task.data_module"]
-FIXED += ["callbacks.best_checkpoint.monitor", "callbacks.best_checkpoint.mode"]
+FIXED += ["prefix", "max_source_length", "max_target_length", "monitor"]
+FIXED += ["special_tokens_in_text", "task._target_", "task.data_module"]
+DIRECTION = ["monitor_mode", "callbacks.best_checkpoint.mode"]  # which may be given if it was open
+FIXED += ["callbacks.best_checkpoint.monitor", *DIRECTION]
 # The exceptions within those sections.
 FREE = [f"model.{x}" for x in TRAINING_SETTINGS]
 FREE += [f"optimizer.{x}" for x in ("lr", "lr_decay", "betas", "eps", "fused", "foreach")]
@@ -66,7 +66,7 @@ def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Cha
     if config["init_from"] and config["tokenizer"] and config["init_from"] == stored["init_from"]:
         config |= {section: stored[section] for section in ("model", "tokenizer")}
         inherit_forced_tokens(config, stored)
-    changes = differences(*(without_added(flatten(redact(portable(x)))) for x in (stored, config)))
+    changes = differences(*(flatten(redact(portable(x))) for x in (stored, config)))
     for key in "ckpt_path", "trust_checkpoint":
         changes.pop(key, None)
 
@@ -74,21 +74,11 @@ def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Cha
     for key, value in flatten(config).items():
         if HIDDEN in str(value):
             raise InputError(f"{key} looked like a secret and was not stored: give it again.")
-    task = task_class(config)
-    fixed = [*FIXED, *(f"task.{name}" for name in (*task.fixed_settings, *task.shared_settings))]
-    groups = (stored["optimizer"].get("groups") or {}).items()
-    free = [
-        *FREE,
-        *(
-            f"optimizer.groups.{name}.{x}"
-            for name, rule in groups
-            if rule
-            for x in ("lr", "weight_decay")
-        ),
-    ]
+    fixed, free, loss_settings = _rules(config, stored)
     for key, (old, new) in changes.items():
         change = f"The checkpoint has {key}={old}, not {new}"
-        if within(key, *fixed) and not within(key, *free):
+        gives_direction = old is None and key in DIRECTION
+        if within(key, *fixed) and not (within(key, *free) or gives_direction):
             raise InputError(
                 f"{change}, and a resumed run cannot change that: remove the override, or start a "
                 "new run, with init_from= to keep the weights."
@@ -98,8 +88,19 @@ def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Cha
                 f"{change}, and it is in the middle of an epoch, whose batches are fixed: finish "
                 f"the epoch first, with trainer.max_epochs={at['epoch'] + 1}."
             )
-    _check_steps_are_left(source.training, config["trainer"], changes, task.loss_settings)
+    _check_steps_are_left(source.training, config["trainer"], changes, loss_settings)
     return changes
+
+
+def _rules(config: Config, stored: Config) -> tuple[list[str], list[str], Sequence[str]]:
+    """What is fixed, the exceptions within that, and the task's settings of its loss."""
+    if not config.get("task"):  # a plain module's optimizers get their stored settings back
+        return [*FIXED, "data"], ["data.num_workers", "data.pin_memory"], ()
+    task = task_class(config)
+    fixed = [*FIXED, *(f"task.{name}" for name in (*task.fixed_settings, *task.shared_settings))]
+    groups = [name for name, rule in (stored["optimizer"].get("groups") or {}).items() if rule]
+    rates = [f"optimizer.groups.{name}.{x}" for name in groups for x in ("lr", "weight_decay")]
+    return fixed, [*FREE, *rates], task.loss_settings
 
 
 def resumed_blueprint(source: Checkpoint, config: Config) -> Blueprint:
@@ -139,7 +140,8 @@ def _check_steps_are_left(
                 f"The checkpoint, at step {training['step']} in epoch {at['epoch'] + 1}, is past "
                 f"trainer.{name}={limit}: raise that, or score it with seqlab-eval."
             )
-        ended += [f"trainer.{name}"] * (done == limit)
+        if done == limit:
+            ended.append(f"trainer.{name}")
     if training["stopped_early"] and not any(within(key, "callbacks") for key in changes):
         ended.append("callbacks.early_stopping.patience")
     stepping = [*STEPPING, *(f"task.{name}" for name in loss_settings)]

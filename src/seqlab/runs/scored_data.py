@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from seqlab.compat.stored import without_added
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.runs.resuming import describe_change
@@ -15,16 +14,24 @@ from seqlab.weights.checkpoint import Blueprint
 log = logging.getLogger(__name__)
 
 # Under data=files these come from the checkpoint, as the columns do, while they have this value.
-INHERITED = {"label_names": None, "label_separator": None, "batch_size": 32, "max_tokens": None}
+INHERITED: Config = {
+    "label_names": None,
+    "label_separator": None,
+    "batch_size": 32,
+    "max_tokens": None,
+}
+INHERITED |= {"label_flags": None, "stratify": True}
 
 
 def inherited_settings(stored: Config, given: Config, overrides: Sequence[str]) -> Config:
     """Those of the checkpoint's `data` section that a new one, which names files, leaves open."""
-    if "_target_" not in given or "test" not in given:
+    if "_target_" not in given:
         return {}
     typed = {override.partition("=")[0].lstrip("+") for override in overrides}
 
     def is_open(key: str) -> bool:
+        if "test" not in given and key != "stratify":  # which any hold-out depends on
+            return False
         if key.endswith("_column"):
             return given.get(key) in (None, key.removesuffix("_column"))
         return key in INHERITED and key in given and given[key] == INHERITED[key]
@@ -84,9 +91,5 @@ def _source(section: Config, split: str) -> dict[str, Any]:
         split,
         f"{split}_target",
     )
-    found = {
-        key: x
-        for key, x in without_added(section, "data.").items()
-        if key in keys or key.endswith("_column")
-    }
+    found = {key: x for key, x in section.items() if key in keys or key.endswith("_column")}
     return found | {"tests": (section.get("tests") or {}).get(split.removeprefix("test_"))}

@@ -23,10 +23,6 @@ def in_batch_job() -> bool:
     return "SLURM_JOB_ID" in os.environ and not (is_interactive or is_submitits)
 
 
-def was_requeued() -> bool:
-    return int(os.environ.get("SLURM_RESTART_COUNT") or 0) > 0
-
-
 @contextmanager
 def requeueing(is_first_rank: bool, keeps_its_folder: bool) -> Iterator[None]:
     """Within a Trainer's loops, `StopOnSignal` takes the signals, and saves before it stops.

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from seqlab.runs.job import Job
 from seqlab.settings.instantiate import check_types
 from seqlab.weights.checkpoint import Checkpoint, read_checkpoint
 from seqlab.weights.copies import in_project
+from seqlab.weights.matching import module_names
 from seqlab.weights.transfer import transfer
 from seqlab.weights.trust import check_trust
 
@@ -33,12 +35,14 @@ def names_a_checkpoint(name: str) -> bool:
 def read_trusted(
     path: str | Path, config: Config, job: Job, sections: Iterable[str] | None = MODEL_SECTIONS
 ) -> Checkpoint:
-    """`sections` are the parts of its config that will be built; None stands for all."""
+    """Each command reads its checkpoint with this, before anything that it names is imported.
+
+    `sections` are the parts of its config that will be built; None stands for all.
+    """
     checkpoint = read_checkpoint(path)
-    if config["trust_checkpoint"] is not True:
-        blueprint = checkpoint.blueprint
-        check_trust(blueprint, blueprint.config if sections is None else sections, job)
-    return in_project(checkpoint, job.project)
+    built = [*(checkpoint.blueprint.config if sections is None else sections)]
+    blueprint = check_trust(checkpoint.blueprint, built, job, config)
+    return in_project(replace(checkpoint, blueprint=blueprint), job.project)
 
 
 def trained_model(given: Config, job: Job, *sections: str, needs_head: bool = True) -> Checkpoint:
@@ -54,6 +58,8 @@ def trained_model(given: Config, job: Job, *sections: str, needs_head: bool = Tr
     model = in_project(read_pretrained(given["pretrained"], revision=revision), job.project)
     if model.lacks and needs_head:
         raise InputError(_cannot_answer(model, given))
+    if model.spare:
+        log.info("These weights of the folder are not used: %.1000s.", module_names(model.spare))
     return model
 
 
@@ -73,7 +79,7 @@ def ready_pipeline(checkpoint: Checkpoint, given: Config) -> Pipeline:
         pipeline = build_headless(blueprint, checkpoint.weights, _cannot_answer(checkpoint, given))
     else:
         pipeline = build_pipeline(blueprint, checkpoint.weights, checkpoint.task_weights)
-    for_inference(pipeline.predictor.model, device, given["precision"])
+    for_inference(pipeline.task, device, given["precision"])
     return pipeline
 
 
@@ -104,6 +110,8 @@ def starting_point(
     name, wanted = config["init_from"], config["model"]
     if names_a_checkpoint(name):
         source = read_trusted(name, config, job, sections=())
+        if not source.blueprint.tokenizer:
+            raise InputError(f"{name} is a plain LightningModule's, and no task can start from it.")
     else:
         source = read_pretrained(name, wanted["_target_"], config.get("revision"))
         source = in_project(source, job.project)

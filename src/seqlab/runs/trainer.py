@@ -10,13 +10,12 @@ from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar, RichProgressBar, TQDMProgressBar
 
-from seqlab.compat.stored import without_added
 from seqlab.errors import InputError
 from seqlab.outputs.progress import can_redraw
 from seqlab.ranges import NonNegativeFloat, NonNegativeInt, PositiveInt, Probability
 from seqlab.runs.cluster import check_started_ranks, environment_plugins
 from seqlab.settings.compare import Config
-from seqlab.settings.instantiate import check_types, instantiate, locate, parameters
+from seqlab.settings.instantiate import check_types, instantiate, locate
 from seqlab.training.checkpoints import AtomicCheckpointIO
 from seqlab.training.loss_scale import DynamicScale, fp16_plugin
 from seqlab.training.progress_lines import ProgressLines
@@ -72,11 +71,7 @@ def build_trainer(
                     f"{group}.{name} has no _target_, so nothing would read it: add one, or choose "
                     f"a {group}= that has {name}."
                 )
-        return [build(x, f"{group}.{name}") for name, x in nodes.items()]
-
-    def build(node: Config, where: str) -> Any:
-        node = without_added(node, f"{where}.", parameters(locate(node, where)))
-        return instantiate(node, where, **runtime_kwargs)
+        return [instantiate(x, f"{group}.{name}", **runtime_kwargs) for name, x in nodes.items()]
 
     callbacks = [*listed("callbacks"), *callbacks]
     bars = [x for x in callbacks if isinstance(x, ProgressBar)]

@@ -11,7 +11,7 @@ from seqlab.settings.copies import MARK
 
 RESEARCH = "models/", "tasks/", "nn/", "predictors/", "search/"
 # interop/ imports models only to read their sizes and names.
-NOT_ENGINE = *RESEARCH, "interop/", "compat/"
+NOT_ENGINE = *RESEARCH, "interop/"
 
 
 def copy_modules(folder: Path, name: str, wanted: Collection[str]) -> list[str]:
@@ -113,14 +113,8 @@ def _check_effect(modules: list[str], sources: dict[str, str], texts: Collection
 
 
 def _marked(source: str, module: str) -> str:
-    """With the line that names the original, and without `can_predict_alone`.
-
-    That method lets seqlab-predict skip the task, and so it would skip the user's edits to it.
-    """
+    """With the line that names the original."""
     tree, lines = ast.parse(source), source.splitlines(keepends=True)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and node.name == "can_predict_alone":
-            del lines[node.decorator_list[0].lineno - 1 : node.end_lineno]
     imports = [x for x in tree.body if isinstance(x, ast.Import | ast.ImportFrom)]
     reason = "# This line makes seqlab's checkpoints and hub weights load into this copy."
     lines.insert(imports[-1].end_lineno or 0, f'\n{reason}\n{MARK} = "{_dotted(module)}"\n')

@@ -105,7 +105,7 @@ PARTS = [
     ),
     Part(
         lambda kept: False,
-        r"seqlab-new|thin project|scaffold|seqlab/template|new-project|upgrading|tests/compat"
+        r"seqlab-new|thin project|scaffold|seqlab/template|new-project|changelog|tests/compat"
         r"|tutorial|mean_pooled|\.\./mylab|compared with other tools",
         "cli/new.py",
     ),

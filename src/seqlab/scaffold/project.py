@@ -13,7 +13,7 @@ from seqlab.scaffold.parts import FAMILIES, PARTS, TASKS, check_kept
 from seqlab.scaffold.prune_docs import prune_docs
 from seqlab.scaffold.prune_tests import defined_names, prune_tests
 
-BY_LINE = "pyproject.toml", "constraints.txt", "configs/*.yaml", "compat/aliases.py"
+BY_LINE = "pyproject.toml", "constraints.txt", "configs/*.yaml", "models/__init__.py"
 RECORD = ".origin.json"
 
 

@@ -31,7 +31,8 @@ def ban_tokens(
         scores.fill_(float("-inf"))[..., forced] = 0.0
         return
     if length < options.min_length:
-        scores[..., end_id] = float("-inf")
+        for token in options.end_ids(end_id):
+            scores[..., token] = float("-inf")
     history = tokens if history is None else history
     if 0 < n <= history.size(-1):
         ngrams = history.unfold(-1, n, 1)  # (B, K, T - n + 1, n)

@@ -4,6 +4,7 @@ B is the number of texts still being searched, K of beams, T of tokens and V the
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from seqlab.contracts import ContinuesSource, implements, is_padded
+from seqlab.errors import InputError
 from seqlab.search.bans import PADDING, ban_tokens, penalised
 from seqlab.search.decoder import Decoder, follow_beams, keep_texts
 from seqlab.search.options import SearchOptions
@@ -39,7 +41,7 @@ class Pool(NamedTuple):
         return cls(F.pad(start, (0, max_length - 1)), lengths, lengths * UNUSED, lengths == 0)
 
     def offer(self, tokens: Tensor, scores: Tensor, finished: Tensor) -> "Pool":
-        """Add those candidates (B, 2K) that are `finished` and among the K best so far."""
+        """Add those candidates (B, any number) that are `finished` and among the K best so far."""
         length = tokens.size(-1)
         offered = Pool(
             F.pad(tokens, (0, self.tokens.size(-1) - length)),
@@ -72,6 +74,7 @@ class Beams:
         seeds: Sequence[int] = (),
     ) -> None:
         self.model, self.options = model, options
+        self.end_ids = options.end_ids(model.end_id)
         self.noise = Noise(seeds, source.device)
         self.texts = list(range(len(source)))  # each row's place in the caller's batch
         self.tokens = source.new_full((len(source), options.num_beams, 1), model.start_id)
@@ -94,7 +97,12 @@ class Beams:
         else:
             logits, state = self.model.step(self.tokens[..., -1:], self.memory, self.state)
         self.state = state if self.options.use_cache else None
+        if max(self.end_ids) >= logits.size(-1):
+            raise InputError(f"The model has {logits.size(-1)} tokens: fix search.eos_token_id.")
         return logits.float()  # (B, K, V)
+
+    def is_end(self, tokens: Tensor) -> Tensor:
+        return reduce(torch.logical_or, (tokens == end_id for end_id in self.end_ids))
 
     def adjusted(self, scores: Tensor) -> Tensor:
         """`scores` (B, K, V) under the options. The bans also change `scores` itself."""
@@ -177,6 +185,11 @@ def beam_search(
     There are fewer if the options allow fewer, where transformers adds repeats that score -1e9.
     With `do_sample`, each row has its own seed. With one beam, the samples are not sorted by score.
     """
+    if options.unsupported:
+        raise InputError(
+            f"The model's generation settings ask for {', '.join(options.unsupported)}, which this "
+            "search lacks. To write other texts than its makers meant, set search.unsupported=null."
+        )
     if not len(source):
         return []
     if options.do_sample and seeds is None:
@@ -194,7 +207,9 @@ def beam_search(
 
 
 def _search(beams: Beams) -> dict[int, list[Hypothesis]]:
-    options, end_id, width = beams.options, beams.model.end_id, beams.options.num_beams
+    options, width = beams.options, beams.options.num_beams
+    # Each beam may end with each end token, so this many candidates leave K to go on with.
+    wanted = (1 + len(beams.end_ids)) * width
     pool = Pool.empty(beams.tokens, options.length_limit)
     scores = pool.scores.clone()  # (B, K)
     scores[:, 0] = 0.0  # the beams start out alike, so only the first counts
@@ -204,12 +219,11 @@ def _search(beams: Beams) -> dict[int, list[Hypothesis]]:
         length = beams.tokens.size(-1)  # of the candidates, without their start token
         log_probs = beams.adjusted(beams.next_logits().log_softmax(dim=-1))
 
-        # At most K candidates end here, one for each beam, so 2K leave K to go on with.
-        scores, best = beams.choose(log_probs.add_(scores[..., None]).flatten(1), 2 * width)
-        parents, token = best // log_probs.size(-1), best % log_probs.size(-1)  # (B, 2K)
+        scores, best = beams.choose(log_probs.add_(scores[..., None]).flatten(1), wanted)
+        parents, token = best // log_probs.size(-1), best % log_probs.size(-1)  # (B, wanted)
         candidates = torch.cat([follow_beams(beams.tokens, parents), token[..., None]], dim=-1)
         at_limit = length + 1 == options.length_limit
-        ended = (token == end_id) | at_limit
+        ended = beams.is_end(token) | at_limit
 
         finished = ended.clone()
         finished[:, width:] = False
@@ -239,7 +253,7 @@ def _cannot_improve(pool: Pool, best_open: Tensor, length: int, options: SearchO
 
 def _greedy(beams: Beams) -> dict[int, list[Hypothesis]]:
     """One beam needs no pool: it takes one token at a time, and the first end token is final."""
-    options, end_id = beams.options, beams.model.end_id
+    options = beams.options
     scores = torch.zeros(len(beams.texts), device=beams.tokens.device)
     results = _Results()
 
@@ -252,7 +266,7 @@ def _greedy(beams: Beams) -> dict[int, list[Hypothesis]]:
             scores += (logits[:, 0].gather(1, token) - normaliser)[:, 0]
         beams.tokens = torch.cat([beams.tokens, token[..., None]], dim=-1)
 
-        done = (token[:, 0] == end_id) | (length + 1 == options.length_limit)
+        done = beams.is_end(token[:, 0]) | (length + 1 == options.length_limit)
         if rows := beams.finish(done):
             tokens = F.pad(beams.tokens, (0, options.length_limit - length - 1))
             lengths, allowed = torch.full_like(token, length), scores[:, None] != -torch.inf

@@ -33,6 +33,11 @@ class SearchOptions:
     temperature: PositiveFloat = 1.0
     top_k: NonNegativeInt | None = 50  # 0 or None keeps all tokens
     top_p: Probability = 1.0
+    eos_token_id: list[NonNegativeInt] | None = None  # all end tokens; by default the model's one
+    unsupported: list[str] | None = None  # what a hub model asks for, and this search cannot do
+
+    def end_ids(self, models_own: int) -> list[int]:
+        return self.eos_token_id or [models_own]
 
     @property
     def length_limit(self) -> int:
@@ -105,4 +110,4 @@ class SearchOptions:
         return self.forced_bos_token_id if length == 1 else None
 
 
-SEARCH = [field.name for field in fields(SearchOptions)]
+SEARCH = [field.name for field in fields(SearchOptions) if field.name != "unsupported"]

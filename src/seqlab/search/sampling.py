@@ -10,7 +10,8 @@ from seqlab.search.options import SearchOptions
 
 def narrowed(scores: Tensor, options: SearchOptions) -> Tensor:
     """Temperature, then top-k, then top-p, for `scores` (..., V). A dropped token scores -inf."""
-    fewest = 1 if options.num_beams == 1 else 2  # a beam needs one token besides the end token
+    # A beam needs one token besides the end tokens.
+    fewest = 1 if options.num_beams == 1 else 1 + len(options.eos_token_id or [0])
     scores = scores / options.temperature
     if options.top_k and options.top_k < scores.size(-1):
         lowest = scores.topk(max(options.top_k, fewest)).values[..., -1:]

@@ -22,6 +22,11 @@ def differences(old: Settings, new: Settings) -> dict[str, tuple[Any, Any]]:
     return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
+def without_nulls(settings: Settings) -> Settings:
+    """A setting that is null is the same as one that is missing."""
+    return {key: value for key, value in settings.items() if value is not None}
+
+
 def map_texts(node: Any, change: Callable[[str], str]) -> Any:
     if isinstance(node, dict):
         return {key: map_texts(value, change) for key, value in node.items()}
@@ -40,6 +45,13 @@ def portable(config: dict[str, Any]) -> dict[str, Any]:
 
     writers = {key: map_texts(config[key], moved) for key in WRITERS if key in config}
     return config | writers | {"output_dir": FOLDER}
+
+
+def in_folder(config: Config, folder: object) -> Config:
+    """The sections that write, for a run in `folder`."""
+    moved = portable(config)
+    keys = [key for key in ("output_dir", *WRITERS) if key in config]
+    return {key: map_texts(moved[key], lambda x: x.replace(FOLDER, str(folder))) for key in keys}
 
 
 def within(key: str, *names: str) -> bool:

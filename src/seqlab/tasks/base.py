@@ -15,15 +15,18 @@ from torch.optim.lr_scheduler import LRScheduler
 from seqlab.contracts import Direction, Terms, Units
 from seqlab.data.batch import Batch, Example, Row, Tokens
 from seqlab.data.fields import Text
+from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import (
     Fields,
     collate_fields,
     examples_of,
     join_learned,
+    length_columns,
     reference_name,
     split_learned,
 )
 from seqlab.errors import InputError
+from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer, Predictor, as_answers
 from seqlab.training.metrics import (
     MetricsSetting,
@@ -52,7 +55,6 @@ class Task(TrainingModule):
         optimizer: Callable[..., Optimizer] | None = None,
         schedule: Callable[..., LRScheduler] | None = None,
         compile: bool = False,
-        stamp: dict[str, Any] | None = None,
         model: nn.Module | None = None,
         metrics: MetricsSetting = None,
         learned: Mapping[str, Any] | None = None,
@@ -63,7 +65,7 @@ class Task(TrainingModule):
         """
         if (model := predictor.model if predictor else model) is None:
             raise TypeError("A task needs a model or a predictor: pass its **options on to Task.")
-        super().__init__(model, optimizer, schedule, compile, stamp)
+        super().__init__(model, optimizer, schedule, compile)
         self.given_predictor, self.learned = predictor, learned or {}
         sizes = self.model_sizes(self.learned)
         self.metric_collection = build_metrics(metrics, self.named_metrics, sizes)
@@ -121,6 +123,14 @@ class Task(TrainingModule):
     def examples(cls, rows: list[Row]) -> list[Example]:
         return examples_of(cls.fields, rows)
 
+    def count_cuts(self, rows: Any) -> Cuts:
+        """What the length limits take from an encoded split, which is a `datasets.Dataset`."""
+        cuts = Cuts()
+        for prefix, field in length_columns(self.fields).items():
+            if (column := f"{prefix}_cut") in rows.column_names:
+                cuts.add(prefix, field.limit, rows.data[column].to_numpy().sum(), len(rows))
+        return cuts
+
     # Training
 
     def losses(self, batch: Any) -> Terms:
@@ -157,10 +167,13 @@ class Task(TrainingModule):
             raise InputError(f"{type(self).__name__} cannot predict: implement predict(batch).")
         return as_answers(predictions)
 
-    @classmethod
-    def can_predict_alone(cls) -> bool:
-        """Whether `task.predictor` gives the same answers, so that prediction needs no task."""
-        return cls.predict is Task.predict
+    def input_preprocessor(self, usual: Preprocessor) -> Preprocessor:
+        """For new inputs. Only a task that makes its own questions, as by masking, changes it."""
+        return usual
+
+    def collate_inputs(self, rows: list[Row]) -> Any:
+        """The batch for `predict`, from new inputs. The same holds as for `input_preprocessor`."""
+        return self.collator(rows)
 
     def evaluate(self, batch: Any, testing: bool) -> list[Answer]:
         """Update the metrics, and answer each row. Costly answers may wait until `testing`."""

@@ -15,12 +15,14 @@ from seqlab.contracts import CountsFeatures, Loss, Terms, Units, implements
 from seqlab.data.batch import Example, Row
 from seqlab.data.fields import Label, Pair, Text
 from seqlab.errors import InputError
+from seqlab.nn.host import to_device
 from seqlab.nn.sequences import concatenate
 from seqlab.outputs.pictures import heatmap
 from seqlab.predictors.base import Answer
 from seqlab.predictors.classifier import Classifier
 from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
+from seqlab.tasks.last_logits import LastLogits
 from seqlab.tasks.means import Mean
 from seqlab.training.metrics import update_metric
 
@@ -51,7 +53,7 @@ class Classification(Task):
         options.setdefault("learned", {"label": predictor.labels})
         super().__init__(predictor, **options)
         self.classifier, self.label_smoothing = predictor, label_smoothing
-        self.mean_loss = Mean()
+        self.mean_loss, self.last_logits = Mean(), LastLogits()
         self.tally = MulticlassStatScores(len(predictor.labels), average=None, validate_args=False)
 
     @classmethod
@@ -77,22 +79,25 @@ class Classification(Task):
         return {"example": len(batch.labels), "token": len(batch.ids)}
 
     def predict(self, batch: Batch) -> list[Answer]:
-        return self.classifier.answers(self.logits(batch))
-
-    @classmethod
-    def can_predict_alone(cls) -> bool:
-        return cls.logits is Classification.logits and cls.predict is Classification.predict
+        return self.classifier.answers(self.last_logits.keep(batch, self.logits(batch)))
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         """The loss is plain cross-entropy, whatever `losses` adds, so that methods compare."""
-        logits = self.logits(batch)
+        answers = self.answers(batch)
+        logits = self.last_logits.take(batch, self.logits)
+        guesses = to_device(self._ids_of(answers), logits.device)
         self.mean_loss.update(cross_entropy(logits, batch.labels, reduction="none"))
-        self.tally.update(logits.argmax(dim=-1), batch.labels)
+        self.tally.update(guesses, batch.labels)
         for metric in self.metric_collection.values():
-            update_metric(
-                metric, *_inputs_for(metric, logits.float().softmax(dim=-1), batch.labels)
-            )
-        return self.classifier.answers(logits)
+            probabilities = logits.float().softmax(dim=-1)
+            update_metric(metric, *_inputs_for(metric, probabilities, guesses, batch.labels))
+        return answers
+
+    def _ids_of(self, answers: list[Answer]) -> Tensor:
+        ids = {label: i for i, label in enumerate(self.classifier.labels)}
+        if others := [x["prediction"] for x in answers if x["prediction"] not in ids]:
+            raise InputError(f"predict has to return a label's name, and gave {others[0]!r}.")
+        return torch.tensor([ids[x["prediction"]] for x in answers])
 
     def pictures(self, records: Iterable[Answer], batch: Batch) -> dict[str, Figure]:
         labels = self.classifier.labels
@@ -123,7 +128,9 @@ class Classification(Task):
         return {name: float(score) for name, score in scores.items()} | super().scores()
 
 
-def _inputs_for(metric: Metric, probabilities: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def _inputs_for(
+    metric: Metric, probabilities: Tensor, guesses: Tensor, labels: Tensor
+) -> tuple[Tensor, Tensor]:
     """Probabilities (B, classes) and labels, unless the metric's kind takes something else."""
     ancestors = [x for x in type(metric).__mro__ if x.__module__.startswith("torchmetrics.")]
     if any(x.__name__.startswith("Binary") for x in ancestors):
@@ -133,7 +140,9 @@ def _inputs_for(metric: Metric, probabilities: Tensor, labels: Tensor) -> tuple[
                 f"{probabilities.size(1)}: use its Multiclass version."
             )
         return probabilities[:, 1], labels
-    kind, guesses = ancestors[0].__module__.split(".")[1], probabilities.argmax(dim=-1)
+    kind = ancestors[0].__module__.split(".")[1]
     if kind == "regression":
         return guesses.float(), labels.float()
-    return guesses if kind in ("clustering", "nominal") else probabilities, labels
+    if kind in ("clustering", "nominal") or isinstance(metric, MulticlassMatthewsCorrCoef):
+        return guesses, labels
+    return probabilities, labels

@@ -3,7 +3,6 @@
 B is the number of rows, W of their windows, T a window's tokens, and N all tokens that are scored.
 """
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -22,13 +21,12 @@ from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.nn.host import on_host, to_device
 from seqlab.nn.sequences import pad
+from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer
 from seqlab.predictors.continuer import Continuer
 from seqlab.tasks.base import Task
 from seqlab.tasks.text_metrics import Bleu, Chrf, ExactMatch, Rouge
 from seqlab.training.ranks import from_all_ranks
-
-log = logging.getLogger(__name__)
 
 # Tokens that are scored at a time, since one document may have thousands of windows.
 AT_ONCE_ON_CPU, AT_ONCE_ELSEWHERE = 768, 8192
@@ -77,7 +75,7 @@ class LanguageModel(Task):
         self.totals: Counter[str] = Counter()
         positions = getattr(self.model, "max_positions", None) or self.layout.window
         new_tokens = predictor.search.length_limit - 1
-        self.prompt_room, self._told_of_cut = positions - new_tokens, False
+        self.prompt_room = positions - new_tokens
         if self.prompt_room < positions / 4:
             raise InputError(
                 f"The model has {positions} positions, and {new_tokens} new tokens leave too few "
@@ -120,6 +118,17 @@ class LanguageModel(Task):
         batch = Batch(tokens[:, :-1], wanted, tokens[:, 1:][wanted], *numbers, prompts, examples)
         return cls.with_added_fields(batch, rows, besides=LanguageModel.fields)
 
+    def count_cuts(self, rows: Any) -> Cuts:
+        cuts = Cuts()  # a document is read in windows, and loses nothing
+        if "target_length" in rows.column_names:
+            texts, targets = (rows.data[f"{x}_length"].to_numpy() for x in ("source", "target"))
+            prompts = texts + len(self.layout.prompt([0], for_target=True)) - 1
+            room = self.layout.prompt_room(targets)
+            cuts.add("prompt", "max_source_length", (prompts > room).sum(), len(rows))
+            overflowing = prompts.clip(max=room) + targets > self.layout.window
+            cuts.add("target", "windows of max_source_length", overflowing.sum(), len(rows))
+        return cuts
+
     def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
         """(N, vocabulary)."""
         return self.model(ids, wanted)
@@ -138,15 +147,19 @@ class LanguageModel(Task):
         return {"example": rows, "token": read, "target_token": len(batch.gold)}
 
     def predict(self, batch: Batch) -> list[Answer]:
-        if max(map(len, batch.prompts)) > self.prompt_room and not self._told_of_cut:
-            self._told_of_cut = True
-            message = "Some prompts keep only their last %d tokens, to leave room for the new ones."
-            log.warning(message, self.prompt_room)
-        self.continuer.strips = "target" in self.learned or any(
+        has_target = "target" in self.learned or any(
             hasattr(example, "reference") for example in batch.examples
         )
-        prompts = pad([prompt[-self.prompt_room :].cpu() for prompt in batch.prompts])
-        return self.continuer.answers(*(x.to(batch.ids.device) for x in prompts))
+        self.continuer.strips, room = has_target, self.prompt_room
+        cut, limit = (
+            sum(len(x) > room for x in batch.prompts),
+            f"{room} tokens, for new ones to fit",
+        )
+        self.continuer.cuts.add("generation prompt", limit, cut, len(batch.prompts))
+        prompts = [
+            self.layout.shortened(on_host(x).tolist(), room, has_target) for x in batch.prompts
+        ]
+        return self.continuer.answers(*(x.to(batch.ids.device) for x in pad(prompts)))
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         """Each row is scored on its own, so its neighbours in the file do not matter."""
@@ -169,7 +182,7 @@ class LanguageModel(Task):
             return answers
         if not (testing or self.decode_validation):
             return answers
-        written = self.predict(batch)
+        written = self.answers(batch)
         references = [example.reference for example in batch.examples]
         self.update_metrics([answer["prediction"] for answer in written], references)
         return [text | numbers for text, numbers in zip(written, answers, strict=True)]

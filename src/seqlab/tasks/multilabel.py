@@ -13,10 +13,11 @@ from seqlab.data.batch import Batch
 from seqlab.data.fields import Pair, Text
 from seqlab.data.label_sets import Labels
 from seqlab.errors import InputError
-from seqlab.nn.host import on_host
+from seqlab.nn.host import on_host, to_device
 from seqlab.predictors.base import Answer
 from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
+from seqlab.tasks.last_logits import LastLogits
 from seqlab.tasks.means import Mean
 
 STEPS = 100  # a threshold is one of 0.00, 0.01, ..., 0.99, and is held as that number of steps
@@ -72,6 +73,7 @@ class MultiLabel(Task):
         self.register_buffer("positive_weights", torch.ones(len(self.labels)))
         self.register_buffer("thresholds", _in_steps(0.5 if self.rule else threshold, self.labels))
         self.mean_loss, self.tally = Mean(), Tally(len(self.labels))
+        self.last_logits = LastLogits()
 
     @classmethod
     def exported_settings(cls, own_weights: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -104,9 +106,7 @@ class MultiLabel(Task):
         return {"cross_entropy": Loss(mean, per="example")}
 
     def predict(self, batch: Batch) -> list[Answer]:
-        return self._answers(self.logits(batch).sigmoid())
-
-    def _answers(self, probabilities: Tensor) -> list[Answer]:
+        probabilities = self.last_logits.keep(batch, self.logits(batch)).sigmoid()
         chosen = (_steps(probabilities) >= self.thresholds).tolist()
         return [
             {
@@ -117,24 +117,33 @@ class MultiLabel(Task):
         ]
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
-        logits, marks = self.logits(batch), batch.label
+        answers = self.answers(batch)
+        logits, marks = self.last_logits.take(batch, self.logits), batch.label
         probabilities = logits.sigmoid()
         losses = binary_cross_entropy_with_logits(logits, marks.float(), reduction="none")
         self.mean_loss.update(losses)
-        self.tally.update(_steps(probabilities), marks)
+        if self._chooses_thresholds():
+            self.tally.update(_steps(probabilities), marks)
+        else:  # each answer counts as given, under any threshold
+            chosen = torch.tensor(
+                [[name in x["prediction"] for name in self.labels] for x in answers]
+            )
+            self.tally.update(to_device(chosen * (STEPS - 1), marks.device), marks)
         self.update_metrics(probabilities, marks)
         # The references in the order of the labels, as the predictions are.
         references = (
             [x for x, yes in zip(self.labels, row, strict=True) if yes] for row in on_host(marks)
         )
-        answers = zip(self._answers(probabilities), references, strict=True)
-        return [answer | {"reference": names} for answer, names in answers]
+        return [x | {"reference": names} for x, names in zip(answers, references, strict=True)]
+
+    def _chooses_thresholds(self) -> bool:
+        """Only validation within training does, and the checkpoint that follows keeps them."""
+        return bool(self.rule) and self.is_fitting() and not self.trainer.sanity_checking
 
     def scores(self) -> dict[str, float]:
         false_alarms, hits = self.tally.compute().double()  # each (C, STEPS)
         support = hits[:, :1]
-        # Only validation within training chooses, and the checkpoint that follows keeps the choice.
-        if self.rule and self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+        if self._chooses_thresholds():
             self.thresholds.copy_(self._best_thresholds(hits, hits + false_alarms, support))
         hits, false_alarms = (x.gather(1, self.thresholds[:, None]) for x in (hits, false_alarms))
         predicted = hits + false_alarms

@@ -6,6 +6,7 @@ order (Ma et al., 2024). That teaches the vector what the text is about.
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,12 +15,14 @@ from torch import Tensor, nn
 from torchmetrics import Metric
 
 from seqlab.contracts import Logged, Loss, PredictsBag, Terms, Units, implements
+from seqlab.data.batch import Row
+from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.nn.cross_entropy import losses_and_guesses
 from seqlab.nn.host import mask_where, on_host, real_rows
 from seqlab.nn.packing import Packing
 from seqlab.predictors.base import Answer
-from seqlab.predictors.mask_filler import MaskFiller
+from seqlab.predictors.mask_filler import MASK, MaskFiller
 from seqlab.ranges import NonNegativeFloat
 from seqlab.tasks.base import Task
 from seqlab.tasks.masking import Batch, Masker, original_ids
@@ -102,7 +105,7 @@ class Pretraining(Task):
     ) -> None:
         super().__init__(predictor, **options)
         self.tokenizer, self.next_sentence = predictor.tokenizer, next_sentence
-        self.frequency_bias = frequency_bias
+        self.filler, self.frequency_bias = predictor, frequency_bias
         self.masker = Masker(
             predictor.tokenizer, predictor.window, mask_rate, whole_words, initial_mask_rate
         )
@@ -174,6 +177,18 @@ class Pretraining(Task):
     def units(self, batch: Batch) -> Units:
         tokens, masked = int(on_host(batch.mask).sum()), float(on_host(batch.masked_weights).sum())
         return {"example": len(batch.ids), "token": tokens, "masked_token": masked}
+
+    def input_preprocessor(self, usual: Preprocessor) -> Preprocessor:
+        """A new input has its own masks, and is read around them however long it is."""
+        return replace(usual, max_source_length=None, markers=(MASK,))
+
+    def collate_inputs(self, rows: list[Row]) -> Any:
+        return self.collate(rows)
+
+    def predict(self, batch: Any) -> list[Answer]:
+        """For `collate_inputs`. The scores are of masks that the task draws itself."""
+        sources = batch.text.ids.cpu().split(batch.text.lengths.tolist())
+        return self.filler(sources, [example.text for example in batch.examples])
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         heads = self.outcomes(batch)

@@ -130,17 +130,13 @@ class Seq2Seq(Task):
     def predict(self, batch: Batch) -> list[Answer]:
         return self.generator.answers(batch.source, batch.source_mask)
 
-    @classmethod
-    def can_predict_alone(cls) -> bool:
-        return cls.predict is Seq2Seq.predict
-
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         gold = real_rows(batch.target, batch.target_mask)
         self.token_loss.update(F.cross_entropy(self.logits(batch), gold, reduction="none"))
         if not (testing or self.decode_validation):
             return []
 
-        answers = self.generator.answers(batch.source, batch.source_mask)
+        answers = self.answers(batch)
         references = [example.reference for example in batch.examples]
         if any(len(as_list(reference)) > 1 for reference in references):
             self._check_metrics_take_several()

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 import torch
@@ -12,12 +13,13 @@ from seqlab.contracts import Loss, TagsWords, Terms, Units, implements
 from seqlab.data.batch import Batch
 from seqlab.data.words import UNKNOWN_TAG, Tags, Words, word_offsets, words_of
 from seqlab.errors import InputError
-from seqlab.nn.host import mask_where, true_places
+from seqlab.nn.host import mask_where, to_device, true_places
 from seqlab.predictors.base import Answer
 from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
+from seqlab.tasks.last_logits import LastLogits
 from seqlab.tasks.means import Mean
-from seqlab.tasks.tagging_spans import mark_entities, spans_of
+from seqlab.tasks.tagging_spans import in_scheme_of, mark_entities, spans_of
 from seqlab.training.ranks import from_all_ranks
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,7 @@ class Tagging(Task):
             raise InputError(f"{type(self.model).__name__} is no tagger: add a model= that is one.")
         self.tags: list[str] = self.learned["label"]
         self.label_smoothing, self.has_entities = label_smoothing, mark_entities(self.tags)
-        self.mean_loss = Mean()
+        self.mean_loss, self.last_logits = Mean(), LastLogits()
         self.tallies: Counter[tuple[str, str]] = Counter()  # by what is counted, and of which kind
 
     def logits(self, batch: Batch) -> Tensor:
@@ -59,9 +61,7 @@ class Tagging(Task):
         return {"example": batch.num_examples, "token": tokens, "word": words}
 
     def predict(self, batch: Batch) -> list[Answer]:
-        return self._answers(self.logits(batch), batch)
-
-    def _answers(self, logits: Tensor, batch: Batch) -> list[Answer]:
+        logits = self.last_logits.keep(batch, self.logits(batch))
         best, answers = iter(logits.argmax(dim=-1).tolist()), []
         for value in batch.text.values:
             words = words_of(value)
@@ -73,14 +73,21 @@ class Tagging(Task):
         return answers
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
-        logits = self.logits(batch)
-        known = true_places(mask_where(batch.label, lambda x: x != UNKNOWN_TAG))
-        self.mean_loss.update(cross_entropy(logits[known], batch.label[known], reduction="none"))
-        self.update_metrics(logits[known].softmax(dim=-1), batch.label[known])
-        answers = self._answers(logits, batch)
-        for answer, example in zip(answers, batch.examples, strict=True):
-            self._count(answer["prediction"], example.reference)
-        return answers
+        answers = self.answers(batch)
+        logits = self.last_logits.take(batch, self.logits)
+        true = [example.reference for example in batch.examples]
+        if self.has_entities:
+            true = [in_scheme_of(self.tags, tags) for tags in true]
+        ids = torch.tensor(
+            self.fields["label"].encode([*chain(*true)], self.tags), dtype=torch.long
+        )
+        gold = to_device(ids, logits.device)
+        known = true_places(mask_where(gold, lambda x: x != UNKNOWN_TAG))
+        self.mean_loss.update(cross_entropy(logits[known], gold[known], reduction="none"))
+        self.update_metrics(logits[known].softmax(dim=-1), gold[known])
+        for answer, tags in zip(answers, true, strict=True):
+            self._count(answer["prediction"], tags)
+        return [answer | {"reference": tags} for answer, tags in zip(answers, true, strict=True)]
 
     def _count(self, predicted: list[str], true: list[str]) -> None:
         self.tallies["words", ""] += len(true)
@@ -110,7 +117,7 @@ class Tagging(Task):
             scores["entity_f1"] = 2 * hits.total() / max(predicted.total() + true.total(), 1)
             scores["entity_precision"] = hits.total() / max(predicted.total(), 1)
             scores["entity_recall"] = hits.total() / max(true.total(), 1)
-            for kind in sorted({*true, *(spans_of([x])[0].kind for x in self.tags if x != "O")}):
+            for kind in sorted({*true, *(span.kind for span in spans_of(self.tags))}):
                 scores[f"f1/{kind}"] = 2 * hits[kind] / max(predicted[kind] + true[kind], 1)
                 scores[f"support/{kind}"] = float(true[kind])
         return scores | super().scores()

@@ -30,12 +30,14 @@ class AccumulationStep:
 
     def __init__(self) -> None:
         self.units: Units | None = None  # of the present batch; None with a loader from elsewhere
+        self.is_filler = False  # whether the present batch is one
         self.totals: Units = {}  # of the whole step, over all ranks
         self.weights: Units = {}  # for each unit, the factor on the present batch's mean
 
     def enter(self, turn: MicroBatch, count: Callable[[Any], Units], trainer: Trainer) -> None:
         """Set the weights for `turn`, the batch that comes next. `count` gives a batch's units."""
         self.units = own = count(turn.batch)
+        self.is_filler = turn.is_filler
         if turn.window is not None:
             found = [own if batch is turn.batch else count(batch) for batch in turn.window]
             totals = [sum(float(units[name]) for units in found) for name in own]

@@ -1,5 +1,6 @@
 """Score and save a moving average of the weights, while training goes on with the latest ones."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any
 
@@ -55,6 +56,16 @@ class AveragingSupport(Callback):
 
     def on_validation_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
         self._is_validating = False
+        for own, averaged in _own_buffers(trainer, task):  # as validation's steps have left them
+            own.copy_(averaged)
+
+    def on_validation_end(self, trainer: Trainer, task: LightningModule, *args: Any) -> None:
+        """The task's own buffers, such as a threshold that it has just chosen, are not averaged."""
+        for own, averaged in _own_buffers(trainer, task):
+            averaged.copy_(own)
+
+    on_train_batch_end: Any = on_validation_end
+    on_train_start: Any = on_validation_end
 
     def on_save_checkpoint(
         self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]
@@ -72,6 +83,12 @@ class AveragingSupport(Callback):
         """A run that is resumed without its average goes on from the weights that were trained."""
         if trainer.state.fn == "fit" and UNAVERAGED in checkpoint and not _is_averaging(trainer):
             task.load_state_dict(checkpoint[UNAVERAGED])
+
+
+def _own_buffers(trainer: Trainer, task: LightningModule) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each buffer of the task itself, outside its model, with its copy in the average."""
+    for average in internals.averaged_modules(trainer):
+        yield from zip(task.buffers(recurse=False), average.buffers(recurse=False), strict=True)
 
 
 def _is_averaging(trainer: Trainer) -> bool:

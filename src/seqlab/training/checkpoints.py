@@ -132,7 +132,7 @@ class LastCheckpoint(_OneFile):
         require_positive(save_every_n_steps=every_n_steps)
         self.every_n_steps = every_n_steps
         self._saved: Position | None = None
-        self._saved_step = 0
+        self._saved_step, self._is_due = 0, False
 
     def save(self, trainer: Trainer) -> None:
         position = progress_of(trainer).position
@@ -157,16 +157,32 @@ class LastCheckpoint(_OneFile):
 
     def on_train_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
         self._saved = self._saved if progress_of(trainer).between_steps else None
-        self.save(trainer)
+        # Lightning steps a scheduler that watches a score only after this hook.
+        self._is_due = any(x.reduce_on_plateau for x in trainer.lr_scheduler_configs)
+        if not self._is_due:
+            self.save(trainer)
+
+    def on_train_epoch_start(self, trainer: Trainer, task: LightningModule) -> None:
+        if self._is_due:
+            self._is_due = False
+            self.save(trainer)
+
+    on_train_end: Any = on_train_epoch_start
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning writes through the temp folder, which is atomic only on the same file system."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.added: dict[str, Any] = {}
+
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
     ) -> None:
         path = Path(path)
+        if "pytorch-lightning_version" in checkpoint:  # ddp_spawn also saves bare weights here
+            checkpoint = _with_plain_hyperparameters(checkpoint) | self.added
         try:
             for draft in path.parent.glob(f"{path.name}.*.partial"):  # of a job that was killed
                 draft.unlink()
@@ -190,9 +206,29 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         return stored
 
 
+def add_to_checkpoints(trainer: Trainer, entries: dict[str, Any]) -> None:
+    writer: Any = trainer.strategy.checkpoint_io
+    writer.added = entries
+
+
+def _with_plain_hyperparameters(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """`save_hyperparameters` also keeps objects, with which the file could not be loaded safely."""
+
+    def is_plain(value: Any) -> bool:
+        if type(value) in (dict, list, tuple):
+            return all(map(is_plain, value.items() if isinstance(value, dict) else value))
+        return type(value) in (bool, int, float, str, type(None))
+
+    return checkpoint | {
+        key: {name: x for name, x in dict(checkpoint[key]).items() if is_plain(x)}
+        for key in ("hyper_parameters", "datamodule_hyper_parameters")
+        if key in checkpoint
+    }
+
+
 def is_ending(trainer: Trainer) -> bool:
     final_batch = trainer.current_epoch + 1 == trainer.max_epochs and trainer.is_last_batch
-    return trainer.should_stop or trainer.global_step == trainer.max_steps or final_batch
+    return trainer.should_stop or 0 <= trainer.max_steps <= trainer.global_step or final_batch
 
 
 def can_resume_here(trainer: Trainer) -> bool:

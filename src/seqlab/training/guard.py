@@ -14,6 +14,7 @@ from seqlab.errors import InputError
 from seqlab.training import lightning_internals as internals
 from seqlab.training.callbacks import Pace, log_number
 from seqlab.training.ranks import whole
+from seqlab.training.terms import TOTAL, TermMeans
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class StepGuard(Callback):
 
     def __init__(self) -> None:
         self.skipped = self.in_a_row = 0
-        self.shown: dict[str, Tensor] = {}  # for the progress bar, read together with the norm
+        self.terms = TermMeans()  # of this step's batches, read from the device with the norm
         self._norm: Tensor | None = None
         self._gradient_count = 0
 
@@ -50,10 +51,14 @@ class StepGuard(Callback):
         gradients = [p.grad for p in task.parameters() if p.grad is not None]
         dense = [g.coalesce().values() if g.is_sparse else g for g in gradients]
         self._norm, self._gradient_count = torch.nn.utils.get_total_norm(dense), len(dense)
-        figures = (x.float().reshape(()) for x in (whole(self._norm), *self.shown.values()))
+        figures = (x.float().reshape(()) for x in (whole(self._norm), *self.terms.sums.values()))
         # A step's only wait for the device.
-        norm, *shown = torch.stack([x.to(task.device) for x in figures]).tolist()
-        internals.show_in_progress_bar(trainer, dict(zip(self.shown, shown, strict=True)))
+        norm, *sums = torch.stack([x.to(task.device) for x in figures]).tolist()
+        self.terms.sums = dict(zip(self.terms.sums, sums, strict=True))
+        for name, mean in self.terms.compute().items():
+            log_number(task, f"train/{name}", mean)
+            if name == TOTAL:
+                internals.show_in_progress_bar(trainer, {f"train/{name}": mean})
         scaler = getattr(trainer.precision_plugin, "scaler", None)
         if math.isfinite(norm):
             self.in_a_row = 0
@@ -104,7 +109,7 @@ class StepGuard(Callback):
         self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         for name, _ in task.named_parameters():
-            if not checkpoint["state_dict"][name].isfinite().all():
+            if name in (saved := checkpoint["state_dict"]) and not saved[name].isfinite().all():
                 raise _diverged(trainer, f"{name} is not finite")
 
     def state_dict(self) -> dict[str, Any]:

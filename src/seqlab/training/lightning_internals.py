@@ -1,8 +1,11 @@
 """Every use of Lightning's private or undeclared state. Check this file when you upgrade it."""
 
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint, WeightAveraging
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.strategies import ModelParallelStrategy
 
@@ -13,6 +16,52 @@ def callbacks_of(trainer: Trainer) -> list[Callback]:
 
 def set_callbacks(trainer: Trainer, callbacks: list[Callback]) -> None:
     vars(trainer)["callbacks"] = callbacks
+
+
+def add_callbacks(trainer: Trainer, callbacks: Sequence[Callback]) -> None:
+    """Those that save stay last, as Lightning has them."""
+    present = [*callbacks_of(trainer), *callbacks]
+    set_callbacks(trainer, sorted(present, key=lambda x: isinstance(x, Checkpoint)))
+
+
+def stop_distributing_rows(trainer: Trainer) -> None:
+    trainer._accelerator_connector.use_distributed_sampler = False
+
+
+def loader_states(trainer: Trainer) -> list[Any]:
+    """Of those training loaders that have a `state_dict`."""
+    loaders = trainer.fit_loop._combined_loader
+    return [] if loaders is None else deepcopy(loaders._state_dicts())
+
+
+def load_loader_states(trainer: Trainer, states: list[Any]) -> None:
+    if (loaders := trainer.fit_loop._combined_loader) is not None:
+        loaders._load_state_dicts(deepcopy(states))
+
+
+def all_loaders_have_state(trainer: Trainer) -> bool:
+    loaders = trainer.fit_loop._combined_loader
+    return loaders is not None and len(loaders._state_dicts()) == len(loaders.flattened)
+
+
+def restart_loaders(trainer: Trainer, done: int, skip: bool) -> None:
+    """`done` batches of the epoch were trained on. With `skip`, they are read and dropped."""
+    fetcher: Any = trainer.fit_loop._data_fetcher
+    iter(fetcher)
+    for _ in range(done if skip else 0):
+        next(fetcher)
+    fetcher.fetched += 0 if skip else done
+
+
+def before_first_batch_of_epoch(trainer: Trainer, call: Callable[[], None]) -> None:
+    """No hook lies between the module's `on_train_epoch_start` and the reading of a batch."""
+    loop: Any = trainer.fit_loop.epoch_loop
+
+    def on_run_start(fetcher: Any) -> None:
+        type(loop).on_run_start(loop, fetcher)
+        call()
+
+    loop.on_run_start = on_run_start
 
 
 def trainer_of(task: LightningModule) -> Trainer | None:
@@ -30,6 +79,12 @@ def cluster_environment_of(trainer: Trainer) -> Any:
 
 def datamodule_of(trainer: Trainer) -> Any:
     return vars(trainer).get("datamodule")
+
+
+def averaged_modules(trainer: Trainer) -> list[Any]:
+    """The copy of the task that each `WeightAveraging` callback keeps."""
+    averages = (x._average_model for x in callbacks_of(trainer) if isinstance(x, WeightAveraging))
+    return [average.module for average in averages if average is not None]
 
 
 def is_fast_dev_run(trainer: Trainer) -> bool:
@@ -74,12 +129,18 @@ def wandb_arguments(logger: WandbLogger) -> dict[str, Any]:
     return logger._wandb_init
 
 
-def sync_logged_step(trainer: Trainer) -> None:
-    trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step
+def sync_logged_step(trainer: Trainer, step: int) -> None:
+    trainer.fit_loop.epoch_loop._batches_that_stepped = step
+
+
+def let_the_epoch_end_as_usual(trainer: Trainer) -> None:
+    """Lightning does not step a plateau scheduler at the end of an epoch that it has resumed."""
+    trainer.fit_loop._restarting = False
 
 
 def set_loop_counters(
     checkpoint: dict[str, Any],
+    steps: int,
     epoch: int,
     batch: int,
     total: int,
@@ -104,7 +165,7 @@ def set_loop_counters(
         "current": counts(0),
         "is_last_batch": False,
     }
-    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = checkpoint["global_step"] - begun
+    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = steps - begun
 
 
 def _nothing() -> None:

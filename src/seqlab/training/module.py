@@ -3,12 +3,11 @@
 `tasks/base.py` has the side that you override.
 """
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from lightning import Callback, LightningModule
+from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
@@ -16,8 +15,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 from torchmetrics import Metric
 
-from seqlab.compat.tasks import objective_of
-from seqlab.contracts import Direction, Terms
+from seqlab.contracts import Direction, Terms, Units
 from seqlab.errors import InputError
 from seqlab.settings.instantiate import accepted_kwargs
 from seqlab.training import lightning_internals as internals
@@ -31,10 +29,8 @@ from seqlab.training.progress import Progress
 from seqlab.training.scheduling import PlateauStepper, build_scheduler
 from seqlab.training.signals import StopOnSignal
 from seqlab.training.sparse import check_sparse_gradients, densify_for_nccl
-from seqlab.training.terms import TOTAL, check_gradients_flow, reduced, weighted_sum
+from seqlab.training.terms import check_gradients_flow, reduced, weighted_sum
 from seqlab.training.transfer import remember_batch
-
-log = logging.getLogger(__name__)
 
 
 class TrainingModule(LightningModule):
@@ -44,24 +40,25 @@ class TrainingModule(LightningModule):
         optimizer: Callable[..., Optimizer] | None,
         schedule: Callable[..., LRScheduler] | None,
         compile: bool,
-        stamp: dict[str, Any] | None,
     ) -> None:
         super().__init__()
         self.model = model
         self.make_optimizer, self.make_schedule = optimizer, schedule
+        self.uses_config_optimizer = False  # stays so if a subclass builds its own optimizer
         self.compile_model = compile
-        self.stamp = stamp or {}  # added to each checkpoint: how to rebuild the model
         self.test_prefix = "test"
         self.only_predicts = False  # while the test split at hand has no answers
         self.monitored = Monitor()
         self.guard, self.progress = StepGuard(), Progress()
         self.accumulation, self.plateau_stepper = AccumulationStep(), PlateauStepper()
         self._directions: dict[str, Direction] = {}  # of the terms and metrics that were computed
-        self._told_of_direction = False
 
     # `Task` documents these.
 
     def losses(self, batch: Any) -> Terms:
+        raise NotImplementedError
+
+    def units(self, batch: Any) -> Units:
         raise NotImplementedError
 
     def evaluate(self, batch: Any, testing: bool) -> list[dict[str, Any]]:
@@ -84,27 +81,11 @@ class TrainingModule(LightningModule):
             name.rpartition(".")[2]: x for name, x in self.named_modules() if isinstance(x, Metric)
         }
         found = self._directions.get(figure) or direction_of_metric(metrics.get(figure))
-        found = found or self.declared_direction(figure)
-        earlier = self.monitored.earlier_mode if monitor == self.monitored.name else None
-        if earlier and earlier != found and not self._told_of_direction:
-            self._told_of_direction = True
-            outcome = "That is kept, since no metric says otherwise."
-            if found:
-                outcome = "Lower is better, so the best of its earlier weights may be lost."
-            log.warning("This run has so far taken a higher %s for better. %s", monitor, outcome)
-        return found or earlier
-
-    def setup(self, stage: str) -> None:
-        for module in self.modules():
-            if isinstance(module, Metric):
-                module.reset()  # spawned ranks start out sharing the memory of its sums
-        densify_for_nccl(self)
-        if self.compile_model and stage == "fit":
-            self.model.compile()  # in place, so the names in a checkpoint stay the same
+        return found or self.declared_direction(figure)
 
     def configure_model(self) -> None:
         if shard := getattr(self.trainer.strategy, "shard", None):
-            if set(objective_of(self).trained_parameters()) - set(self.model.parameters()):
+            if set(self.trained_parameters()) - set(self.model.parameters()):
                 raise InputError(
                     "Only the model is sharded, so the ranks would not share the task's own "
                     "parameters: move them into the model, or use trainer=ddp."
@@ -112,15 +93,8 @@ class TrainingModule(LightningModule):
             shard(self.model)
 
     def configure_callbacks(self) -> list[Callback]:
-        return [
-            self.guard,
-            self.progress,
-            AveragingSupport(),
-            self.plateau_stepper,
-            Pace(self.accumulation),
-            FullPrecisionMetrics(),
-            StopOnSignal(),
-        ]
+        """For a Trainer of your own. The commands attach these even if this is overridden."""
+        return engine_callbacks(self)
 
     def trained_parameters(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.parameters() if parameter.requires_grad]
@@ -128,8 +102,8 @@ class TrainingModule(LightningModule):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         if (make := self.make_optimizer) is None:
             raise InputError("This task was built without an optimizer, so it cannot be trained.")
-        trained = objective_of(self).trained_parameters()
-        optimizer = make(trained, **accepted_kwargs(make, {"task": self}))
+        self.uses_config_optimizer = True
+        optimizer = make(self.trained_parameters(), **accepted_kwargs(make, {"task": self}))
         check_sparse_gradients(self.model, optimizer, bool(self.trainer.gradient_clip_val))
         schedule = None
         if self.make_schedule is not None:
@@ -158,7 +132,7 @@ class TrainingModule(LightningModule):
         """The units are counted here, on the CPU, so that a GPU need not wait for them."""
         if not isinstance(batch, MicroBatch):
             return batch
-        self.accumulation.enter(batch, objective_of(self).units, self.trainer)
+        self.accumulation.enter(batch, self.units, self.trainer)
         return batch.batch
 
     def transfer_batch_to_device(
@@ -175,13 +149,9 @@ class TrainingModule(LightningModule):
         return terms
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        terms = objective_of(self).training_terms(batch)
-        figures = {name: term.value for name, term in terms.items()}
-        if TOTAL not in figures:
-            figures[TOTAL] = weighted_sum(terms)
-        for name, value in figures.items():
-            self.log(f"train/{name}", value)
-        self.guard.shown = {f"train/{TOTAL}": figures[TOTAL].detach()}
+        terms = self.training_terms(batch)
+        if not self.accumulation.is_filler:
+            self.guard.terms.add(terms, self.accumulation.units or {})
         return weighted_sum(terms, self.accumulation.weights)
 
     def is_fitting(self) -> bool:
@@ -204,19 +174,54 @@ class TrainingModule(LightningModule):
             return answers
         return [x._asdict() | answer for x, answer in zip(batch.examples, answers, strict=True)]
 
-    def on_validation_epoch_end(self) -> None:
-        self._log_scores("val")
-
-    def on_test_epoch_end(self) -> None:
-        if not self.only_predicts:
-            self._log_scores(self.test_prefix)
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(self.stamp)
-
-    def _log_scores(self, prefix: str) -> None:
+    def log_scores(self, prefix: str) -> None:
         with torch.inference_mode(False):  # or the reset metrics could not serve a later fit
             scores = {f"{prefix}/{name}": score for name, score in self.scores().items()}
         # The best checkpoint's validation is no point on the learning curve.
         in_history = bool(self.loggers) and self.trainer.state.fn != "validate"
         self.log_dict(scores, logger=in_history, sync_dist=True)  # all ranks have the same already
+
+
+class TaskHooks(Callback):
+    """In a callback, so that a task may override these hooks without calling `super()`."""
+
+    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
+        for module in task.modules():
+            if isinstance(module, Metric):
+                module.reset()  # spawned ranks start out sharing the memory of its sums
+        densify_for_nccl(task)
+        if stage == "fit":
+            _refuse_removed_hooks(type(task))
+            if task.compile_model:
+                task.model.compile()  # in place, so the names in a checkpoint stay the same
+
+    def on_validation_epoch_end(self, trainer: Trainer, task: Any) -> None:
+        task.log_scores("val")
+
+    def on_test_epoch_end(self, trainer: Trainer, task: Any) -> None:
+        if not task.only_predicts:
+            task.log_scores(task.test_prefix)
+
+
+def engine_callbacks(task: TrainingModule) -> list[Callback]:
+    return [
+        task.guard,
+        task.progress,
+        AveragingSupport(),
+        TaskHooks(),
+        task.plateau_stepper,
+        Pace(task.accumulation),
+        FullPrecisionMetrics(),
+        StopOnSignal(),
+    ]
+
+
+def _refuse_removed_hooks(kind: type) -> None:
+    """Training would silently go without a method that only looks like a hook."""
+    for unused, hook in ("loss", "losses"), ("measures", "losses"), ("observe", "init_from_data"):
+        nearest = next(x for x in kind.__mro__ if {unused, hook} & vars(x).keys())
+        if hook not in vars(nearest):
+            raise InputError(
+                f"Training does not call {nearest.__name__}.{unused}(): move its code to {hook}(), "
+                "as docs/extending.md shows."
+            )

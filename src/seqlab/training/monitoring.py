@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 class Monitor:
     name: str = "val/loss"
     mode: Direction | None = None  # as the user has set it
-    earlier_mode: Direction | None = None  # what a resumed checkpoint of format 1 had assumed
 
 
 def direction_by_convention(name: str) -> Direction | None:
@@ -33,7 +32,7 @@ def unknown_direction(name: str) -> InputError:
 def read_monitor(trainer: Trainer, name: str, mode: Direction | None) -> tuple[float, Direction]:
     """After a validation: the figure's value, and its direction."""
     if name not in trainer.callback_metrics:
-        names = ", ".join(x for x in trainer.callback_metrics if x.startswith("val/"))
+        names = ", ".join(x for x in trainer.callback_metrics if not x.startswith("train"))
         raise InputError(f"monitor={name} is not logged: choose one of {names}.")
     ask: Callable[[str], Direction | None]
     ask = getattr(trainer.lightning_module, "direction_of", direction_by_convention)

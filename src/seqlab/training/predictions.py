@@ -40,7 +40,8 @@ class PredictionWriter(Callback):
     ) -> None:
         if trainer.state.fn == "fit":
             return
-        by_rank = gather(trainer, outputs)
+        # A task's own step may return anything, such as None or its loss.
+        by_rank = gather(trainer, outputs if isinstance(outputs, list) else [])
         if trainer.is_global_zero:
             # A record with no row number comes from a split that is read in its order.
             found = ({"row": next(self.arrivals)} | x for records in by_rank for x in records)

@@ -66,7 +66,7 @@ class Progress(Callback):
             if self._random is not None:
                 randomness.restore(self._random, trainer.strategy.root_device)
             self._random = None
-            internals.sync_logged_step(trainer)
+            internals.sync_logged_step(trainer, trainer.global_step)
             if not any(group["lr"] for group in trainer.optimizers[0].param_groups):
                 log.warning("The learning rate is 0 here: raise schedule.decay_steps or end_lr.")
         if self.between_steps:
@@ -115,14 +115,17 @@ class Progress(Callback):
         self.position = at = replace(at, batch=at.batch * len(by_rank) // trainer.world_size)
         self._random = dict(enumerate(by_rank)).get(trainer.global_rank)
         self._resuming, self._loaded = True, checkpoint
-        internals.set_loop_counters(checkpoint, **asdict(at))
-        if data := internals.datamodule_of(trainer):
-            data.start = at.epoch, None if at.was_last else at.batch
+        self.continue_at(trainer, checkpoint, at)
         for logger in trainer.loggers if stored["history"] is not None else []:
             if isinstance(logger, Csv):
                 logger.rewind(stored["history"])
             elif isinstance(logger, Wandb):
                 logger.catch_up(stored["history"], Path(str(trainer.ckpt_path)).parent.parent)
+
+    def continue_at(self, trainer: Trainer, checkpoint: dict[str, Any], at: Position) -> None:
+        internals.set_loop_counters(checkpoint, checkpoint["global_step"], **asdict(at))
+        if data := internals.datamodule_of(trainer):
+            data.start = at.epoch, None if at.was_last else at.batch
 
     def total_steps(self, trainer: Trainer) -> float:
         """Those taken and those to come. The size of a step may have changed at a resume."""

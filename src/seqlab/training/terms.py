@@ -64,7 +64,7 @@ def check_gradients_flow(terms: Terms) -> None:
 
 
 class TermMeans:
-    """Each term's mean over all units of a split, however they fall into batches and ranks."""
+    """Each term's mean over all units of a split or a step, in any batches and ranks."""
 
     def __init__(self) -> None:
         self.sums: dict[str, Any] = {}
@@ -72,9 +72,13 @@ class TermMeans:
         self.weights: dict[str, float] = {}  # of the terms that are trained
 
     def update(self, terms: Terms, units: Units) -> None:
-        for name, term in reduced(terms, units).items():
-            if count := float(units[term.per]):
-                self.sums[name] = self.sums.get(name, 0.0) + term.value.float() * count
+        self.add(reduced(terms, units), units)
+
+    def add(self, terms: Terms, units: Units) -> None:
+        """For terms that are reduced already. A unit that is not counted weighs batches equally."""
+        for name, term in terms.items():
+            if count := float(units.get(term.per, 1)):
+                self.sums[name] = self.sums.get(name, 0.0) + term.value.detach().float() * count
                 self.counts[name] = self.counts.get(name, 0.0) + count
             if isinstance(term, Loss):
                 self.weights[name] = term.weight

@@ -8,11 +8,9 @@ from typing import Any
 
 import torch
 
-from seqlab.compat.stored import upgrade_from_1
 from seqlab.errors import InputError
+from seqlab.settings.migration import FORMAT_VERSION, upgrade_checkpoint
 
-FORMAT_VERSION = 2
-UPGRADES = {1: upgrade_from_1}  # each to the next version
 KEY = "seqlab"
 
 
@@ -22,11 +20,12 @@ class Blueprint:
 
     config: dict[str, Any]  # the run's resolved config
     architecture: dict[str, Any]  # its `model` section, with the sizes that came from the data
-    tokenizer: str  # as JSON
+    tokenizer: str  # as JSON; empty for a plain LightningModule
     labels: list[str]  # the classes that it predicts, if any
     run: dict[str, Any] = field(default_factory=dict)  # what only a resume needs
     learned: dict[str, Any] = field(default_factory=dict)  # by the task's other fields
-    task_inputs: list[str] | None = None  # the fields to predict from, unless a predictor does it
+    task_inputs: list[str] | None = None  # the input fields that it was trained with, if known
+    hub_files: dict[str, Any] = field(default_factory=dict)  # see interop/published.py
 
     def stamp(self) -> dict[str, Any]:
         """The entry that `read_checkpoint` looks for."""
@@ -42,6 +41,8 @@ class Checkpoint:
     task_weights: dict[str, torch.Tensor] = field(default_factory=dict)  # outside the model
     fresh: tuple[str, ...] = ()  # the weights that init_from= has left as they were drawn
     step: int | None = None  # at which it was saved, even if it holds weights alone
+    # A hub model's weights that our class has no place for, such as the head of another task.
+    spare: dict[str, torch.Tensor] = field(default_factory=dict)
 
 
 def read_checkpoint(path: str | Path) -> Checkpoint:
@@ -68,15 +69,7 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
 
     if not isinstance(stored, dict) or KEY not in stored:
         raise InputError(f"{path} does not say how to build its model: use one from seqlab-train.")
-    fields = dict(stored[KEY])
-    version = fields.pop("format_version")
-    while version in UPGRADES:
-        fields, version = UPGRADES[version](fields), version + 1
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this code reads up to {FORMAT_VERSION}: "
-            "upgrade seqlab."
-        )
+    fields = upgrade_checkpoint(stored[KEY], path)
     state = stored["state_dict"]
     weights = {x.removeprefix("model."): state[x] for x in state if x.startswith("model.")}
     others = {x: state[x] for x in state if not x.startswith("model.")}

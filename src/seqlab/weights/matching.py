@@ -16,13 +16,18 @@ class Match(NamedTuple):
     reshaped: list[str]  # those of `fresh` that the source has in another shape
 
 
-def match_weights(own: Weights, source: Weights, reset: tuple[str, ...] = ()) -> Match:
+def match_weights(
+    own: Weights, source: Weights, reset: tuple[str, ...] = (), spare: Weights | None = None
+) -> Match:
     """By name and shape. Names that start with one of `reset` are left out.
 
     The source may sit at another depth, as when `blocks.0.up` has become `encoder.blocks.0.up`.
+    Its `spare` weights are taken only under the very names that they have.
     """
     old, new = _best_prefixes(own, source)
     renamed = {x: new + x.removeprefix(old) if x.startswith(old) else x for x in source}
+    spare = {x: tensor for x, tensor in (spare or {}).items() if x not in renamed.values()}
+    source, renamed = {**source, **spare}, renamed | {x: x for x in spare}
     present = {x: name for x, name in renamed.items() if name in own}
     reshaped = [name for x, name in present.items() if own[name].shape != source[x].shape]
     used = {

@@ -10,11 +10,11 @@ from typing import Any
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from seqlab.compat.aliases import RELEASED_MODELS
 from seqlab.contracts import TRAINING_SETTINGS, HasLabelHead, implements
 from seqlab.data.preprocess import tokenizer_sizes
 from seqlab.errors import InputError
-from seqlab.interop.defaults import base_classes
+from seqlab.interop.defaults import base_classes, has_head
+from seqlab.models import BUILT_IN
 from seqlab.settings.compare import Config
 from seqlab.settings.copies import original
 from seqlab.settings.instantiate import accepted_kwargs, instantiate, locate, parameters
@@ -66,6 +66,8 @@ def transfer(
     is_copy = original(architecture["_target_"]) != architecture["_target_"]  # maybe edited
     if differing - set(TRAINING_SETTINGS) or relabelled or source.lacks or is_copy:
         weights = _load_what_fits(instantiate(architecture, "model"), source, relabelled, labels)
+    elif source.spare:
+        log.info("These weights of init_from= are not used: %s.", module_names(source.spare))
     if source.task_weights:
         log.info(
             "The earlier task's own weights are not used: %s.", module_names(source.task_weights)
@@ -76,21 +78,21 @@ def transfer(
     blueprint = replace(
         old, config=config, architecture=architecture, labels=labels, learned=learned
     )
-    carried = {*map(id, source.weights.values())}
+    carried = {*map(id, [*source.weights.values(), *source.spare.values()])}
     fresh = tuple(name for name, tensor in weights.items() if id(tensor) not in carried)
     return Checkpoint(blueprint, weights, fresh=fresh)
 
 
 def inherit_forced_tokens(config: Config, source: Config) -> None:
-    """They are ids in the source's vocabulary, so they come along with it."""
-    forced = {key: x for key, x in source.get("search", {}).items() if key.startswith("forced_")}
+    """These and the end tokens are ids in the source's vocabulary, so they come along with it."""
+    forced = {key: x for key, x in source.get("search", {}).items() if key.endswith("_token_id")}
     if search := config.get("search"):
         search |= {key: x for key, x in forced.items() if search.get(key) is None}
 
 
 def _refuse_conflicts(old: Config, wanted: Config, overrides: Sequence[str]) -> None:
     """A built-in model takes its sizes from the source. The user's own may differ from it."""
-    both_built_in = {original(x["_target_"]) for x in (old, wanted)} <= set(RELEASED_MODELS)
+    both_built_in = {original(x["_target_"]) for x in (old, wanted)} <= set(BUILT_IN)
     added = parameters(locate(wanted, "model")).keys() - _built_in_settings(wanted)
     for override in overrides:
         group, *key = override.partition("=")[0].lstrip("+~").split(".")
@@ -109,16 +111,12 @@ def _takes_the_sources_class(source: Checkpoint, config: Config, typed: list[str
     old, wanted = source.blueprint, config["model"]
     targets = old.architecture["_target_"], wanted["_target_"]
     names = [original(target) for target in targets]
-    if (
-        names[0] == names[1]
-        or names[1] not in RELEASED_MODELS
-        or {"model", "model._target_"} & {*typed}
-    ):
+    if names[0] == names[1] or names[1] not in BUILT_IN or {"model", "model._target_"} & {*typed}:
         return False
     tasks = {original(x["task"]["_target_"]) for x in (old.config, config)}
     suits = len(tasks) == 1 and not source.lacks
     if share_a_body(old.architecture, wanted):
-        if not suits or "experiment" in typed or names[0] in RELEASED_MODELS:
+        if not suits or "experiment" in typed or names[0] in BUILT_IN:
             return False
     elif not suits:
         raise InputError(
@@ -153,7 +151,7 @@ def _architecture(source: Blueprint, wanted: Config, sizes: Config, typed: list[
 
 def _built_in_settings(model: Config) -> set[str]:
     """The arguments of the built-in classes that `model` is, extends or is a copy of."""
-    modules = {name.rpartition(".")[0] for name in RELEASED_MODELS}
+    modules = {name.rpartition(".")[0] for name in BUILT_IN}
     bases = (x for x in base_classes(model["_target_"]) if x.rpartition(".")[0] in modules)
     return {key for base in bases for key in parameters(pkgutil.resolve_name(base))}
 
@@ -163,7 +161,12 @@ def _load_what_fits(
 ) -> dict[str, Tensor]:
     own, name, known = model.state_dict(), type(model).__name__, source.blueprint.labels
     head = tuple(model.label_head) if implements(model, HasLabelHead) else ()
-    match = match_weights(own, source.weights, reset=head if relabelled else ())
+    reset = head if relabelled else ()
+    published = source.blueprint.hub_files.get("config.json", {})
+    # New labels reset a classifier's head. Any other head, such as `qa_outputs`, is still loaded.
+    if not (known or has_head(published, "Classification")):
+        reset = tuple(x for x in reset if not any(key.startswith(x) for key in source.spare))
+    match = match_weights(own, source.weights, reset, source.spare)
     if not match.loaded:
         raise InputError(
             f"No weight of init_from= fits {name} by name and shape. It has "
@@ -181,7 +184,7 @@ def _load_what_fits(
     if reshaped := [x for x in match.reshaped if not x.startswith(head)]:
         log.warning("init_from= has these in another shape: %s.", module_names(reshaped))
     if match.unused:
-        log.info("These weights of init_from= are not used: %s.", module_names(match.unused))
+        log.info("These weights of init_from= are not used: %.1000s.", module_names(match.unused))
     return own | match.loaded
 
 

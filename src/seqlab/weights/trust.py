@@ -2,19 +2,23 @@
 
 import ast
 import inspect
+import logging
 import pkgutil
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Protocol
 
 from seqlab.errors import InputError
-from seqlab.settings.compare import FOLDER, WRITERS, portable, within
+from seqlab.settings.compare import FOLDER, WRITERS, Config, portable, within
 from seqlab.settings.project import package_folder
 from seqlab.weights.checkpoint import Blueprint
+
+log = logging.getLogger(__name__)
 
 OWN_CLASS = re.compile(r"seqlab\.(data|models|nn|predictors|search|tasks|training)(\.\w+)+")
 # Metrics, optimizers and schedulers that only compute. Some other metrics download a model.
@@ -23,9 +27,7 @@ LIBRARY_CLASS = re.compile(
     r"|torchmetrics\.(aggregation|classification|clustering|nominal|regression|retrieval"
     r"|text\.(bleu|cer|chrf|edit|eed|mer|rouge|sacre_bleu|squad|ter|wer|wil|wip))[\w.]*"
 )
-TARGET = re.compile(r"""_target_["']?\s*[:=]\s*["']?([\w.]+)""")
 PLACES = "dirpath", "save_dir", "default_root_dir", "dir", "folder"  # where something writes
-NAMES = "name", "filename", "version", "sub_dir"  # and these are joined to a place
 
 
 class Command(Protocol):
@@ -36,29 +38,65 @@ class Command(Protocol):
     def config_folders(self) -> list[Path]: ...
 
 
-def check_trust(blueprint: Blueprint, sections: Iterable[str], job: Command) -> None:
+class LocalSettings:
+    """What the user's own YAML files, overrides and present config set."""
+
+    def __init__(self, job: Command, config: Config) -> None:
+        paths = [path for folder in job.config_folders for path in folder.rglob("*.yaml")]
+        self.text = "\n".join([*(x.read_text(encoding="utf-8") for x in paths), *job.overrides])
+        self.values = [(key, value) for _, key, value in _leaves(config, "", "")]
+
+    def has(self, key: str, value: Any) -> bool:
+        written = rf"""\b{re.escape(key)}["']?\s*[:=]\s*["']?{re.escape(str(value))}["']?"""
+        found = re.search(rf"{written}\s*([,}}#]|$)", self.text, re.MULTILINE)
+        # A local file's "${x}" is resolved and a checkpoint's is not, so the two are not the same.
+        is_written = bool(found) and "${" not in str(value)
+        return isinstance(value, str) and (is_written or (key, value) in self.values)
+
+
+def check_trust(
+    blueprint: Blueprint, sections: Collection[str], job: Command, config: Config
+) -> Blueprint:
     """Refuse a checkpoint whose model, or these sections of whose config, could do harm.
 
-    It may name the project's classes, the user's own, and whatever their configs or overrides name.
+    It may name the project's classes, the user's own, and whatever their local settings name. In
+    the blueprint that is returned, the other sections have no other name that could be imported.
     """
-    paths = [path for folder in job.config_folders for path in folder.rglob("*.yaml")]
-    texts = [*(path.read_text(encoding="utf-8") for path in paths), *job.overrides]
-    named = {name for text in texts for name in TARGET.findall(text)}
-    config = portable({"output_dir": FOLDER} | blueprint.config)
-    used = {key: config.get(key) for key in sections} | {"architecture": blueprint.architecture}
-    for where, key, value in _leaves(used, "", ""):
+    local, is_checked = LocalSettings(job, config), config["trust_checkpoint"] is not True
+
+    def may_import(where: str, name: Any) -> bool:
+        is_allowed = isinstance(name, str) and _is_trusted(where, name, job)
+        return not is_checked or local.has("_target_", name) or is_allowed
+
+    def cleaned(node: Any, where: str, key: str) -> Any:
+        if key == "_target_" and not within(where, *sections) and not may_import(where, node):
+            return f"<not trusted: {node}>"
+        if key == "cache_dir" and node is not None and not local.has(key, node):
+            if within(where, *sections):
+                log.info("The checkpoint's %s is not used. To use it, set it again.", where)
+            return None
+        if isinstance(node, dict):
+            return {x: cleaned(y, f"{where}.{x}".lstrip("."), x) for x, y in node.items()}
+        return [cleaned(x, where, key) for x in node] if isinstance(node, list | tuple) else node
+
+    blueprint = replace(blueprint, config=cleaned(blueprint.config, "", ""))
+    stored = portable({"output_dir": FOLDER} | blueprint.config)
+    used = {key: stored.get(key) for key in sections}
+    used |= {"architecture": blueprint.architecture, "learned": blueprint.learned}
+    for where, key, value in _leaves(used, "", "") if is_checked else ():
         if key != "_target_":
             danger = _danger(where, key, value)
-        elif isinstance(value, str) and (value in named or _is_trusted(where, value, job)):
+        elif may_import(where, value):
             danger = None
         else:
             danger = "is neither one of the project's classes nor in its configs"
-        if danger:
+        if danger and not local.has(key, value):
             raise InputError(
                 f"The checkpoint sets {where}={value!r:.100}, which {danger}. "
                 "Name your own configs with --config-dir or, if you trust whoever made it, add "
                 "trust_checkpoint=true."
             )
+    return blueprint
 
 
 def _leaves(node: Any, where: str, key: str) -> Iterator[tuple[str, str, Any]]:
@@ -72,6 +110,8 @@ def _leaves(node: Any, where: str, key: str) -> Iterator[tuple[str, str, Any]]:
 
 
 def _danger(where: str, key: str, value: Any) -> str | None:
+    if isinstance(value, str) and _leaves_the_runs_folder(where, key, Path(value)):
+        return "writes outside the run's folder"
     if not value:
         return None
     loads_kernel = "implementation" in key and value not in ("eager", "sdpa")
@@ -79,17 +119,20 @@ def _danger(where: str, key: str, value: Any) -> str | None:
         return "has transformers fetch code and run it"
     if key in ("settings", "save_code", "config") and within(where, "logger"):
         return "could send your files or your login elsewhere"
-    path = Path(str(value))
-    if key in PLACES:
-        inside = within(where, *WRITERS) and path.parts[0] == FOLDER and ".." not in path.parts
-        return None if inside else "writes outside the run's folder"
-    if key in NAMES and not within(where, "data") and (path.is_absolute() or ".." in path.parts):
-        return "writes outside the run's folder" if within(where, *WRITERS) else None
     if isinstance(value, str) and within(where, "data", "task"):
         with suppress(OSError, ValueError, RuntimeError):  # then it is no path
-            if path.expanduser().resolve().is_relative_to("/proc"):
+            if Path(value).expanduser().resolve().is_relative_to("/proc"):
                 return "reads a process's environment"
     return None
+
+
+def _leaves_the_runs_folder(where: str, key: str, path: Path) -> bool:
+    """A callback or a logger may take any of its texts for a path, or join it to one."""
+    if not within(where, *WRITERS):
+        return key in PLACES
+    if path.is_absolute() or ".." in path.parts or str(path).startswith("~"):
+        return True
+    return key in PLACES and path.parts[:1] != (FOLDER,)
 
 
 def _is_trusted(where: str, name: str, job: Command) -> bool:

@@ -1,0 +1,3 @@
+_target_: stripes.Stripes
+size: 200
+batch_size: 32

@@ -1,0 +1,4 @@
+_target_: stripes.StripeNet
+channels: 4
+dropout: 0.1
+lr: 0.01

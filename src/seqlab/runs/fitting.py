@@ -1,0 +1,96 @@
+"""What training does for any LightningModule: record the start, resume, and fit."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lightning import LightningModule, Trainer
+
+from seqlab.runs import resuming
+from seqlab.runs.job import Job
+from seqlab.runs.redaction import redact
+from seqlab.runs.results import record_start
+from seqlab.runs.status import Status
+from seqlab.runs.tracking import start_tracking
+from seqlab.runs.trainer import refusing_bad_flags
+from seqlab.settings.code import Code, changed, code_of_job, listed
+from seqlab.settings.compare import Config
+from seqlab.training.checkpoints import BestCheckpoint, add_to_checkpoints
+from seqlab.training.lightning_callbacks import check_supported, remove_fit_callbacks
+from seqlab.training.loggers import Csv
+from seqlab.weights.checkpoint import Blueprint, Checkpoint
+
+log = logging.getLogger(__name__)
+
+
+class Start(NamedTuple):
+    """The checkpoint from which a run is resumed."""
+
+    path: str
+    source: Checkpoint
+    changes: resuming.Changes
+
+    @property
+    def run(self) -> dict[str, Any]:
+        return self.source.blueprint.run
+
+
+def begin(
+    trainer: Trainer, config: Config, job: Job, status: Status, start: Start | None
+) -> dict[str, Any]:
+    """Write the run's first files. Returns what its checkpoints have to remember of it."""
+    check_supported(trainer, resuming=start is not None)
+    code = code_of_job(f"{__package__}.train", config)
+    if start:
+        warn_of_other_code("This run has so far had", start.run.get("code", {}), code)
+        code |= start.run.get("code", {})
+    path, source = (start.path, start.source) if start else (None, None)
+    wandb_id = start_tracking(trainer, Path(config["output_dir"]), job, status, source, path)
+    record_start(trainer, config, job, status, code, resumed_from=path)
+    if start:
+        changes = (f", with {key}={new} (was {old})" for key, (old, new) in start.changes.items())
+        step = start.source.training["step"]
+        log.info("Resuming from step %d of %s%s", step, path, "".join(changes))
+        if job.is_first_rank and (best := _best_checkpoint(trainer)):
+            resuming.bring_best_along(start.source, Path(start.path), start.changes, best.path)
+    for logger in trainer.loggers:
+        if isinstance(logger, Csv) and logger.history() and not start:
+            logger.rewind("")  # of an attempt that ended before its first checkpoint
+    return {
+        "id": status.id,
+        "wandb_id": wandb_id,
+        "data": status.data,
+        "inputs": status.inputs,
+        "code": code,
+        "choices": job.choices,
+        "links": job.links,
+        "project": job.project,
+    }
+
+
+def fit(
+    trainer: Trainer, module: LightningModule, data: Any, blueprint: Blueprint, start: Start | None
+) -> str | None:
+    """Returns the checkpoint to score. Without one, the weights in memory are scored."""
+    config = blueprint.config
+    add_to_checkpoints(trainer, replace(blueprint, config=redact(config)).stamp())
+    if start:
+        resuming.warn_of_unsaved_state(module, trainer.strategy.root_device)
+    with refusing_bad_flags(config["trainer"]):
+        trainer.fit(module, datamodule=data, ckpt_path=start and start.path, weights_only=True)
+    remove_fit_callbacks(trainer)
+    module.strict_loading = False  # it still holds whatever it leaves out of its own checkpoints
+    best = _best_checkpoint(trainer)
+    return str(best.path) if best and trainer.strategy.broadcast(best.path.exists()) else None
+
+
+def warn_of_other_code(subject: str, then: Code, now: Code) -> None:
+    if not then:
+        log.warning("%s an earlier release.", subject)
+    elif names := changed(then, now):
+        log.warning("%s other code: %s changed since.", subject, listed(names))
+
+
+def _best_checkpoint(trainer: Trainer) -> BestCheckpoint | None:
+    return next((x for x in trainer.checkpoint_callbacks if isinstance(x, BestCheckpoint)), None)

@@ -1,0 +1,143 @@
+"""Run any LightningModule and LightningDataModule, which `model=` and `data=` name, as they are."""
+
+import inspect
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+from lightning import LightningModule, Trainer
+from lightning.pytorch.utilities.model_helpers import is_overridden
+
+from seqlab.data.module import TextDataModule
+from seqlab.errors import InputError
+from seqlab.runs.build import LOADER_OPTIONS
+from seqlab.runs.fitting import Start, begin, fit
+from seqlab.runs.job import Job
+from seqlab.runs.status import Status
+from seqlab.settings.compare import Config, flatten, within
+from seqlab.settings.instantiate import instantiate, locate, parameters
+from seqlab.training import lightning_internals as internals
+from seqlab.training.averaging import AveragingSupport
+from seqlab.training.plain_progress import PlainProgress
+from seqlab.training.signals import StopOnSignal
+from seqlab.weights.checkpoint import Blueprint
+
+# Only a task reads these. Such a module builds its own optimizers, and its DataModule its batches.
+TASK_SECTIONS = "task", "tokenizer", "optimizer", "schedule", "search"
+TASK_FEATURES = "init_from", "freeze", "compile", "test_before"
+TASK_SETTINGS = (
+    "prefix",
+    "max_source_length",
+    "max_target_length",
+    "special_tokens_in_text",
+    "padded",
+    *LOADER_OPTIONS,
+)
+
+
+def is_plain(config: Config) -> bool:
+    return not config.get("task")
+
+
+def settle(config: Config, job: Job) -> None:
+    """Refuse a setting that would have no effect, and drop the sections that nothing reads."""
+    model = locate(config["model"], "model")
+    if inspect.isclass(model) and not issubclass(model, LightningModule):
+        raise InputError(
+            f"{model.__name__} is no LightningModule, and its YAML names no task to train it in: "
+            "add one to its defaults, as configs/model/ shows."
+        )
+    asked = [
+        *job.typed,
+        *_set_by_experiment(job),
+        *(key for key in TASK_FEATURES if config.get(key)),
+    ]
+    for key in asked:
+        is_linked = any(within(key, source) or within(source, key) for source in job.links.values())
+        if within(key, *TASK_SECTIONS, *TASK_FEATURES, *TASK_SETTINGS) and not is_linked:
+            raise InputError(
+                f"{model.__name__} is a plain LightningModule, so {key} would have no effect: "
+                "remove it, and set the module's own arguments, as in model.lr=0.01."
+            )
+    for section in TASK_SECTIONS:
+        config.pop(section, None)
+
+
+def _set_by_experiment(job: Job) -> list[str]:
+    """The keys that the chosen experiment's own YAML file sets, such as "optimizer.lr"."""
+    names = [x.partition("=")[2] for x in job.choices if x.lstrip("+").startswith("experiment=")]
+    paths = (x / "experiment" / f"{name}.yaml" for name in names for x in job.config_folders[::-1])
+    file = next(filter(Path.is_file, paths), None)
+    return list(flatten(yaml.safe_load(file.read_bytes()) or {})) if file else []
+
+
+def settle_for_training(config: Config, job: Job) -> None:
+    settle(config, job)
+    data = config.get("data") or {}
+    arguments = parameters(locate(data, "data")) if "_target_" in data else {}
+    # debug= sets data.num_workers=0, also for a DataModule that has no such argument.
+    if data.get("num_workers") == 0 and "num_workers" not in arguments:
+        del data["num_workers"]
+    if not (config["ckpt_path"] or "trainer.use_distributed_sampler" in job.typed):
+        config["trainer"]["use_distributed_sampler"] = True
+
+
+def train(
+    trainer: Trainer, config: Config, job: Job, status: Status, start: Start | None
+) -> dict[str, float]:
+    module, data = _build(config)
+    if not any(is_overridden("train_dataloader", x) for x in (module, data)):
+        raise InputError(f"{type(module).__name__} has no train_dataloader: add a data= with one.")
+    internals.add_callbacks(trainer, [PlainProgress(), AveragingSupport(), StopOnSignal()])
+    blueprint = Blueprint(config, config["model"], tokenizer="", labels=[])
+    about = begin(trainer, config, job, status, start)
+    best = fit(trainer, module, data, replace(blueprint, run=about), start)
+
+    splits = ["validation", "test"] if config["test"] else ["validation"]
+    present = [split for split in splits if _has_split(module, data, split)]
+    scores = {split: _score(trainer, module, data, split, best) for split in present}
+    validation, test = scores.get("validation", {}), scores.get("test", {})
+    shared = validation.keys() & test.keys()  # such as "loss", or one would replace the other
+    return {
+        f"{prefix}/{name}" if name in shared else name: value
+        for prefix, found in (("val", validation), ("test", test))
+        for name, value in found.items()
+    }
+
+
+def evaluate(trainer: Trainer, config: Config) -> dict[str, float]:
+    module, data = _build(config)
+    if not _has_split(module, data, split := config["split"]):
+        raise InputError(f"{type(module).__name__} has no step or no loader for split={split}.")
+    internals.add_callbacks(trainer, [StopOnSignal()])
+    return _score(trainer, module, data, split, config["ckpt_path"])
+
+
+def _build(config: Config) -> tuple[LightningModule, Any]:
+    """Without `data=`, the module has its own loaders."""
+    data = instantiate(config.get("data") or None, "data")
+    if isinstance(data, TextDataModule):
+        raise InputError(
+            f"{type(data).__name__} makes the batches of a Task, and the model is a plain "
+            "LightningModule: name a LightningDataModule of your own with data=."
+        )
+    return instantiate(config["model"], "model"), data
+
+
+def _has_split(module: LightningModule, data: Any, split: str) -> bool:
+    if (loader := {"validation": "val_dataloader", "test": "test_dataloader"}.get(split)) is None:
+        return False
+    has_loader = is_overridden(loader, module) or is_overridden(loader, data)
+    return has_loader and is_overridden(f"{split}_step", module)
+
+
+def _score(
+    trainer: Trainer, module: LightningModule, data: Any, split: str, path: str | None
+) -> dict[str, float]:
+    """Every rank scores all rows: a DistributedSampler would count some of them twice."""
+    internals.stop_distributing_rows(trainer)
+    trainer.callback_metrics.clear()  # ddp_spawn would keep validation's metrics in the test
+    stage = trainer.validate if split == "validation" else trainer.test
+    stage(module, datamodule=data, ckpt_path=path, weights_only=True, verbose=False)
+    return {name: float(value) for name, value in trainer.callback_metrics.items()}

@@ -1,0 +1,68 @@
+"""status.json: which run a folder holds, and how far it has come."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from seqlab.errors import InputError, brief
+from seqlab.outputs.files import write_json
+from seqlab.runs.job import new_id
+from seqlab.settings.code import Code
+from seqlab.settings.compare import Settings
+from seqlab.settings.migration import FORMAT_VERSION, upgrade_status
+
+STATUS, CODE, DETAILS = "status.json", "code.json", "metric_details.json"
+TRAINED = "trained"  # among the settings of seqlab-eval, the section with the training run's
+
+
+@dataclass(frozen=True)
+class Status:
+    settings: Settings  # as they were asked for: a seed that was left open is null here
+    data: dict[str, Any]  # each split's fingerprint
+    overrides: list[str] = field(default_factory=list)
+    seed: int | None = None
+    id: str = field(default_factory=new_id)  # also wandb's
+    launch: str = ""
+    state: Literal["running", "interrupted", "failed", "finished"] = "running"
+    error: str | None = None
+    inputs: dict[str, str] = field(default_factory=dict)  # by setting, the digest of what it names
+    job_name: str = ""  # Hydra's, within the launch
+    format_version: int = FORMAT_VERSION  # under which the run was started
+
+
+def read_status(folder: Path) -> Status | None:
+    path = folder / STATUS
+    if not path.is_file():
+        return None
+    try:
+        return Status(**upgrade_status(json.loads(path.read_bytes()), path))
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise InputError(f"{path} is not a run's status ({brief(error)}): move it away.") from error
+
+
+def write_status(folder: Path, status: Status) -> None:
+    write_json(folder / STATUS, asdict(status))
+
+
+def read_code(folder: Path) -> Code:
+    """Empty for a run that did not record it."""
+    path = folder / CODE
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+def read_metrics(folder: Path) -> dict[str, float | None]:
+    metrics: dict[str, float | None] = json.loads((folder / "metrics.json").read_bytes())
+    return metrics
+
+
+def read_details(folder: Path) -> dict[str, dict[str, str]]:
+    """By figure: its "direction" and its "signature", where they are known."""
+    path = folder / DETAILS
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+def signatures(details: dict[str, dict[str, str]]) -> list[str]:
+    return [f"{name}: {x['signature']}" for name, x in details.items() if "signature" in x]

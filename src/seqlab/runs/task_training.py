@@ -1,0 +1,116 @@
+"""Train a `Task`: build its model from the data, fit it, and score each split."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from lightning import Trainer
+
+from seqlab.contracts import Shardable, implements
+from seqlab.data.checks import check_data
+from seqlab.data.module import TextDataModule
+from seqlab.errors import InputError
+from seqlab.runs import build, resuming
+from seqlab.runs.fitting import Start, begin, fit
+from seqlab.runs.job import Job
+from seqlab.runs.results import attach_task, record_cuts, score
+from seqlab.runs.sources import starting_point
+from seqlab.runs.status import Status
+from seqlab.settings.compare import Config
+from seqlab.settings.instantiate import instantiate, locate, parameters
+from seqlab.tasks.base import Task
+from seqlab.training import lightning_internals as internals
+from seqlab.training.groups import freeze
+from seqlab.training.monitoring import Monitor
+from seqlab.training.unused import RefuseUnusedSettings
+from seqlab.weights.checkpoint import Blueprint
+from seqlab.weights.frozen import refuse_random_frozen
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    trainer: Trainer,
+    config: Config,
+    job: Job,
+    status: Status,
+    start: Start | None,
+    data: TextDataModule,
+) -> dict[str, float]:
+    task, blueprint, fresh = _build(trainer, config, job, start, data)
+
+    # Encode all splits now: a bad row stops the run early, and other ranks find a warm cache.
+    tests = data.test_splits if config["test"] else []
+    if config["test"] and not tests:
+        log.warning("The data has no test split, so only validation is scored.")
+    encoded = {split: data.tokenised(split) for split in ["validation", *tests]}
+    encoded = {"train": data.tokenised("train", keep_text=False)} | encoded
+    batches = data.train_dataloader()
+    check_data(data, ["train", "validation", *tests])
+    about = begin(trainer, config, job, status, start)
+    record_cuts(config, job, task, encoded)
+
+    before = start.run.get("before", {}) if start else {}
+    if not start:
+        if not config["init_from"]:
+            task.init_from_data(batches)
+        task.start_from_data(batches, fresh if config["init_from"] else task.model.state_dict())
+        if config["test_before"]:
+            before = _score_tests(trainer, task, data, tests, "before")
+
+    best = fit(trainer, task, data, replace(blueprint, run=about | {"before": before}), start)
+    metrics = before | score(trainer, task, data, "val", best, as_test=False)
+    return metrics | _score_tests(trainer, task, data, tests, "test", best)
+
+
+def _build(
+    trainer: Trainer, config: Config, job: Job, start: Start | None, data: TextDataModule
+) -> tuple[Task, Blueprint, tuple[str, ...]]:
+    """With the names of the weights that init_from= did not have."""
+    weights, fresh = None, tuple[str, ...]()
+    if start:
+        blueprint, weights = resuming.resumed_blueprint(start.source, config), start.source.weights
+    elif config["init_from"]:
+        source = starting_point(config, job, *data.split("train").learn())
+        blueprint = build.with_task_inputs(source.blueprint, data)
+        weights, fresh = source.weights, source.fresh
+    else:
+        blueprint = build.make_blueprint(config, data)
+    factories: Config = {name: _factory(config[name], name) for name in ("optimizer", "schedule")}
+    task = build.build_task(blueprint, data, weights, **factories, compile=config["compile"])
+    task.monitored = Monitor(config["monitor"], config["monitor_mode"])
+    attach_task(trainer, config, task)
+    internals.add_callbacks(trainer, [RefuseUnusedSettings(job.typed)])
+
+    if weights is None:  # there, freeze= can only mean random weights
+        refuse_random_frozen(task.model, blueprint.architecture, task.model.state_dict())
+    freeze(task, config.get("freeze"))
+    refuse_random_frozen(task.model, blueprint.architecture, fresh)
+    if hasattr(trainer.strategy, "shard") and not implements(task.model, Shardable):
+        raise InputError(f"{type(task.model).__name__} has no shard_units(): use trainer=ddp.")
+    return task, blueprint, fresh
+
+
+def _score_tests(
+    trainer: Trainer,
+    task: Task,
+    data: TextDataModule,
+    splits: list[str],
+    prefix: str,
+    path: str | None = None,
+) -> dict[str, float]:
+    """The split test is reported under `prefix`, and test_news under PREFIX_news."""
+    metrics: dict[str, float] = {}
+    for split in splits:
+        data.test_split = split
+        metrics |= score(trainer, task, data, prefix + split.removeprefix("test"), path)
+    return metrics
+
+
+def _factory(node: Config | None, where: str) -> Callable[..., Any] | None:
+    """What builds the optimizer or the schedule later. Its config may leave out `_partial_`."""
+    if node and {"params", "optimizer"} & parameters(locate(node, where)).keys():
+        node = node | {"_partial_": True}
+    factory: Callable[..., Any] | None = instantiate(node, where)
+    return factory

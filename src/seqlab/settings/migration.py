@@ -1,0 +1,103 @@
+"""Upgrade what an earlier release has stored, as it is read. No other module knows old formats."""
+
+import json
+from copy import deepcopy
+from typing import Any
+
+from seqlab.errors import InputError
+from seqlab.settings.compare import Config, Settings, flatten
+
+FORMAT_VERSION = 3  # of a checkpoint and of status.json
+
+# The settings that each format has added, with the values under which a run is what it was. They
+# are listed under an older setting of the same YAML file, by which a stored run is known to use it.
+ADDED: dict[int, dict[str, Settings]] = {
+    2: {
+        "monitor": dict.fromkeys(["freeze", "revision", "tf32", "padded"])
+        | {"pin_memory": False, "persistent_workers": False},
+        "data.text_column": dict.fromkeys(["tests", "train_rows", "num_folds", "fold"])
+        | {"label_separator": None, "tokenise_workers": None, "check_labels": True},
+        "data.train_target": {"test_targets": None, "extra_cells": None},
+        "data.subset": {"revision": None, "data_files": None}
+        | {"splits": {"train": None, "validation": None, "test": None}},
+        "model.variant": {"copy": False, "coverage": False},
+        "task.label_smoothing": {"metrics": None},
+        "task.loss_per": {"coverage_weight": 0.0},
+        "task.mask_rate": {"metrics": None, "initial_mask_rate": None}
+        | {"whole_words": False, "bag_weight": 0.0},
+        "optimizer.scale_with_lr": {"groups": None, "layer_decay": None},
+        "search.num_beams": {"max_new_tokens": None, "repetition_penalty": 1.0, "do_sample": False}
+        | {"temperature": 1.0, "top_k": 50, "top_p": 1.0},
+        "callbacks.best_checkpoint.dirpath": {"weights_only": False},
+    },
+    3: {
+        "monitor": {"special_tokens_in_text": False},
+        "data.text_column": {"stratify": False, "label_flags": None},
+        "search.num_beams": {"eos_token_id": None},
+    },
+}
+
+
+def upgrade_checkpoint(entry: dict[str, Any], name: object) -> dict[str, Any]:
+    """For what the checkpoint `name` holds under its `seqlab` key."""
+    entry = deepcopy(entry)
+    if (version := _checked(entry.pop("format_version"), name)) == FORMAT_VERSION:
+        return entry
+    config = entry["config"]
+    for key, value in _added_since(version, flatten(config)).items():
+        *sections, setting = key.split(".")
+        node = config
+        for section in sections:
+            node = node.setdefault(section, {})
+        node[setting] = value
+
+    # It goes on reading its texts and its labels as it was trained to.
+    has_special = any(x["special"] for x in json.loads(entry["tokenizer"])["added_tokens"])
+    read_documents = "PretrainingData" in str(config["task"].get("data_module"))  # as text
+    config["special_tokens_in_text"] = has_special and not read_documents
+    if "MultiLabel" in config["task"]["_target_"]:
+        config["data"]["label_flags"] = False
+    if entry.get("task_inputs") is None:
+        entry["task_inputs"] = ["text", "pair"] if config["data"].get("pair_column") else ["text"]
+    return entry
+
+
+def upgrade_status(status: dict[str, Any], name: object) -> dict[str, Any]:
+    """For the content of the status.json `name`. It keeps the version that it was started under."""
+    version = _checked(status.get("format_version", 2 if "inputs" in status else 1), name)
+    settings = status["settings"]
+    return status | {
+        "settings": settings | _added_since(version, settings),
+        "format_version": version,
+    }
+
+
+def earlier_data_defaults(version: int) -> Config:
+    """Those of today's defaults under which a run of that format would get other rows."""
+    return {"stratify": False} if version < 3 else {}
+
+
+def keep_upgraded(config: Config, stored: Config) -> None:
+    """For the same command again, whose defaults are not what the checkpoint was upgraded to."""
+    for section, key in (None, "special_tokens_in_text"), ("data", "label_flags"):
+        ours, theirs = (x.get(section, {}) if section else x for x in (config, stored))
+        if key in theirs:
+            ours[key] = theirs[key]
+
+
+def _added_since(version: int, settings: Settings) -> Settings:
+    added: Settings = {}
+    for later in range(version + 1, FORMAT_VERSION + 1):
+        for older, values in ADDED[later].items():
+            if older in settings:
+                added |= flatten(values, older.removesuffix(older.rpartition(".")[2]))
+    return {key: value for key, value in added.items() if key not in settings}
+
+
+def _checked(version: Any, name: object) -> int:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{name} has format version {version}, and this code reads up to {FORMAT_VERSION}: "
+            "upgrade seqlab."
+        )
+    return int(version)
