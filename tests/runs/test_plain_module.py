@@ -87,9 +87,22 @@ def with_own_file(cli):
 
 
 @pytest.mark.slow
-def test_an_experiments_setting_that_a_plain_module_would_ignore_is_an_error(cli, with_own_file):
-    recipe = with_own_file("experiment/mine.yaml", "# @package _global_\noptimizer: {lr: 0.1}")
-    assert "optimizer.lr would have no effect" in cli.error("train", *recipe, "experiment=mine")
+@pytest.mark.parametrize(
+    ("content", "setting"),
+    [
+        ("optimizer: {lr: 0.1}", "optimizer.lr"),
+        ("defaults: [base]", "schedule.warmup_steps"),
+        ("defaults: [/experiment/base]", "schedule.warmup_steps"),
+        ("defaults: [{override /optimizer: sgd}]", "optimizer"),
+    ],
+)
+def test_an_experiments_setting_that_a_plain_module_would_ignore_is_an_error(
+    cli, with_own_file, content, setting
+):
+    recipe = with_own_file("experiment/mine.yaml", f"# @package _global_\n{content}")
+    base = "# @package _global_\nschedule: {warmup_steps: 3}"
+    (recipe[1] / "experiment/base.yaml").write_text(base)
+    assert f"so {setting} would have no effect" in cli.error("train", *recipe, "experiment=mine")
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """Run any LightningModule and LightningDataModule, which `model=` and `data=` name, as they are."""
 
 import inspect
+import posixpath
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -64,12 +66,30 @@ def settle(config: Config, job: Job) -> None:
         config.pop(section, None)
 
 
-def _set_by_experiment(job: Job) -> list[str]:
-    """The keys that the chosen experiment's own YAML file sets, such as "optimizer.lr"."""
+def _set_by_experiment(job: Job) -> Iterator[str]:
     names = [x.partition("=")[2] for x in job.choices if x.lstrip("+").startswith("experiment=")]
-    paths = (x / "experiment" / f"{name}.yaml" for name in names for x in job.config_folders[::-1])
+    ours, *users = job.config_folders or [Path()]
+    return _set_by(f"experiment/{names[-1]}", [*users, ours]) if names else iter(())
+
+
+def _set_by(recipe: str, folders: list[Path]) -> Iterator[str]:
+    """The settings and groups that a YAML file sets, and those of the recipes that it extends."""
+    paths = (x / f"{recipe.removesuffix('.yaml')}.yaml" for x in folders)
     file = next(filter(Path.is_file, paths), None)
-    return list(flatten(yaml.safe_load(file.read_bytes()) or {})) if file else []
+    content = (yaml.safe_load(file.read_bytes()) or {}) if file else {}
+    for entry in content.pop("defaults", []):
+        if isinstance(entry, str):
+            yield from _set_by(
+                posixpath.join(posixpath.dirname(recipe), entry).lstrip("/"), folders
+            )
+            continue
+        ((key, choice),) = entry.items()
+        group = key.split()[-1].lstrip("/").partition("@")[0]
+        if group == "experiment":
+            yield from _set_by(f"experiment/{choice}", folders)
+        elif choice is not None:
+            yield group
+    yield from flatten(content)
 
 
 def settle_for_training(config: Config, job: Job) -> None:
