@@ -17,11 +17,11 @@ from typing import Any
 import torch
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
-from seqlab.interop.bert import to_transformers
+from seqlab.models.bert_converter import to_transformers
 from seqlab.nn.host import to_device
 from seqlab.runs import build
 from seqlab.settings.instantiate import instantiate
-from seqlab.tasks.masking import Batch
+from seqlab.tasks.pretraining.masking import Batch
 
 LR = 1e-4
 IGNORED = -100

@@ -16,7 +16,7 @@ import transformers
 from torch import Tensor, nn
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
-from seqlab.interop.gpt import to_transformers
+from seqlab.models.gpt_converter import to_transformers
 from seqlab.settings.instantiate import instantiate
 
 

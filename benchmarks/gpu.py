@@ -17,16 +17,16 @@ from tokenizers import Tokenizer, models
 
 from benchmarks.bert_training import LR, stepper, their_inputs, their_model
 from benchmarks.measure import print_table, train_config
-from seqlab.interop.t5 import from_transformers
+from seqlab.models.t5_converter import from_transformers
 from seqlab.nn.host import to_device
 from seqlab.nn.precision import DTYPES, for_inference
 from seqlab.nn.sequences import pad
-from seqlab.predictors.mask_filler import MaskFiller
 from seqlab.search.beam import beam_search
 from seqlab.search.options import SearchOptions
 from seqlab.settings.instantiate import instantiate
-from seqlab.tasks.masking import Batch
 from seqlab.tasks.pretraining import Pretraining
+from seqlab.tasks.pretraining.mask_filler import MaskFiller
+from seqlab.tasks.pretraining.masking import Batch
 
 T5_SIZES = {
     "base": {"d_model": 768, "d_ff": 3072, "num_layers": 12, "num_heads": 12},

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.measure import print_table
 from seqlab.reports.significance import LEVEL, difference_of_means, resampled
-from seqlab.tasks.row_scores import mean_of
+from seqlab.tasks.scorers import mean_of
 
 CASES = [(1, 0.0), (2, 0.2), (3, 0.0), (3, 0.2), (3, 0.6), (5, 0.2)]  # seeds, and their spread
 PLANTED = 0.4

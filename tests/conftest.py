@@ -14,6 +14,11 @@ from hypothesis import HealthCheck, settings
 from seqlab.cli import main
 from seqlab.training import predictions
 from tests.helpers import records, speed_up
+from tests.left_out import (  # noqa: F401
+    pytest_make_collect_report,
+    pytest_runtest_makereport,
+    skip_if_left_out,
+)
 
 settings.register_profile(
     "seeded",
@@ -117,6 +122,7 @@ class Commands:
         self.folder, self.runs = folder, 0
 
     def __call__(self, command, *arguments):
+        skip_if_left_out(arguments)
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(self.folder)
             patch.setenv("HYDRA_FULL_ERROR", "0")

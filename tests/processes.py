@@ -17,6 +17,7 @@ from seqlab.cli import main
 from seqlab.tasks.base import Task
 from seqlab.training import predictions
 from tests.helpers import speed_up
+from tests.left_out import skip_if_left_out
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload([__name__, "seqlab.runs.train", "torch._dynamo", "tests.helpers"])
@@ -79,6 +80,7 @@ def launch(
 
     `variables` has each rank's environment variables, for another way to start them.
     """
+    skip_if_left_out(arguments)
     port, processes = free_port(), []
     usual = [{"LOCAL_RANK": str(x), "MASTER_PORT": port} if ranks > 1 else {} for x in range(ranks)]
     for rank, place in enumerate(variables or usual):

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from seqlab.data.wordpiece import WordPieces
-from seqlab.interop.bert import from_transformers
+from seqlab.models.bert_converter import from_transformers
 from seqlab.settings.instantiate import instantiate
-from seqlab.tasks.masking import Batch
+from seqlab.tasks.pretraining.masking import Batch
 from tests.helpers import random_texts
 
 transformers = pytest.importorskip("transformers")

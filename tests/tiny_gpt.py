@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from seqlab.interop.gpt import to_transformers
 from seqlab.models.gpt import Gpt
+from seqlab.models.gpt_converter import to_transformers
 
 transformers = pytest.importorskip("transformers")
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from seqlab.interop.t5 import from_transformers
+from seqlab.models.t5_converter import from_transformers
 from seqlab.settings.instantiate import instantiate
 
 transformers = pytest.importorskip("transformers")

@@ -4,9 +4,9 @@ defaults:
 
 _target_: seqlab.tasks.language_model.LanguageModel
 predictor:
-  _target_: seqlab.predictors.continuer.Continuer
+  _target_: seqlab.tasks.language_model.continuer.Continuer
 data_module: # packs the training documents of any data=
-  _target_: seqlab.data.documents.PackedData
+  _target_: seqlab.tasks.language_model.documents.PackedData
 # The rest is for data with a target column.
 separator: "\n" # ends a prompt; where the tokenizer drops it, the end token does
 metrics: null # of the written text: exact_match, bleu, chrf, rouge, or any by _target_

@@ -4,9 +4,9 @@ defaults:
 
 _target_: seqlab.tasks.pretraining.Pretraining
 predictor:
-  _target_: seqlab.predictors.mask_filler.MaskFiller
+  _target_: seqlab.tasks.pretraining.mask_filler.MaskFiller
 data_module: # reads the texts of any data= as documents
-  _target_: seqlab.data.pretraining.PretrainingData
+  _target_: seqlab.tasks.pretraining.data.PretrainingData
   line_break: null # a marker that the texts use in place of a newline
 next_sentence: true # false: one segment in each example, and no next-sentence head
 mask_rate: 0.15

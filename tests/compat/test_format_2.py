@@ -34,6 +34,13 @@ def test_a_run_of_format_2_predicts_scores_and_resumes_as_before(cli, name):
     assert stored(run, "last")["seqlab"]["format_version"] == 3
 
 
+def test_a_run_is_found_again_by_a_config_that_names_its_classes_old_modules(cli, capsys):
+    run = shutil.copytree(V2 / "gpt", cli.folder / "gpt")
+    old = "task.data_module._target_=seqlab.data.documents.PackedData"
+    cli("train", *SMALL.split(), *RUNS["gpt"].split(), old, f"hydra.run.dir={run}")
+    assert "has finished before" in capsys.readouterr().out
+
+
 def test_a_sweep_of_format_2_goes_on_with_the_folds_that_it_had(cli, capsys):
     sweep = shutil.copytree(V2 / "sweep", cli.folder / "sweep")
     cli("train", *SWEEP.replace("seed=1", "seed=1,2").split())

@@ -6,10 +6,10 @@ from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlab.data.pairs import SentencePairs
 from seqlab.data.preprocess import Preprocessor
-from seqlab.data.spans import SpanCutter, cut_spans
 from seqlab.data.wordpiece import WordPieces
+from seqlab.tasks.pretraining.pairs import SentencePairs
+from seqlab.tasks.pretraining.spans import SpanCutter, cut_spans
 
 sentence_lengths = st.lists(st.integers(0, 25), max_size=8)
 

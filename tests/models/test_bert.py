@@ -5,12 +5,12 @@ import torch
 from torch.testing import assert_close
 
 from seqlab.errors import InputError
-from seqlab.interop.bert import to_transformers
 from seqlab.models.bert import Bert, BertPretrainer, Layout, SelfAttention
+from seqlab.models.bert_converter import to_transformers
 from seqlab.nn.packing import Packing
-from seqlab.predictors.mask_filler import MaskFiller
-from seqlab.tasks.masking import Batch
 from seqlab.tasks.pretraining import Pretraining
+from seqlab.tasks.pretraining.mask_filler import MaskFiller
+from seqlab.tasks.pretraining.masking import Batch
 from tests.helpers import random_texts
 from tests.tiny_bert import our_copy, our_logits, random_batch, their_bert, their_output, tokenizer
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from seqlab.errors import InputError
-from seqlab.interop.t5 import weight_names
 from seqlab.models import t5
+from seqlab.models.t5_converter import weight_names
 from seqlab.search.beam import beam_search
 from seqlab.search.options import SearchOptions
 from tests.helpers import random_texts, tokens_of

@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlab.predictors.mask_filler import MaskFiller
+from seqlab.tasks.pretraining.mask_filler import MaskFiller
 from tests.helpers import best
 from tests.tiny_bert import tokenizer
 

@@ -12,7 +12,7 @@ from sacrebleu.significance import PairedTest
 from seqlab.outputs.files import write_json, write_jsonl
 from seqlab.reports.summary import read_groups
 from seqlab.runs.status import Status, read_details
-from seqlab.tasks.row_scores import scorer_for
+from seqlab.tasks.scorers import scorer_for
 from tests.conftest import SMALL
 from tests.helpers import metrics, records
 

@@ -8,7 +8,7 @@ from seqlab.reports.significance import (
     holm,
     resampled,
 )
-from seqlab.tasks.row_scores import mean_of
+from seqlab.tasks.scorers import mean_of
 
 
 def compared(old, new):

@@ -12,11 +12,12 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from seqlab.scaffold.parts import FAMILIES
+from seqlab.scaffold.families import MODELS
 from tests.helpers import metrics
+from tests.left_out import needs_all_families
 from tests.test_packaging import as_git_url, as_wheel, project, run  # noqa: F401
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, needs_all_families]
 
 UNWANTED = "PYTEST", "MAKE", "PYTHONPATH", "GIT_"
 # Nobody's identity, as on a new machine.
@@ -81,7 +82,7 @@ def test_a_clone_a_wheel_and_a_git_url_make_the_same_project(project, tmp_path):
         run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", sources[kind], package)
     labs = {kind: tmp_path / f"from {kind}" for kind in sources}
     for kind, source in sources.items():
-        made(source, labs[kind], "--thin", "--name", "mylab", "--keep", ",".join(FAMILIES))
+        made(source, labs[kind], "--thin", "--name", "mylab", "--keep", ",".join(MODELS))
     assert pin_of(labs["clone"]) == pin_of(labs["url"]) == pin.replace("///", "//localhost/")
     assert pin_of(labs["wheel"]).startswith(f"{wheel.as_uri()}#sha256=")
     assert tracked(labs["clone"]) == tracked(labs["url"]) == tracked(labs["wheel"])
@@ -119,36 +120,3 @@ def test_a_fix_arrives_in_a_thin_project(project, tmp_path, monkeypatch):  # noq
     notebook = nbformat.read(lab / "notebooks/start.ipynb", as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": lab / "notebooks"}}).execute()
     assert "prediction" in str(notebook.cells[-1].outputs)
-
-
-def test_a_fix_arrives_in_a_full_copy_as_a_merge(project, tmp_path):  # noqa: F811
-    as_git_url(project)
-    source, lab = project / "src", tmp_path / "mylab"
-    first = run("git", "rev-parse", "HEAD", cwd=project).strip()
-    made(source, lab, "--keep", "bow")
-    assert json.loads((lab / ".origin.json").read_text())["commit"] == first
-    assert "already" in made(source, lab, "--update")
-
-    ours, theirs = "src/seqlab/models/bow.py", "src/mylab/models/bow.py"
-    commit_edit(lab, theirs, "nn.Tanh()", "nn.ReLU()")
-    for old, new in ("order: int = 3", "order: int = 4"), ("order: int = 4", "order: int = 5"):
-        fix = commit_edit(project, ours, old, new)
-        made(source, lab, "--update")
-        assert new in (text := (lab / theirs).read_text()) and "nn.ReLU()" in text
-        assert json.loads((lab / ".origin.json").read_text())["commit"] == fix
-        assert len(run("git", "log", "-1", "--format=%P", cwd=lab).split()) == 2
-
-    run("git", "clone", "--quiet", project, tmp_path / "old")
-    run("git", "checkout", "--quiet", first, cwd=tmp_path / "old")
-    assert "a later one" in seqlab_new(tmp_path / "old/src", lab, "--update").stderr
-
-    commit_edit(project, ours, "nn.Tanh()", "nn.GELU()")
-    assert f"same lines of {theirs}" in seqlab_new(source, lab, "--update").stderr
-    assert "commit them first" in seqlab_new(source, lab, "--update").stderr
-    run("git", "merge", "--abort", cwd=lab)
-    assert (lab / theirs).read_text() == text
-
-    run("git", "checkout", "--quiet", "--orphan", "squashed", cwd=lab)
-    run(*GIT, "commit", "--quiet", "--no-gpg-sign", "--message", "All", cwd=lab)
-    assert "squashed" in seqlab_new(source, lab, "--update").stderr
-    assert (lab / theirs).read_text() == text

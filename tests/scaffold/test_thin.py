@@ -12,12 +12,17 @@ import torch
 import seqlab
 from seqlab.cli import new
 from seqlab.errors import InputError
+from seqlab.scaffold.copying import project_files, write_files
+from seqlab.scaffold.families import FAMILIES
 from seqlab.scaffold.origin import as_url
-from seqlab.scaffold.parts import FAMILIES, TASKS, THIN
-from seqlab.scaffold.thin import write_thin_project
+from seqlab.scaffold.thin import change_pin, write_thin_project
+from seqlab.settings.migration import MOVED
 from tests.conftest import SMALL, Commands
 from tests.helpers import best, last, metrics, records, slow_but_the_first, stored
+from tests.left_out import needs_all_families
 from tests.test_packaging import run
+
+pytestmark = needs_all_families
 
 PIN = "git+https://example.invalid/seqlab.git@abc"
 SHORT = "trainer.max_steps=2", "search.max_length=4", "search.min_length=0"
@@ -73,12 +78,11 @@ def test_a_thin_project_is_small_and_pins_the_engine(lab):
     assert run("git", "status", "--porcelain", cwd=folder) == ""
     names = run("git", "ls-files", cwd=folder).splitlines()
     assert not [x for x in names if re.search("__[A-Z]+__", x + (folder / x).read_text())]
-    assert {*THIN} == {*FAMILIES, *TASKS}
 
 
-@pytest.mark.parametrize("kept", slow_but_the_first(["bow", *sorted({*THIN} - {"bow"})]))
+@pytest.mark.parametrize("kept", slow_but_the_first(["bow", *sorted({*FAMILIES} - {"bow"})]))
 def test_an_edit_to_the_model_changes_what_trains(lab, kept):
-    project, flags = lab(kept), (f"experiment={THIN[kept][1]}", *SHORT)
+    project, flags = lab(kept), (f"experiment={FAMILIES[kept].experiment}", *SHORT)
     before = project.train_briefly(*flags)
     _, module, name = re.fullmatch(r"(mylab)\.(.*)\.(\w+)", class_of(before)).groups()
     assert stored(before)["seqlab"]["config"]["task"]["_target_"].startswith("mylab.tasks.")
@@ -131,7 +135,7 @@ def test_our_run_resumes_in_the_copy_and_starts_an_extended_one(lab, bow_run):
 @pytest.mark.slow
 def test_an_edit_to_the_task_reaches_its_predictions(lab):
     project = lab("bow")
-    project.edit("tasks/classification", "return self.model(", "return -self.model(")
+    project.edit("tasks/classification/__init__", "return self.model(", "return -self.model(")
     folder = project.train("experiment=toy_bow", "seed=0")
     tested = records(folder / "predictions.jsonl")[:9]
     answers = project.predict([x["text"] for x in tested], f"ckpt_path={best(folder)}")
@@ -149,7 +153,7 @@ def test_an_edit_to_the_task_reaches_its_predictions(lab):
 )
 def test_a_copy_is_exported_until_it_computes_something_else(lab, kept, module, old, new):
     project = lab(kept)
-    folder = project.train_briefly(f"experiment={THIN[kept][1]}", *SHORT)
+    folder = project.train_briefly(f"experiment={FAMILIES[kept].experiment}", *SHORT)
     project("export", f"ckpt_path={best(folder)}", "output=exported")
     assert json.loads((project.folder / "exported/config.json").read_text())["architectures"]
     if kept != "gpt":  # which comes back as transformers' Llama
@@ -226,6 +230,20 @@ def test_a_refused_copy_writes_nothing(lab, module, cause):
     with pytest.raises(SystemExit, match=cause):
         project.copy("models/lstm", module)
     assert run("git", "status", "--porcelain", cwd=project.folder) == ""
+
+
+def test_an_update_points_the_project_at_the_modules_that_have_moved(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('dependencies = ["seqlab[hf] @ file:///old"]')
+    lines = {
+        "src/mylab/task.py": "from seqlab.{} import Layout\r\nfrom seqlab.data.words import Tags",
+        "configs/task/mine.yaml": "_target_: seqlab.{}.PackedData\n",
+    }
+    write_files(tmp_path, {path: x.format("data.documents") for path, x in lines.items()})
+    change_pin(tmp_path, PIN)
+    moved = {path: x.format("tasks.language_model.documents") for path, x in lines.items()}
+    assert project_files(tmp_path) == moved
+    assert f'"seqlab[hf] @ {PIN}"' in (tmp_path / "pyproject.toml").read_text()
+    assert all(importlib.import_module(f"seqlab.{name}") for name in MOVED.values())
 
 
 @pytest.mark.slow

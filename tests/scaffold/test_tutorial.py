@@ -10,7 +10,10 @@ import pytest
 from seqlab.cli import new, report
 from tests.conftest import ROOT, Commands
 from tests.helpers import records, stored
+from tests.left_out import needs_all_families
 from tests.scaffold.test_thin import forget_project
+
+pytestmark = needs_all_families
 
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGE = (ROOT / "docs/tutorial.md").read_text()

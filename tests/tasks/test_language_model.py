@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seqlab
-from seqlab.data.documents import Layout, PackedWindows
 from seqlab.tasks.language_model import LanguageModel
-from seqlab.tasks.row_scores import scorer_for
+from seqlab.tasks.language_model.documents import Layout, PackedWindows
+from seqlab.tasks.scorers import scorer_for
 from tests.helpers import best, metrics, records, slow_but_the_first
 
 transformers = pytest.importorskip("transformers")

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlab.tasks.masking import Masker, original_ids
+from seqlab.tasks.pretraining.masking import Masker, original_ids
 from tests.tiny_bert import tokenizer
 
 TOKENIZER = tokenizer()

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 import seqlab
-from seqlab.tasks.row_scores import scorer_for
+from seqlab.tasks.scorers import scorer_for
 from tests.helpers import best, logged, metrics, records, slow_but_the_first, stored
 
 BRIEF = "task=multilabel", "data.eval_size=60", "data.train_size=96", "data.batch_size=16"

@@ -12,9 +12,9 @@ import torch
 from lightning import Trainer
 
 from seqlab.models.bert import BertPretrainer
-from seqlab.predictors.mask_filler import MaskFiller
-from seqlab.tasks.masking import Batch
 from seqlab.tasks.pretraining import Pretraining
+from seqlab.tasks.pretraining.mask_filler import MaskFiller
+from seqlab.tasks.pretraining.masking import Batch
 from seqlab.training.decay import with_decay
 from seqlab.training.loss_scale import FixedScale, fp16_plugin
 from seqlab.training.schedules import polynomial

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from seqlab.tasks.regression_metrics import Pearson, Spearman
+from seqlab.tasks.regression.metrics import Pearson, Spearman
 from tests.conftest import SMALL
 from tests.helpers import best, logged, metrics, records, stored
 

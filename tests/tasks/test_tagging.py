@@ -12,8 +12,8 @@ from seqlab.data.preprocess import Preprocessor
 from seqlab.data.tokenizers import BytePairs
 from seqlab.data.words import Words, overlapping_windows, words_of
 from seqlab.models.lstm_tagger import LstmTagger
-from seqlab.tasks.row_scores import scorer_for
-from seqlab.tasks.tagging_spans import mark_entities, spans_of
+from seqlab.tasks.scorers import scorer_for
+from seqlab.tasks.tagging.spans import mark_entities, spans_of
 from tests.helpers import best, metrics, records, slow_but_the_first
 
 TOKENIZER = BytePairs(270).fit([["the cat sat on the mat"]])

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlab.tasks.tagging_spans import mark_entities, spans_of
+from seqlab.tasks.tagging.spans import mark_entities, spans_of
 from tests.helpers import best, metrics
 
 # The letters for an entity's first word, an inner one, its last, and its only one.

@@ -32,7 +32,7 @@ TAGGING = {"_target_": "seqlab.tasks.tagging.Tagging"}
 MULTILABEL = {"_target_": "seqlab.tasks.multilabel.MultiLabel"}
 LANGUAGE_MODEL = {
     "_target_": "seqlab.tasks.language_model.LanguageModel",
-    "predictor": {"_target_": "seqlab.predictors.continuer.Continuer"},
+    "predictor": {"_target_": "seqlab.tasks.language_model.continuer.Continuer"},
 }
 # Keys of a config.json that follow from the task and its data.
 ABOUT_THE_HEAD = {"id2label", "label2id", "num_labels", "problem_type", "architectures"}

@@ -46,14 +46,14 @@ def read_pretrained(
         config = read_json(fetch(name, "config.json", revision=revision) / "config.json")
         kind = str(config.get("model_type"))
         if kind not in _families() or ADAPTER in map(_family_of, base_classes(wanted)):
-            adapter = _translator(ADAPTER, kind)  # before gigabytes are downloaded
+            adapter = _converter(ADAPTER, kind)  # before gigabytes are downloaded
             folder = fetch_weights(name, *FILES, revision=revision)
             model = adapter.read(folder, config, wanted)
         else:
             folder = fetch_weights(name, *FILES, revision=revision)
             if has_head(config, "ForTokenClassification") and wanted and not _tags_words(wanted):
                 config["architectures"] = []  # then all is kept that another head can use
-            model = _translator(kind, kind).from_transformers(config, read_tensors(folder))
+            model = _converter(kind, kind).from_transformers(config, read_tensors(folder))
         tokenizer = fitted_to(read_tokenizer(folder), model.architecture["vocab_size"])
         files, end_id = published.read_published(folder), model.architecture.get("end_id")
         search = read_search(published_generation(files), end_id, is_causal(config))
@@ -70,8 +70,8 @@ def write_pretrained(checkpoint: Checkpoint, folder: Path, with_search: bool = F
     blueprint = checkpoint.blueprint
     try:
         family = _family_of(blueprint.architecture["_target_"])
-        translator = _translator(family, family)
-        config, tensors = translator.to_transformers(blueprint.architecture, checkpoint.weights)
+        converter = _converter(family, family)
+        config, tensors = converter.to_transformers(blueprint.architecture, checkpoint.weights)
     except InputError as error:
         raise InputError(f"Cannot export this checkpoint: {error}") from error
     if blueprint.architecture.get("num_classes") == 1 and not blueprint.labels:
@@ -128,8 +128,8 @@ def _tags_words(target: str) -> bool:
 
 
 def _families() -> set[str]:
-    here = Path(__file__).parent
-    return {x.stem for x in here.glob("[!_]*.py") if (here.parent / "models" / x.name).exists()}
+    converters = (Path(__file__).parents[1] / "models").glob("*_converter.py")
+    return {path.stem.removesuffix("_converter") for path in converters}
 
 
 def _family_of(target: str) -> str:
@@ -138,12 +138,12 @@ def _family_of(target: str) -> str:
     return module.partition("_")[0] if package == "seqlab.models" else target
 
 
-def _translator(family: str, kind: str) -> ModuleType:
+def _converter(family: str, kind: str) -> ModuleType:
     if family not in _families():
-        known = ", ".join(sorted(_families())) or "a family with a module in interop/"
+        known = ", ".join(sorted(_families())) or "a model with a converter in models/"
         raise InputError(
             f"its architecture is {kind}, and only {known} can be exchanged with transformers."
         )
     if family == ADAPTER and not find_spec("transformers"):
         raise InputError(f"a {kind} model needs transformers: install seqlab's hf extra.")
-    return importlib.import_module(f"{__package__}.{family}")
+    return importlib.import_module(f"seqlab.models.{family}_converter")

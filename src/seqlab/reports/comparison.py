@@ -16,7 +16,7 @@ from seqlab.reports import significance
 from seqlab.reports.runs import Run
 from seqlab.reports.significance import Difference
 from seqlab.reports.summary import Group
-from seqlab.tasks.row_scores import Scorer, scorer_for
+from seqlab.tasks.scorers import Scorer, scorer_for
 
 _BOOTSTRAP = f"paired bootstrap over the rows ({significance.RESAMPLES:,} resamples)"
 ROWS_AND_SEEDS = f"{_BOOTSTRAP} plus the variance between seeds, in a Cochran-Cox t-test"

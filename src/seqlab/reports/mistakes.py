@@ -7,7 +7,7 @@ import numpy as np
 
 from seqlab.errors import InputError
 from seqlab.reports.summary import Group
-from seqlab.tasks.row_scores import Faults, Record, family_of
+from seqlab.tasks.scorers import Faults, Record, family_of
 
 
 class Listing(NamedTuple):
@@ -51,7 +51,7 @@ def _system(group: Group, prefix: str) -> _System | None:
         return None
     if family := family_of(records[0]):
         faults = family.faults(records)
-    else:  # of a task that has no module in tasks/row_scores
+    else:  # of a task that has no row_scores.py
         wrong = [x["prediction"] != x["reference"] for x in records]
         faults = Faults("wrong", np.array(wrong, dtype=float))
     name = f"{group.name}, " if group.labels else ""

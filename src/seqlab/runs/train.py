@@ -23,7 +23,7 @@ from seqlab.runs.stored_rows import data_with_stored_rows
 from seqlab.settings.code import code_of_job
 from seqlab.settings.compare import Config, flatten, in_folder, portable
 from seqlab.settings.instantiate import check_types, instantiate
-from seqlab.settings.migration import keep_upgraded
+from seqlab.settings.migration import keep_upgraded, with_moved_targets
 from seqlab.settings.paths import with_absolute_paths
 
 log = logging.getLogger(__name__)
@@ -74,6 +74,7 @@ def run(config: Config, job: Job) -> float | None:
 
 
 def _check(config: Config, job: Job) -> None:
+    config |= with_moved_targets(config)  # as in a stored config.yaml
     check_types(config, TYPES)
     revision_of(config, config["init_from"])
     if not 0 <= (config["seed"] or 0) < 2**32:

@@ -1,1 +1,1 @@
-"""What seqlab-new does. A new project leaves this package out."""
+"""What seqlab-new does."""

@@ -1,61 +1,88 @@
-"""Copy modules into a thin project, under its package's name and with their configs."""
+"""Copy modules into a thin project, under its package's name and with their configs.
+
+A module is a file, such as models/t5, or a family's whole folder, such as tasks/pretraining.
+"""
 
 import ast
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from seqlab.errors import InputError
-from seqlab.scaffold.files import Files, format_code, our_files, sort_imports, write_files
+from seqlab.outputs.files import replacing
+from seqlab.scaffold.origin import CHECKOUT, PACKAGE
 from seqlab.settings.copies import MARK
 
+OUR_CONFIGS = (CHECKOUT or PACKAGE) / "configs"
 RESEARCH = "models/", "tasks/", "nn/", "predictors/", "search/"
-# interop/ imports models only to read their sizes and names.
-NOT_ENGINE = *RESEARCH, "interop/"
+# These are looked for in seqlab itself, so a copy would never run.
+NEVER_COPIED = "_converter.py", "row_scores.py"
+
+Files = dict[str, str]  # texts by path
+Sources = dict[str, Files]  # by module, with paths within the package
 
 
 def copy_modules(folder: Path, name: str, wanted: Collection[str]) -> list[str]:
-    """`wanted` are paths such as models/t5. Returns the files that were written or changed."""
-    ours, package = our_files(), folder / "src" / name
-    sources = _sources(ours)
-    modules = _with_subclasses([_module_named(x, sources) for x in wanted], sources)
-    for module in modules[: len(wanted)]:
-        if (package / f"{module}.py").exists():
-            raise InputError(f"The project has {module}.py already, and nothing is overwritten.")
-    modules = [x for x in modules if not (package / f"{x}.py").exists()]
+    """Returns the files that were written or changed."""
+    sources, existing = _our_sources(), project_files(folder)
+    owned = {_module_of(x.removeprefix(f"src/{name}/")) for x in existing}
+    named = [_module_named(x, sources) for x in wanted]
+    if taken := [module for module in named if module in owned]:
+        raise InputError(f"The project has {taken[0]} already, and nothing is overwritten.")
+    modules = [x for x in _with_subclasses(named, sources) if x not in owned]
 
-    new: dict[PurePosixPath, str] = _configs_of(modules, ours)
+    new = _configs_of(modules)
     for module in modules:
-        path = PurePosixPath("src", name, f"{module}.py")
-        new[path] = _marked(sources[module], module)
-        new[path.with_name("__init__.py")] = f'"""The {path.parent.name} of {name}."""\n'
-    existing = _project_files(folder)
+        new |= {f"src/{name}/{path}": _marked(x, path) for path, x in sources[module].items()}
+        package = module.partition("/")[0]
+        new[f"src/{name}/{package}/__init__.py"] = f'"""The {package} of {name}."""\n'
     files = new | existing  # a config that the project has already stays
     _check_effect(modules, sources, files.values())
 
-    copies = [*modules, *(x for x in sources if _is_copy(package / f"{x}.py"))]
+    marked = (path for path, text in files.items() if MARK in text)
+    copies = {_module_of(path.removeprefix(f"src/{name}/")) for path in marked}
     # In the user's own files, only the new modules are renamed.
     files = {x: _renamed(y, modules if x in existing else copies, name) for x, y in files.items()}
-    changed: Files = {path: text for path, text in files.items() if existing.get(path) != text}
+    changed = {path: text for path, text in files.items() if existing.get(path) != text}
     write_files(folder, changed)
-    code = {path for path in changed if path.suffix == ".py"}
-    format_code(folder, code - existing.keys())
-    sort_imports(folder, code & existing.keys())
-    return sorted(map(str, changed))
+    return sorted(changed)
 
 
-def _sources(ours: Files) -> dict[str, str]:
-    """Each of our modules' text, under a name such as models/t5."""
-    found = {re.fullmatch(r"src/seqlab/(.*)\.py", str(path)): x for path, x in ours.items()}
-    return {match[1]: str(text) for match, text in found.items() if match}
+def project_files(folder: Path) -> Files:
+    return _read(folder, "src/**/*.py") | _read(folder, "configs/**/*.yaml")
 
 
-def _module_named(typed: str, sources: dict[str, str]) -> str:
+def write_files(folder: Path, files: Files) -> None:
+    for path, text in files.items():
+        with replacing(folder / path) as draft:
+            draft.write_bytes(text.encode())  # as bytes, so that line endings stay as they were
+
+
+def _read(folder: Path, pattern: str) -> Files:
+    paths = sorted(folder.glob(pattern))
+    return {x.relative_to(folder).as_posix(): x.read_bytes().decode() for x in paths}
+
+
+def _our_sources() -> Sources:
+    sources: Sources = defaultdict(dict)
+    for path, text in _read(PACKAGE, "**/*.py").items():
+        if not path.endswith(NEVER_COPIED):
+            sources[_module_of(path)][path] = text
+    return dict(sources)
+
+
+def _module_of(path: str) -> str:
+    return "/".join(path.removesuffix(".py").split("/")[:2])
+
+
+def _module_named(typed: str, sources: Sources) -> str:
     """Also takes src/seqlab/models/t5.py and seqlab.models.t5."""
-    module = typed.removesuffix(".py").replace(".", "/").removeprefix("src/")
-    module = module.removeprefix("seqlab/")
+    path = typed.removesuffix(".py").replace(".", "/").removeprefix("src/")
+    module = _module_of(path.removeprefix("seqlab/"))
     known = [x for x in sources if x.startswith(RESEARCH) and not x.endswith("__init__")]
-    copyable = [x for x in known if x.count("/") == 1 and not _engine_imports(x, sources)]
+    copyable = [x for x in known if all(y.startswith(RESEARCH) for y in _importers(x, sources))]
     if module in sources and module not in copyable:
         raise InputError(
             f"The engine imports {module}, so a copy would have no effect: subclass what you need "
@@ -66,67 +93,54 @@ def _module_named(typed: str, sources: dict[str, str]) -> str:
     return module
 
 
-def _engine_imports(module: str, sources: dict[str, str]) -> bool:
-    return any(not x.startswith(NOT_ENGINE) for x in _importers(module, sources))
+def _importers(module: str, sources: Sources) -> list[str]:
+    line = f"from {_dotted(module)} import"
+    return [name for name, files in sources.items() if any(line in x for x in files.values())]
 
 
-def _importers(module: str, sources: dict[str, str]) -> list[str]:
-    return [name for name, text in sources.items() if f"from {_dotted(module)} import" in text]
-
-
-def _with_subclasses(modules: list[str], sources: dict[str, str]) -> list[str]:
+def _with_subclasses(modules: list[str], sources: Sources) -> list[str]:
     """A model comes with those that extend it, or an edit to an encoder would miss its tagger."""
     models = [x for x in modules if x.startswith("models/")]
     extending = (x for model in models for x in _importers(model, sources))
     return list(dict.fromkeys([*modules, *(x for x in extending if x.startswith("models/"))]))
 
 
-def _configs_of(modules: list[str], ours: Files) -> dict[PurePosixPath, str]:
+def _configs_of(modules: list[str]) -> Files:
     """Those that name the modules, the parts that those include, and their experiments."""
-    configs = {x: str(y) for x, y in ours.items() if x.parts[0] == "configs"}
-    found = {x: y for x, y in configs.items() if any(_uses(y, module) for module in modules)}
+    configs = _read(OUR_CONFIGS, "*/**/*.yaml")
+    configs = {path: text for path, text in configs.items() if not path.startswith("local/")}
+    found = {path: text for path, text in configs.items() if _references(modules).search(text)}
     for path, text in list(found.items()):
         for part in re.findall(r"^  - (parts/\w+)", text, re.MULTILINE):
-            found[path.parent / f"{part}.yaml"] = configs[path.parent / f"{part}.yaml"]
-    entries = [f"  - override /model: {x.stem}" for x in found if x.parent.name == "model"]
-    for path, text in sorted(configs.items()):  # so a recipe comes before those that extend it
-        if path.parent.name == "experiment" and {*entries} & {*text.splitlines()}:
+            included = f"{posixpath.dirname(path)}/{part}.yaml"
+            found[included] = configs[included]
+    entries = {f"  - override /model: {Path(x).stem}" for x in found if x.startswith("model/")}
+    for path, text in configs.items():  # which are sorted, so a recipe comes before its variants
+        if path.startswith("experiment/") and entries & {*text.splitlines()}:
             found[path] = text
-            entries.append(f"  - {path.stem}")
-    return found
+            entries.add(f"  - {Path(path).stem}")
+    return {f"configs/{path}": text for path, text in found.items()}
 
 
-def _project_files(folder: Path) -> dict[PurePosixPath, str]:
-    paths = [*folder.glob("src/**/*.py"), *folder.glob("configs/**/*.yaml")]
-    return {PurePosixPath(*x.relative_to(folder).parts): x.read_bytes().decode() for x in paths}
-
-
-def _check_effect(modules: list[str], sources: dict[str, str], texts: Collection[str]) -> None:
+def _check_effect(modules: list[str], sources: Sources, texts: Collection[str]) -> None:
     """A copy that nothing names or imports could be edited without changing any run."""
     for module in modules:
-        if not any(_uses(text, module) for text in texts):
-            users = " or ".join(x for x in _importers(module, sources) if x.startswith(RESEARCH))
+        if not any(map(_references([module]).search, texts)):
+            users = " or ".join(_importers(module, sources))
             raise InputError(
-                f"Nothing in the project uses {module}, so a copy would have no effect: "
-                f"copy it together with a module that imports it, such as {users}."
+                f"Nothing in the project uses {module}, so a copy would have no effect: copy it "
+                f"with a module that imports it, such as {users}."
             )
 
 
-def _marked(source: str, module: str) -> str:
+def _marked(source: str, path: str) -> str:
     """With the line that names the original."""
     tree, lines = ast.parse(source), source.splitlines(keepends=True)
     imports = [x for x in tree.body if isinstance(x, ast.Import | ast.ImportFrom)]
+    original = _dotted(path.removesuffix(".py").removesuffix("/__init__"))
     reason = "# This line makes seqlab's checkpoints and hub weights load into this copy."
-    lines.insert(imports[-1].end_lineno or 0, f'\n{reason}\n{MARK} = "{_dotted(module)}"\n')
+    lines.insert(imports[-1].end_lineno or 0, f'\n{reason}\n{MARK} = "{original}"\n')
     return "".join(lines)
-
-
-def _is_copy(file: Path) -> bool:
-    return file.is_file() and MARK in file.read_text("utf-8")
-
-
-def _uses(text: str, module: str) -> bool:
-    return bool(_references([module]).search(text))
 
 
 def _renamed(text: str, modules: Iterable[str], name: str) -> str:

@@ -8,13 +8,12 @@ from pathlib import Path
 from seqlab.errors import InputError
 
 
-def git(folder: Path, *arguments: str, stdin: str = "", **variables: str) -> str:
+def git(folder: Path, *arguments: str, **variables: str) -> str:
     """What the command prints. `variables` are added to its environment."""
     done = subprocess.run(
         ["git", *arguments],
         cwd=folder,
         env=os.environ | variables,
-        input=stdin,
         capture_output=True,
         encoding="utf-8",
     )
@@ -38,9 +37,8 @@ def identity(folder: Path) -> dict[str, str]:
     return {f"GIT_{role}_{key}": value for role in roles for key, value in values.items()}
 
 
-def start_repository(folder: Path, message: str) -> bool:
-    """Commit all files, and return whether git did. A hook or a signing key may prevent it."""
-    git(folder, "init", "--quiet")
+def commit_all(folder: Path, message: str) -> bool:
+    """Returns whether git did. A hook or a signing key may prevent it."""
     git(folder, "add", "--all")
     with suppress(InputError):
         git(folder, "commit", "--quiet", "--message", message, **identity(folder))

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from urllib.request import url2pathname
 from seqlab.scaffold.git import git, git_or_none
 
 PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the rest of the repository inside the package.
+# A wheel carries the few files that a thin project needs from outside the package.
 CHECKOUT = None if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
 
 
@@ -20,6 +19,7 @@ class Origin(NamedTuple):
     url: str | None  # None if pip found the wheel by its name, and so kept no record
     commit: str | None = None
     has_edits: bool = False  # files differ from that commit
+    clone: Path | None = None  # on this machine, with that commit
 
     @property
     def pin(self) -> str | None:
@@ -43,11 +43,6 @@ def find_origin() -> Origin:
     return Origin(f"{record['url']}#sha256={digest}" if digest else record.get("url"))
 
 
-def our_version() -> str:
-    text = ((CHECKOUT or PACKAGE / "template") / "pyproject.toml").read_text("utf-8")
-    return str(tomllib.loads(text)["project"]["version"])
-
-
 def _of_folder(folder: Path) -> Origin:
     """A remote that has the commit, since others can install from there. Otherwise the folder."""
     commit = (folder / ".git").exists() and git_or_none(folder, "rev-parse", "--verify", "HEAD")
@@ -58,7 +53,7 @@ def _of_folder(folder: Path) -> Origin:
     remote = "origin" if "origin" in remotes else min(remotes, default=None)
     address = remote and git_or_none(folder, "remote", "get-url", remote)
     has_edits = bool(git(folder, "status", "--porcelain", "--", "src", "configs"))
-    return Origin(as_url(address or ".", folder), commit, has_edits)
+    return Origin(as_url(address or ".", folder), commit, has_edits, folder)
 
 
 def as_url(address: str, folder: Path) -> str:

@@ -1,6 +1,7 @@
 """Upgrade what an earlier release has stored, as it is read. No other module knows old formats."""
 
 import json
+import re
 from copy import deepcopy
 from typing import Any
 
@@ -37,13 +38,38 @@ ADDED: dict[int, dict[str, Settings]] = {
     },
 }
 
+# The modules that format 3 has moved into their family's folder.
+MOVED = {
+    "data.documents": "tasks.language_model.documents",
+    "data.pretraining": "tasks.pretraining.data",
+    "predictors.continuer": "tasks.language_model.continuer",
+    "predictors.mask_filler": "tasks.pretraining.mask_filler",
+    "tasks.masking": "tasks.pretraining.masking",
+    "tasks.regression_metrics": "tasks.regression.metrics",
+    "tasks.tagging_spans": "tasks.tagging.spans",
+}
+
+
+def with_moved_names(text: str) -> str:
+    names = "|".join(map(re.escape, MOVED))
+    return re.sub(rf"(?<=\bseqlab\.)({names})\b", lambda found: MOVED[found[0]], text)
+
+
+def with_moved_targets(node: Any, key: str = "") -> Any:
+    """For a config, or for settings under dotted keys."""
+    if isinstance(node, dict):
+        return {name: with_moved_targets(x, str(name)) for name, x in node.items()}
+    if isinstance(node, list):
+        return [with_moved_targets(x) for x in node]
+    return with_moved_names(node) if isinstance(node, str) and key.endswith("_target_") else node
+
 
 def upgrade_checkpoint(entry: dict[str, Any], name: object) -> dict[str, Any]:
     """For what the checkpoint `name` holds under its `seqlab` key."""
     entry = deepcopy(entry)
     if (version := _checked(entry.pop("format_version"), name)) == FORMAT_VERSION:
         return entry
-    config = entry["config"]
+    config = entry["config"] = with_moved_targets(entry["config"])
     for key, value in _added_since(version, flatten(config)).items():
         *sections, setting = key.split(".")
         node = config
@@ -65,7 +91,7 @@ def upgrade_checkpoint(entry: dict[str, Any], name: object) -> dict[str, Any]:
 def upgrade_status(status: dict[str, Any], name: object) -> dict[str, Any]:
     """For the content of the status.json `name`. It keeps the version that it was started under."""
     version = _checked(status.get("format_version", 2 if "inputs" in status else 1), name)
-    settings = status["settings"]
+    settings = with_moved_targets(status["settings"])
     return status | {
         "settings": settings | _added_since(version, settings),
         "format_version": version,

@@ -15,7 +15,6 @@ from torch.nn import functional as F
 
 from seqlab.contracts import ContinuesSource, FusesLoss, Loss, Terms, Units, implements
 from seqlab.data.batch import Row
-from seqlab.data.documents import Continuation, Document, Layout
 from seqlab.data.fields import Pair
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
@@ -23,8 +22,9 @@ from seqlab.nn.host import on_host, to_device
 from seqlab.nn.sequences import pad
 from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer
-from seqlab.predictors.continuer import Continuer
 from seqlab.tasks.base import Task
+from seqlab.tasks.language_model.continuer import Continuer
+from seqlab.tasks.language_model.documents import Continuation, Document, Layout
 from seqlab.tasks.text_metrics import Bleu, Chrf, ExactMatch, Rouge
 from seqlab.training.ranks import from_all_ranks
 

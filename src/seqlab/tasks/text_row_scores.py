@@ -6,7 +6,7 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from seqlab.data.fields import texts_in
-from seqlab.tasks.row_scores import Faults, Record, Scorer, mean_of
+from seqlab.tasks.scorers import Faults, Record, Scorer, mean_of
 from seqlab.tasks.text_metrics import ExactMatch, Rouge
 
 Pairs = tuple[tuple[str, tuple[str, ...]], ...]  # each row's prediction and its references

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqlab.tasks.row_scores import Faults, Record, Scorer, ratio_of
+from seqlab.tasks.scorers import Faults, Record, Scorer, ratio_of
 
 
 def fits(record: Record) -> bool:

@@ -11,7 +11,7 @@ from seqlab.data.batch import Batch
 from seqlab.data.fields import Number, Pair, Text
 from seqlab.errors import InputError
 from seqlab.tasks.base import Task
-from seqlab.tasks.regression_metrics import Pearson, Spearman
+from seqlab.tasks.regression.metrics import Pearson, Spearman
 
 
 class Regression(Task):

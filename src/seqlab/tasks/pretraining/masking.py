@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from seqlab.errors import InputError
-from seqlab.predictors.mask_filler import BertTokens
+from seqlab.tasks.pretraining.mask_filler import BertTokens
 
 
 class Batch(NamedTuple):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from seqlab.tasks.row_scores import Faults, Record, Scorer, ratio_of
-from seqlab.tasks.tagging_spans import spans_of
+from seqlab.tasks.scorers import Faults, Record, Scorer, ratio_of
+from seqlab.tasks.tagging.spans import spans_of
 
 
 def fits(record: Record) -> bool:

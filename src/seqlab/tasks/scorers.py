@@ -1,15 +1,15 @@
 """Scores computed again from stored predictions, for a report to resample and to rank the rows.
 
-Each module here serves one kind of task, and is found without being listed. It has:
+A module in tasks/ whose name ends in row_scores is found without being listed. It has:
 
     fits(record) -> bool                             whether its task wrote this record
     scorer(records, figure, signature) -> Scorer     or None, for a figure that it does not know
     faults(records) -> Faults
 """
 
-import pkgutil
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -45,7 +45,9 @@ def family_of(record: Record) -> ModuleType | None:
 
 
 def _families_of(record: Record) -> Iterator[ModuleType]:
-    modules = (import_module(f"{__name__}.{x.name}") for x in pkgutil.iter_modules(__path__))
+    here = Path(__file__).parent
+    paths = (x.relative_to(here).with_suffix("") for x in sorted(here.rglob("*row_scores.py")))
+    modules = (import_module(".".join([__package__, *x.parts])) for x in paths)
     return (module for module in modules if module.fits(record))
 
 

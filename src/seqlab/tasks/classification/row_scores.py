@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from seqlab.tasks.row_scores import Faults, Record, Scorer, mean_of
+from seqlab.tasks.scorers import Faults, Record, Scorer, mean_of
 
 
 def fits(record: Record) -> bool:

@@ -22,11 +22,11 @@ from seqlab.nn.cross_entropy import losses_and_guesses
 from seqlab.nn.host import mask_where, on_host, real_rows
 from seqlab.nn.packing import Packing
 from seqlab.predictors.base import Answer
-from seqlab.predictors.mask_filler import MASK, MaskFiller
 from seqlab.ranges import NonNegativeFloat
 from seqlab.tasks.base import Task
-from seqlab.tasks.masking import Batch, Masker, original_ids
 from seqlab.tasks.means import Mean
+from seqlab.tasks.pretraining.mask_filler import MASK, MaskFiller
+from seqlab.tasks.pretraining.masking import Batch, Masker, original_ids
 from seqlab.training.accumulation import MicroBatch
 
 

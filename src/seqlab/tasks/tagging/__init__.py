@@ -19,7 +19,7 @@ from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
 from seqlab.tasks.last_logits import LastLogits
 from seqlab.tasks.means import Mean
-from seqlab.tasks.tagging_spans import in_scheme_of, mark_entities, spans_of
+from seqlab.tasks.tagging.spans import in_scheme_of, mark_entities, spans_of
 from seqlab.training.ranks import from_all_ranks
 
 log = logging.getLogger(__name__)

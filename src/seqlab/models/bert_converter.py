@@ -14,8 +14,8 @@ PRETRAINER, CLASSIFIER = "seqlab.models.bert.BertPretrainer", "seqlab.models.ber
 TAGGER = "seqlab.models.bert_tagger.BertTagger"
 PRETRAINING = {
     "_target_": "seqlab.tasks.pretraining.Pretraining",
-    "predictor": {"_target_": "seqlab.predictors.mask_filler.MaskFiller"},
-    "data_module": {"_target_": "seqlab.data.pretraining.PretrainingData"},
+    "predictor": {"_target_": "seqlab.tasks.pretraining.mask_filler.MaskFiller"},
+    "data_module": {"_target_": "seqlab.tasks.pretraining.data.PretrainingData"},
 }
 # Ours: theirs, and what transformers assumes when config.json is silent.
 SETTINGS = {

@@ -8,13 +8,13 @@ from datasets import Dataset
 from seqlab.data.batching import Batches, EpochBatches
 from seqlab.data.cache import key_of
 from seqlab.data.module import TextDataModule
-from seqlab.data.pairs import SentencePairs
 from seqlab.data.schema import Fields
-from seqlab.data.spans import SPAN_FEATURES, SpanCutter
 from seqlab.data.splits import Split
 from seqlab.data.wrapper import DataWrapper
 from seqlab.errors import InputError
 from seqlab.settings.code import code_of
+from seqlab.tasks.pretraining.pairs import SentencePairs
+from seqlab.tasks.pretraining.spans import SPAN_FEATURES, SpanCutter
 
 log = logging.getLogger(__name__)
 
