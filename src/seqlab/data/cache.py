@@ -19,6 +19,7 @@ import pyarrow as pa
 from datasets import Dataset, Features
 from tokenizers import Tokenizer
 
+from seqlab.data.examples import RowEncoder
 from seqlab.data.fields import Text, texts_in
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import Encoder, join_learned
@@ -90,14 +91,15 @@ class Cache:
         labels: Sequence[str],
         keep_text: bool,
         learned: Mapping[str, Any] | None = None,
+        by_row: RowEncoder | None = None,
     ) -> Dataset:
         """Memory-mapped rows with each field's cache columns, and their number under `row`."""
         fields = split.fields_read
         learned = join_learned(fields, labels, learned or {})
-        encoder = Encoder(fields, preprocessor, learned, keep_values=keep_text)
-        code = code_of(Cache, *map(type, fields.values()))
+        encoder = Encoder(fields, preprocessor, learned, keep_text, by_row)
+        code = code_of(Cache, *map(type, fields.values()), by_row.task if by_row else Cache)
         described = {name: (type(field), vars(field)) for name, field in fields.items()}
-        key = key_of(preprocessor), described, learned, keep_text, code
+        key = key_of(preprocessor), described, learned, keep_text, by_row, code
 
         def encode(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
             records = split.records(chunk, first_row=rows[0])

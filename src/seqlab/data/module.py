@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 from seqlab.data.batching import Batches, LengthBatches, check_limits
 from seqlab.data.cache import Cache
 from seqlab.data.class_names import LabelNames, read_label_names
+from seqlab.data.examples import RowEncoder
 from seqlab.data.fields import STANDARD_FIELDS, Pair
 from seqlab.data.flags import FlagReader
 from seqlab.data.loaders import Loader, TrainingLoader
@@ -23,7 +24,7 @@ from seqlab.data.schema import (
     Fields,
     choose_columns,
     class_field,
-    length_columns,
+    lengths_among,
     needed_in,
     with_role,
 )
@@ -256,16 +257,17 @@ class TextDataModule(LightningDataModule):
         labels: Sequence[str],
         collate: Callable[[list[dict[str, Any]]], Any],
         order_seed: int = 0,
+        by_row: RowEncoder | None = None,
     ) -> None:
         """Receive the tokenizer, the label names and the task's function that makes a batch."""
         self.preprocessor, self.labels = preprocessor, labels
-        self.collate, self.order_seed = collate, order_seed
+        self.collate, self.order_seed, self._by_row = collate, order_seed, by_row
         self._tokenised: dict[tuple[str, bool], Dataset] = {}
 
     def tokenised(self, name: str, keep_text: bool = True) -> Dataset:
         if (name, keep_text) not in self._tokenised:
-            split, learned = self.split(name), self.learned
-            rows = self.cache.tokenised(split, self.preprocessor, self.labels, keep_text, learned)
+            options = self.preprocessor, self.labels, keep_text, self.learned, self._by_row
+            rows = self.cache.tokenised(self.split(name), *options)
             self._tokenised[name, keep_text] = rows.with_format("numpy")
         return self._tokenised[name, keep_text]
 
@@ -309,8 +311,8 @@ class TextDataModule(LightningDataModule):
 
     def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
         """What a loader indexes, and the batches of indices."""
-        names = (f"{prefix}_length" for prefix in length_columns(self.fields))
-        lengths = [rows.data.column(x).to_numpy() for x in names if x in rows.column_names]
+        names = lengths_among(self.fields, rows.column_names)
+        lengths = [rows.data.column(name).to_numpy() for name in names]
         if not lengths:
             raise InputError("A task needs a Text field: add one to its fields.")
         limits = self.batch_size, self.max_tokens

@@ -1,13 +1,14 @@
 """A task's fields taken together: which are read where, and how a chunk of rows is encoded."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from seqlab.data.batch import Example, Row
+from seqlab.data.examples import RESERVED, TYPES, RowEncoder
 from seqlab.data.fields import Field, Label, Pair, Role, Target, Text, texts_in
 from seqlab.data.labels import spelling_in
 from seqlab.data.preprocess import Preprocessor
@@ -17,7 +18,6 @@ from seqlab.readers.base import Column
 
 Fields = Mapping[str, Field]
 Records = dict[str, list[Any]]  # parsed values, by field
-RESERVED = "row", "examples", "num_examples"  # rows and batches have these of their own
 
 
 def with_role(fields: Fields, *roles: Role) -> dict[str, Field]:
@@ -126,19 +126,26 @@ class Encoder:
     preprocessor: Preprocessor
     learned: Mapping[str, Any]
     keep_values: bool = False  # also keep each value as it was read, under its field's name
+    by_row: RowEncoder | None = None  # the task's own `encode`, in place of the fields' tokens
 
     @property
     def types(self) -> dict[str, pa.DataType]:
-        types: dict[str, pa.DataType] = {}
+        types = dict(TYPES) if self.by_row else {}
         for name, field in self.fields.items():
-            types |= field.cache_types(name) | dict.fromkeys(self._kept(name, []), pa.string())
+            types |= {} if self.by_row else field.cache_types(name)
+            types |= dict.fromkeys(self._kept(name, []), pa.string())
         return types
 
     def __call__(self, records: Records, where: Callable[[int], str]) -> dict[str, list[Any]]:
         """`where` names the place of the chunk's nth row."""
         columns: dict[str, list[Any]] = {}
-        for name, field in self.fields.items():
+        for name in self.fields:
             columns |= self._kept(name, records[name])
+        if self.by_row:
+            others = (name for name, field in self.fields.items() if not isinstance(field, Text))
+            values = records | {name: self._encode(name, records[name], where) for name in others}
+            return columns | self.by_row(values, self.preprocessor, self.learned, where)
+        for name, field in self.fields.items():
             if not isinstance(field, Text):
                 columns |= field.to_cache(name, self._encode(name, records[name], where))
             elif not isinstance(field, Pair):
@@ -183,6 +190,12 @@ def length_columns(fields: Fields) -> dict[str, Text]:
     """The fields that have tokens of their own, under the prefix of their cache columns."""
     texts = {name: x for name, x in fields.items() if isinstance(x, Text) and x.cache_types(name)}
     return {field.cache_name(name): field for name, field in texts.items()}
+
+
+def lengths_among(fields: Fields, columns: Collection[str]) -> list[str]:
+    """Those of an encoded split's `columns` by which its rows are batched."""
+    names = (f"{prefix}_length" for prefix in [*length_columns(fields), "examples"])
+    return [name for name in names if name in columns]
 
 
 def collate_fields(fields: Fields, rows: list[Row]) -> dict[str, Any]:

@@ -13,9 +13,17 @@ from lightning.fabric.utilities import move_data_to_device
 from seqlab.contracts import CountsCuts, DrawsSamples, implements
 from seqlab.data.batch import Row
 from seqlab.data.batching import LengthBatches
+from seqlab.data.examples import RowEncoder
 from seqlab.data.fields import Pair, Text
 from seqlab.data.preprocess import Preprocessor
-from seqlab.data.schema import Encoder, Fields, length_columns, parse_cell, parse_rows
+from seqlab.data.schema import (
+    Encoder,
+    Fields,
+    length_columns,
+    lengths_among,
+    parse_cell,
+    parse_rows,
+)
 from seqlab.errors import InputError
 from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer
@@ -65,7 +73,8 @@ class Pipeline:
             on_batch(len(rows))
             return answers
 
-        yield from self._in_order(texts, self.fields, self.preprocessor, answer)
+        by_row = self.task.row_encoder
+        yield from self._in_order(texts, self.fields, self.preprocessor, answer, by_row)
         cuts.log("the input")
 
     def embed(self, texts: Iterable[Any]) -> torch.Tensor:
@@ -89,6 +98,7 @@ class Pipeline:
         fields: Fields,
         preprocessor: Preprocessor,
         answer: Callable[[list[Row]], list[Answer]],
+        by_row: RowEncoder | None = None,
     ) -> Iterator[Answer]:
         if isinstance(inputs, str):
             raise InputError("This takes a list of texts: write [text].")
@@ -97,13 +107,13 @@ class Pipeline:
         if not (first := list(islice(remaining, 1))):
             return
         fields, remaining = _given_in(first[0], fields), chain(first, remaining)
-        encoder = Encoder(fields, preprocessor, self.task.learned, keep_values=True)
-        texts = length_columns(fields)
+        encoder = Encoder(fields, preprocessor, self.task.learned, keep_values=True, by_row=by_row)
+        texts, sizes = length_columns(fields), lengths_among(fields, encoder.types)
         while window := list(islice(remaining, max(WINDOW, self.batch_size or 0))):
             rows = _encoded(window, encoder, total)
             total += len(rows)
-            cut += sum(any(row[f"{name}_cut"] for name in texts) for row in rows)
-            lengths = np.array([[row[f"{name}_length"] for name in texts] for row in rows])
+            cut += sum(any(row.get(f"{name}_cut") for name in texts) for row in rows)
+            lengths = np.array([[row[name] for name in sizes] for row in rows])
             answers: dict[int, Answer] = {}
             for batch in LengthBatches(lengths, self.batch_size, self.max_tokens):
                 with torch.inference_mode():

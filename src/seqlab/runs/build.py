@@ -241,7 +241,8 @@ def build_task(
     model, preprocessor = build_model(blueprint, weights)
     task = _task(blueprint, model, preprocessor, task_weights, **options)
     data.learned = blueprint.learned
-    data.connect(preprocessor, blueprint.labels, task.collator, blueprint.config["seed"])
+    seed = blueprint.config["seed"]
+    data.connect(preprocessor, blueprint.labels, task.collator, seed, task.row_encoder)
     return task
 
 

@@ -5,6 +5,8 @@ A new task sets `fields`, and implements `losses` and `predict`. All else has a 
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from inspect import getattr_static, signature
+from itertools import islice
 from typing import Any, ClassVar
 
 from matplotlib.figure import Figure
@@ -14,6 +16,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from seqlab.contracts import Direction, Terms, Units
 from seqlab.data.batch import Batch, Example, Row, Tokens
+from seqlab.data.examples import EXAMPLES, Context, RowEncoder, collate_examples
 from seqlab.data.fields import Text
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import (
@@ -101,7 +104,26 @@ class Task(TrainingModule):
     # Batches
 
     @classmethod
+    def encode(cls, row: dict[str, Any], context: Context) -> list[dict[str, Any]]:
+        """A whole row's examples, as plain values. Without this, each field is encoded alone.
+
+        `row` has the texts, and each other field's encoded value. The result is cached.
+        """
+        raise NotImplementedError
+
+    @property
+    def row_encoder(self) -> RowEncoder | None:
+        hook = getattr_static(self, "encode")
+        if hook is vars(Task)["encode"] or "context" not in signature(self.encode).parameters:
+            return None  # any other method of that name is the task's own helper
+        if not isinstance(hook, classmethod | staticmethod):
+            raise InputError("encode() is cached, so it cannot read the task: add @classmethod.")
+        return RowEncoder(type(self), {name: getattr(self, name) for name in self.fixed_settings})
+
+    @classmethod
     def collate(cls, rows: list[Row]) -> Any:
+        if EXAMPLES in rows[0]:
+            return Batch(**collate_examples(rows), examples=cls.examples(rows))
         return Batch(
             **collate_fields(cls.fields, rows), num_examples=len(rows), examples=cls.examples(rows)
         )
@@ -161,9 +183,24 @@ class Task(TrainingModule):
         """
         return None
 
+    def merge(self, records: list[Answer]) -> Any:
+        """A row's prediction, from what `predict` gave for the examples that `encode` made."""
+        if len(records) > 1:
+            raise InputError("A row has several examples: implement the task's merge(records).")
+        return records[0]
+
+    def _by_row(self, batch: Any) -> Any:
+        predictions, counts = self.predict(batch), getattr(batch, "examples_per_row", None)
+        if predictions is None or counts is None:
+            return predictions
+        if len(predictions) != sum(counts):
+            raise InputError(f"predict() must give a value for each of {sum(counts)} examples.")
+        records = iter(as_answers(predictions))
+        return [self.merge(list(islice(records, count))) for count in counts]
+
     def answers(self, batch: Any) -> list[Answer]:
         """For rows without references: a new input, or a test split that has none."""
-        if (predictions := self.predict(batch)) is None:
+        if (predictions := self._by_row(batch)) is None:
             raise InputError(f"{type(self).__name__} cannot predict: implement predict(batch).")
         return as_answers(predictions)
 
@@ -178,7 +215,7 @@ class Task(TrainingModule):
     def evaluate(self, batch: Any, testing: bool) -> list[Answer]:
         """Update the metrics, and answer each row. Costly answers may wait until `testing`."""
         self.term_means.update(self.losses(batch), self.units(batch))
-        if (predictions := self.predict(batch)) is None:
+        if (predictions := self._by_row(batch)) is None:
             return []
         answers = as_answers(predictions)
         if not isinstance(predictions, Tensor):
