@@ -69,6 +69,9 @@ def seeded():
 def closed_log_handlers():
     """Hydra closes all handlers. Under capsys, absl's would then close pytest's own stderr."""
     logging.config.dictConfig({"version": 1, "disable_existing_loggers": False})
+    # An earlier test's log file, whose folder has been deleted.
+    for handler in [x for x in logging.root.handlers if type(x) is logging.FileHandler]:
+        logging.root.removeHandler(handler)
 
 
 @pytest.fixture(autouse=True)

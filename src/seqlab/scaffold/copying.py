@@ -17,8 +17,6 @@ from seqlab.settings.copies import MARK
 
 OUR_CONFIGS = (CHECKOUT or PACKAGE) / "configs"
 RESEARCH = "models/", "tasks/", "nn/", "predictors/", "search/"
-# These are looked for in seqlab itself, so a copy would never run.
-NEVER_COPIED = "_converter.py", "row_scores.py"
 
 Files = dict[str, str]  # texts by path
 Sources = dict[str, Files]  # by module, with paths within the package
@@ -68,7 +66,7 @@ def _read(folder: Path, pattern: str) -> Files:
 def _our_sources() -> Sources:
     sources: Sources = defaultdict(dict)
     for path, text in _read(PACKAGE, "**/*.py").items():
-        if not path.endswith(NEVER_COPIED):
+        if not path.endswith("_converter.py"):  # which is looked for in seqlab itself
             sources[_module_of(path)][path] = text
     return dict(sources)
 

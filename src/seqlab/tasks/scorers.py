@@ -1,21 +1,28 @@
-"""Scores computed again from stored predictions, for a report to resample and to rank the rows.
+"""A score is a function of statistics that are summed over the rows.
 
-A module in tasks/ whose name ends in row_scores is found without being listed. It has:
+The task sums them over a split and its ranks. The report sums them over each resample of the
+stored predictions, and calls the same function. It finds each module in tasks/ whose name ends in
+row_scores, which has:
 
     fits(record) -> bool                             whether its task wrote this record
     scorer(records, figure, signature) -> Scorer     or None, for a figure that it does not know
     faults(records) -> Faults
 """
 
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+
+from seqlab.training.ranks import from_all_ranks
 
 Record = dict[str, Any]  # a line of predictions.jsonl
+Sums = Mapping[Any, Any]  # statistics by name, of one row or of many. A missing one is 0.
 
 
 class Scorer(NamedTuple):
@@ -35,9 +42,47 @@ def mean_of(values: Any) -> Scorer:
     return Scorer(lambda counts: counts @ per_row / counts.sum(axis=1))
 
 
-def ratio_of(part: np.ndarray, whole: np.ndarray) -> Scorer:
-    """The sum of `part` over the sum of `whole`, or 0 where that is 0."""
-    return Scorer(lambda counts: counts @ part / (counts @ whole).clip(min=1e-9))
+def ratio(part: Any, whole: Any) -> Any:
+    """0 where `whole` is, for numbers or arrays."""
+    return np.where(whole == 0, 0.0, part / np.where(whole == 0, 1, whole))
+
+
+class SplitSums:
+    """The sums of the rows' statistics, however the rows fall into batches and ranks."""
+
+    def __init__(self) -> None:
+        self.own: Counter[Any] = Counter()
+
+    def update(self, rows: Iterable[Sums]) -> None:
+        for statistics in rows:
+            self.own.update(statistics)
+
+    def compute(self) -> Sums:
+        """All ranks must call this. It resets the sums."""
+        sums: defaultdict[Any, float] = defaultdict(float)
+        for rank in from_all_ranks(self.own):
+            for key, value in rank.items():
+                sums[key] += value
+        self.own = Counter()
+        return sums
+
+
+def scorer_of_sums(rows: Iterable[Sums], score: Callable[[Sums], Any]) -> Scorer | None:
+    """`score` gets each sum as an array with a value for each sample, or returns None."""
+    found, keys = list(rows), dict[Any, int]()
+    cells = [
+        (row, keys.setdefault(key, len(keys)), float(value))
+        for row, statistics in enumerate(found)
+        for key, value in statistics.items()
+    ]
+    places, columns, values = np.array(cells).reshape(-1, 3).T
+    matrix = sparse.csr_array((values, (places, columns)), shape=(len(found), len(keys)))
+
+    def compute(counts: np.ndarray) -> Any:
+        sums = zip(keys, (counts @ matrix).T, strict=True)
+        return score(defaultdict(lambda: np.zeros(len(counts)), sums))
+
+    return None if compute(np.ones((1, len(found)))) is None else Scorer(compute)
 
 
 def family_of(record: Record) -> ModuleType | None:

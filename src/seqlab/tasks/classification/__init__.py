@@ -9,21 +9,23 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torchmetrics import Metric
-from torchmetrics.classification import MulticlassMatthewsCorrCoef, MulticlassStatScores
+from torchmetrics.classification import MulticlassMatthewsCorrCoef
 
 from seqlab.contracts import CountsFeatures, Loss, Terms, Units, implements
 from seqlab.data.batch import Example, Row
 from seqlab.data.fields import Label, Pair, Text
 from seqlab.errors import InputError
-from seqlab.nn.host import to_device
+from seqlab.nn.host import on_host, to_device
 from seqlab.nn.sequences import concatenate
 from seqlab.outputs.pictures import heatmap
 from seqlab.predictors.base import Answer
 from seqlab.predictors.classifier import Classifier
 from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
+from seqlab.tasks.classification.row_scores import figures, statistics
 from seqlab.tasks.last_logits import LastLogits
 from seqlab.tasks.means import Mean
+from seqlab.tasks.scorers import SplitSums
 from seqlab.training.metrics import update_metric
 
 
@@ -53,8 +55,7 @@ class Classification(Task):
         options.setdefault("learned", {"label": predictor.labels})
         super().__init__(predictor, **options)
         self.classifier, self.label_smoothing = predictor, label_smoothing
-        self.mean_loss, self.last_logits = Mean(), LastLogits()
-        self.tally = MulticlassStatScores(len(predictor.labels), average=None, validate_args=False)
+        self.mean_loss, self.sums, self.last_logits = Mean(), SplitSums(), LastLogits()
 
     @classmethod
     def collate(cls, rows: list[Row]) -> Batch:
@@ -87,7 +88,8 @@ class Classification(Task):
         logits = self.last_logits.take(batch, self.logits)
         guesses = to_device(self._ids_of(answers), logits.device)
         self.mean_loss.update(cross_entropy(logits, batch.labels, reduction="none"))
-        self.tally.update(guesses, batch.labels)
+        pairs = zip(answers, on_host(batch.labels), strict=True)
+        self.sums.update(statistics(x | {"reference": self.classifier.labels[i]}) for x, i in pairs)
         for metric in self.metric_collection.values():
             probabilities = logits.float().softmax(dim=-1)
             update_metric(metric, *_inputs_for(metric, probabilities, guesses, batch.labels))
@@ -107,24 +109,9 @@ class Classification(Task):
         return {"confusion": heatmap(matrix, labels, labels, "reference", "prediction")}
 
     def scores(self) -> dict[str, float]:
-        hits, false_alarms, _, _, support = self.tally.compute().T
-        predicted = hits + false_alarms
-        per_class = {
-            "precision": hits / predicted.clamp(min=1),
-            "recall": hits / support.clamp(min=1),
-            "f1": 2 * hits / (predicted + support).clamp(min=1),
-            "support": support,
-        }
-        scores = {
-            "loss": self.mean_loss.compute(),
-            "acc": hits.sum() / support.sum(),
-            # Like scikit-learn, leave out a class that neither occurs nor is predicted.
-            "macro_f1": per_class["f1"][predicted + support > 0].mean(),
-        }
-        for i, label in enumerate(self.classifier.labels):
-            scores |= {f"{name}/{label}": values[i] for name, values in per_class.items()}
+        scores = {"loss": self.mean_loss.compute()}
+        scores |= figures(self.sums.compute(), list(self.classifier.labels))
         self.mean_loss.reset()
-        self.tally.reset()
         return {name: float(score) for name, score in scores.items()} | super().scores()
 
 

@@ -1,9 +1,41 @@
-"""A classifier's scores, from its stored predictions."""
+"""A classifier's scores, as functions of counts that are summed over the rows."""
+
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from seqlab.tasks.scorers import Faults, Record, Scorer, mean_of
+from seqlab.tasks.scorers import Faults, Record, Scorer, Sums, mean_of, ratio, scorer_of_sums
+
+
+def statistics(record: Record) -> Sums:
+    guess, answer = record["prediction"], record["reference"]
+    return {("predicted", guess): 1, ("support", answer): 1, ("hits", answer): guess == answer}
+
+
+def figures(sums: Sums, labels: list[str]) -> dict[str, Any]:
+    hits, predicted, support = _by_class(sums, labels)
+    f1 = ratio(2 * hits, predicted + support)
+    by_class = {"precision": ratio(hits, predicted), "recall": ratio(hits, support)}
+    by_class |= {"f1": f1, "support": support}
+    return {
+        "acc": ratio(hits.sum(axis=0), support.sum(axis=0)),
+        # Like scikit-learn, leave out a class that neither occurs nor is predicted.
+        "macro_f1": ratio(f1.sum(axis=0), (predicted + support > 0).sum(axis=0)),
+        **{f"{x}/{label}": by_class[x][i] for i, label in enumerate(labels) for x in by_class},
+    }
+
+
+def _matthews(sums: Sums, labels: list[str]) -> Any:
+    """For any number of classes (Gorodkin, 2004)."""
+    hits, predicted, support = _by_class(sums, labels)
+    total = support.sum(axis=0)
+    covariance = hits.sum(axis=0) * total - (predicted * support).sum(axis=0)
+    spreads = (total**2 - (predicted**2).sum(axis=0)) * (total**2 - (support**2).sum(axis=0))
+    return ratio(covariance, np.sqrt(spreads))
+
+
+def _by_class(sums: Sums, labels: list[str]) -> np.ndarray:
+    return np.array([[sums[name, x] for x in labels] for name in ("hits", "predicted", "support")])
 
 
 def fits(record: Record) -> bool:
@@ -11,43 +43,13 @@ def fits(record: Record) -> bool:
 
 
 def scorer(records: list[Record], figure: str, signature: str) -> Scorer | None:
-    if figure == "acc":
-        return mean_of([x["prediction"] == x["reference"] for x in records])
     if figure == "loss":
         chances = np.array([x["probabilities"].get(x["reference"], 0.0) for x in records])
         return mean_of(-np.log(chances.clip(min=np.finfo(np.float32).tiny)))
-    kind, _, label = figure.partition("/")
-    if kind not in ("macro_f1", "mcc", "precision", "recall", "f1"):
-        return None
-    labels = sorted({x[key] for x in records for key in ("prediction", "reference")} | {label})
-    ids = {name: i for i, name in enumerate(labels)}
-
-    def one_hot(key: str) -> sparse.csr_array:
-        places = np.arange(len(records)), [ids[x[key]] for x in records]
-        return sparse.csr_array((np.ones(len(records)), places), shape=(len(records), len(ids)))
-
-    guesses, answers = one_hot("prediction"), one_hot("reference")
-    right = guesses * answers
-
-    def compute(counts: np.ndarray) -> np.ndarray:
-        hits, predicted, support = (counts @ x for x in (right, guesses, answers))
-        if kind == "mcc":
-            return _matthews(hits, predicted, support)
-        f1 = 2 * hits / (predicted + support).clip(min=1)
-        if kind == "macro_f1":
-            return f1.sum(axis=1) / (predicted + support > 0).sum(axis=1)
-        by_class = {"precision": hits / predicted.clip(min=1), "recall": hits / support.clip(min=1)}
-        return by_class.get(kind, f1)[:, ids[label]]
-
-    return Scorer(compute)
-
-
-def _matthews(hits: np.ndarray, predicted: np.ndarray, support: np.ndarray) -> np.ndarray:
-    """For any number of classes (Gorodkin, 2004). Each argument is (samples, classes)."""
-    total = support.sum(axis=1)
-    covariance = hits.sum(axis=1) * total - (predicted * support).sum(axis=1)
-    spreads = (total**2 - (predicted**2).sum(axis=1)) * (total**2 - (support**2).sum(axis=1))
-    return covariance / np.sqrt(spreads.clip(min=1))
+    labels = list(records[0]["probabilities"])
+    if figure == "mcc":
+        return scorer_of_sums(map(statistics, records), lambda sums: _matthews(sums, labels))
+    return scorer_of_sums(map(statistics, records), lambda sums: figures(sums, labels).get(figure))
 
 
 def faults(records: list[Record]) -> Faults:

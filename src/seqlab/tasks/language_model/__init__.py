@@ -3,8 +3,6 @@
 B is the number of rows, W of their windows, T a window's tokens, and N all tokens that are scored.
 """
 
-import math
-from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,8 +23,9 @@ from seqlab.predictors.base import Answer
 from seqlab.tasks.base import Task
 from seqlab.tasks.language_model.continuer import Continuer
 from seqlab.tasks.language_model.documents import Continuation, Document, Layout
+from seqlab.tasks.language_model.row_scores import figures, statistics
+from seqlab.tasks.scorers import SplitSums
 from seqlab.tasks.text_metrics import Bleu, Chrf, ExactMatch, Rouge
-from seqlab.training.ranks import from_all_ranks
 
 # Tokens that are scored at a time, since one document may have thousands of windows.
 AT_ONCE_ON_CPU, AT_ONCE_ELSEWHERE = 768, 8192
@@ -72,7 +71,7 @@ class LanguageModel(Task):
             raise InputError(f"{type(self.model).__name__} is no language model: change model=.")
         self.continuer, self.decode_validation = predictor, decode_validation
         self.layout = _layout(preprocessor, predictor, separator)
-        self.totals: Counter[str] = Counter()
+        self.sums = SplitSums()
         positions = getattr(self.model, "max_positions", None) or self.layout.window
         new_tokens = predictor.search.length_limit - 1
         self.prompt_room = positions - new_tokens
@@ -171,8 +170,7 @@ class LanguageModel(Task):
         for row, nats, count in zip(on_host(batch.owners).tolist(), by_window, counts, strict=True):
             answers[row]["nats"] += float(nats.numpy().sum())
             answers[row]["tokens"] += count
-        for answer in answers:
-            self.totals.update(answer)
+        self.sums.update(map(statistics, answers))
 
         if not hasattr(batch.examples[0], "reference"):
             if len(self.metric_collection):
@@ -201,14 +199,8 @@ class LanguageModel(Task):
         return torch.cat(losses)
 
     def scores(self) -> dict[str, float]:
-        ranks, self.totals = from_all_ranks(self.totals), Counter()
-        nats, tokens, size = (sum(x[key] for x in ranks) for key in ("nats", "tokens", "bytes"))
-        loss = nats / max(tokens, 1)
-        return {
-            "loss": loss,
-            "perplexity": float(torch.tensor(loss, dtype=torch.float64).exp()),
-            "bits_per_byte": nats / math.log(2) / size if size else math.nan,
-        } | super().scores()
+        scores = figures(self.sums.compute())
+        return {name: float(score) for name, score in scores.items()} | super().scores()
 
 
 def _layout(preprocessor: Preprocessor, predictor: Continuer, separator: str) -> Layout:

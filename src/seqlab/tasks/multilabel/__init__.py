@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -19,6 +20,7 @@ from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
 from seqlab.tasks.last_logits import LastLogits
 from seqlab.tasks.means import Mean
+from seqlab.tasks.multilabel.row_scores import figures
 
 STEPS = 100  # a threshold is one of 0.00, 0.01, ..., 0.99, and is held as that number of steps
 
@@ -141,35 +143,29 @@ class MultiLabel(Task):
         return bool(self.rule) and self.is_fitting() and not self.trainer.sanity_checking
 
     def scores(self) -> dict[str, float]:
-        false_alarms, hits = self.tally.compute().double()  # each (C, STEPS)
-        support = hits[:, :1]
+        false_alarms, hits = self.tally.compute().cpu().numpy()  # each (C, STEPS)
+        predicted, support = hits + false_alarms, hits[:, :1]
         if self._chooses_thresholds():
-            self.thresholds.copy_(self._best_thresholds(hits, hits + false_alarms, support))
-        hits, false_alarms = (x.gather(1, self.thresholds[:, None]) for x in (hits, false_alarms))
-        predicted = hits + false_alarms
-        by_label = {
-            "precision": hits / predicted.clamp(min=1),
-            "recall": hits / support.clamp(min=1),
-            "f1": _f1(hits, predicted, support),
-            "support": support,
-        }
-        scores = {"loss": self.mean_loss.compute()} | _averages(hits, predicted, support)
-        if self.rule == "per_label" or len(self.thresholds.unique()) > 1:
-            by_label["threshold"] = self.thresholds.double() / STEPS
+            by_step = figures(hits, predicted, support, self.labels)
+            self.thresholds.copy_(self._best_thresholds(by_step))
+        steps = self.thresholds.cpu().numpy()
+        chosen = np.arange(len(steps)), steps
+        scores = {"loss": self.mean_loss.compute()}
+        scores |= figures(hits[chosen], predicted[chosen], support[:, 0], self.labels)
+        if self.rule == "per_label" or len(set(steps)) > 1:
+            names = [f"threshold/{label}" for label in self.labels]
+            scores |= zip(names, steps / STEPS, strict=True)
         else:
-            scores["threshold"] = self.thresholds[0].double() / STEPS
-        for i, label in enumerate(self.labels):
-            scores |= {f"{name}/{label}": values[i] for name, values in by_label.items()}
+            scores["threshold"] = steps[0] / STEPS
         self.mean_loss.reset()
         self.tally.reset()
         return {name: float(score) for name, score in scores.items()} | super().scores()
 
-    def _best_thresholds(self, hits: Tensor, predicted: Tensor, support: Tensor) -> Tensor:
+    def _best_thresholds(self, by_step: Mapping[Any, np.ndarray]) -> Tensor:
         """Of equally good thresholds, the one nearest to a half."""
-        tie_break = 1e-12 * (torch.arange(STEPS, device=hits.device).double() - STEPS / 2).abs()
-        if self.rule == "per_label":
-            return (_f1(hits, predicted, support) - tie_break).argmax(dim=1)
-        return (_averages(hits, predicted, support)[self.rule or ""] - tie_break).argmax()
+        names = [f"f1/{x}" for x in self.labels] if self.rule == "per_label" else [self.rule]
+        tie_break = 1e-12 * abs(np.arange(STEPS) - STEPS / 2)
+        return torch.tensor([(by_step[name] - tie_break).argmax() for name in names])
 
 
 def _steps(probabilities: Tensor) -> Tensor:
@@ -185,15 +181,3 @@ def _in_steps(threshold: Any, labels: list[str]) -> Tensor:
             f"{len(labels)} such numbers."
         )
     return torch.tensor(steps, dtype=torch.long)
-
-
-def _f1(hits: Tensor, predicted: Tensor, support: Tensor) -> Tensor:
-    return 2 * hits / (predicted + support).clamp(min=1)
-
-
-def _averages(hits: Tensor, predicted: Tensor, support: Tensor) -> dict[str, Tensor]:
-    """As in scikit-learn, macro F1 has a 0 for a label that neither occurs nor is predicted."""
-    return {
-        "micro_f1": _f1(hits.sum(0), predicted.sum(0), support.sum(0)),
-        "macro_f1": _f1(hits, predicted, support).mean(0),
-    }

@@ -1,8 +1,33 @@
-"""A multi-label model's scores, from its stored predictions."""
+"""A multi-label model's scores, as functions of counts that are summed over the rows."""
+
+from typing import Any
 
 import numpy as np
 
-from seqlab.tasks.scorers import Faults, Record, Scorer, ratio_of
+from seqlab.tasks.scorers import Faults, Record, Scorer, Sums, ratio, scorer_of_sums
+
+COUNTS = "hits", "predicted", "support"
+
+
+def statistics(record: Record) -> Sums:
+    predicted, true = {*record["prediction"]}, {*record["reference"]}
+    found = zip(COUNTS, [predicted & true, predicted, true], strict=True)
+    return {(name, label): 1 for name, labels in found for label in labels}
+
+
+def figures(hits: Any, predicted: Any, support: Any, labels: list[str]) -> dict[str, Any]:
+    """The counts have a row for each label, and any further axis, such as one of thresholds.
+
+    As in scikit-learn, macro F1 has a 0 for a label that neither occurs nor is predicted.
+    """
+    f1 = ratio(2 * hits, predicted + support)
+    by_label = {"precision": ratio(hits, predicted), "recall": ratio(hits, support)}
+    by_label |= {"f1": f1, "support": support}
+    return {
+        "micro_f1": ratio(2 * hits.sum(axis=0), (predicted + support).sum(axis=0)),
+        "macro_f1": f1.mean(axis=0),
+        **{f"{x}/{label}": by_label[x][i] for i, label in enumerate(labels) for x in by_label},
+    }
 
 
 def fits(record: Record) -> bool:
@@ -11,20 +36,12 @@ def fits(record: Record) -> bool:
 
 def scorer(records: list[Record], figure: str, signature: str) -> Scorer | None:
     labels = list(records[0]["probabilities"])
-    predicted, true = (
-        np.array([[label in x[key] for label in labels] for x in records], dtype=float)
-        for key in ("prediction", "reference")
-    )
-    hits, both = predicted * true, (predicted + true) / 2  # each (rows, labels)
-    if figure == "micro_f1":
-        return ratio_of(hits.sum(axis=1), both.sum(axis=1))
-    if figure == "macro_f1":
-        return Scorer(lambda counts: ratio_of(hits, both).compute(counts).mean(axis=1))
-    name, _, label = figure.partition("/")
-    whole = {"precision": predicted, "recall": true, "f1": both}.get(name)
-    if whole is None or label not in labels:
-        return None
-    return ratio_of(hits[:, labels.index(label)], whole[:, labels.index(label)])
+
+    def score(sums: Sums) -> Any:
+        hits, predicted, support = np.array([[sums[x, name] for name in labels] for x in COUNTS])
+        return figures(hits, predicted, support, labels).get(figure)
+
+    return scorer_of_sums(map(statistics, records), score)
 
 
 def faults(records: list[Record]) -> Faults:

@@ -1,7 +1,6 @@
 """Give each word one tag, such as its part of speech or its place in a named entity."""
 
 import logging
-from collections import Counter
 from itertools import chain
 from typing import Any
 
@@ -19,8 +18,9 @@ from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
 from seqlab.tasks.last_logits import LastLogits
 from seqlab.tasks.means import Mean
+from seqlab.tasks.scorers import SplitSums
+from seqlab.tasks.tagging.row_scores import figures, statistics
 from seqlab.tasks.tagging.spans import in_scheme_of, mark_entities, spans_of
-from seqlab.training.ranks import from_all_ranks
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Tagging(Task):
         self.tags: list[str] = self.learned["label"]
         self.label_smoothing, self.has_entities = label_smoothing, mark_entities(self.tags)
         self.mean_loss, self.last_logits = Mean(), LastLogits()
-        self.tallies: Counter[tuple[str, str]] = Counter()  # by what is counted, and of which kind
+        self.sums, self.unknown_tags = SplitSums(), SplitSums()
 
     def logits(self, batch: Batch) -> Tensor:
         """One row for each word of the batch's sentences, in order."""
@@ -85,42 +85,24 @@ class Tagging(Task):
         known = true_places(mask_where(gold, lambda x: x != UNKNOWN_TAG))
         self.mean_loss.update(cross_entropy(logits[known], gold[known], reduction="none"))
         self.update_metrics(logits[known].softmax(dim=-1), gold[known])
-        for answer, tags in zip(answers, true, strict=True):
-            self._count(answer["prediction"], tags)
-        return [answer | {"reference": tags} for answer, tags in zip(answers, true, strict=True)]
-
-    def _count(self, predicted: list[str], true: list[str]) -> None:
-        self.tallies["words", ""] += len(true)
-        self.tallies["right words", ""] += sum(map(str.__eq__, predicted, true))
-        self.tallies.update(("unknown", tag) for tag in true if tag not in self.tags)
-        found, wanted = set(spans_of(predicted)), set(spans_of(true))
-        for name, spans in ("predicted", found), ("true", wanted), ("hits", found & wanted):
-            self.tallies.update((name, span.kind) for span in spans)
+        records = [answer | {"reference": tags} for answer, tags in zip(answers, true, strict=True)]
+        self.sums.update(map(statistics, records))
+        self.unknown_tags.update({tag: 1} for tag in chain(*true) if tag not in self.tags)
+        return records
 
     def scores(self) -> dict[str, float]:
-        counts, self.tallies = sum(from_all_ranks(self.tallies), Counter[Any]()), Counter()
-
-        def by_kind(name: str) -> Counter[str]:
-            return Counter({kind: x for (what, kind), x in counts.items() if what == name})
-
-        words = max(counts["words", ""], 1)
-        if unknown := by_kind("unknown"):
-            message = (
-                "%d of the %d words have a tag that the model lacks, and count as wrong: %.200s"
+        sums = self.sums.compute()
+        if unknown := self.unknown_tags.compute():
+            log.warning(
+                "%d of the %d words have a tag that the model lacks, and count as wrong: %.200s",
+                *(sum(unknown.values()), sums["words", ""], ", ".join(sorted(unknown))),
             )
-            log.warning(message, unknown.total(), words, ", ".join(sorted(unknown)))
-        scores = {"loss": float(self.mean_loss.compute())}
-        scores["token_acc"] = counts["right words", ""] / words
+        kinds = {kind for name, kind in sums if name == "true" and kind}
+        kinds |= {span.kind for span in spans_of(self.tags)}
+        scores = {"loss": self.mean_loss.compute()}
+        scores |= figures(sums, sorted(kinds) if self.has_entities else None)
         self.mean_loss.reset()
-        if self.has_entities:
-            hits, predicted, true = map(by_kind, ["hits", "predicted", "true"])
-            scores["entity_f1"] = 2 * hits.total() / max(predicted.total() + true.total(), 1)
-            scores["entity_precision"] = hits.total() / max(predicted.total(), 1)
-            scores["entity_recall"] = hits.total() / max(true.total(), 1)
-            for kind in sorted({*true, *(span.kind for span in spans_of(self.tags))}):
-                scores[f"f1/{kind}"] = 2 * hits[kind] / max(predicted[kind] + true[kind], 1)
-                scores[f"support/{kind}"] = float(true[kind])
-        return scores | super().scores()
+        return {name: float(score) for name, score in scores.items()} | super().scores()
 
 
 def _entities_in(text: str, tags: list[str]) -> list[dict[str, Any]]:

@@ -1,9 +1,40 @@
-"""A tagger's scores, from its stored predictions."""
+"""A tagger's scores, as functions of counts that are summed over the rows."""
+
+from collections import Counter
+from typing import Any
 
 import numpy as np
 
-from seqlab.tasks.scorers import Faults, Record, Scorer, ratio_of
+from seqlab.tasks.scorers import Faults, Record, Scorer, Sums, ratio, scorer_of_sums
 from seqlab.tasks.tagging.spans import spans_of
+
+
+def statistics(record: Record) -> Sums:
+    """By what is counted, and by the entity's kind. The kind "" stands for all."""
+    predicted, true = record["prediction"], record["reference"]
+    counts = Counter({("words", ""): len(true), ("wrong words", ""): _wrong_words(record)})
+    found, wanted = set(spans_of(predicted)), set(spans_of(true))
+    for name, spans in ("predicted", found), ("true", wanted), ("hits", found & wanted):
+        counts.update((name, kind) for span in spans for kind in ("", span.kind))
+    return counts
+
+
+def figures(sums: Sums, kinds: list[str] | None) -> dict[str, Any]:
+    """`kinds` is None if the tags mark no entities."""
+    words = sums["words", ""]
+    scores = {"token_acc": ratio(words - sums["wrong words", ""], words)}
+    if kinds is None:
+        return scores
+
+    def f1(kind: str) -> Any:
+        return ratio(2 * sums["hits", kind], sums["predicted", kind] + sums["true", kind])
+
+    scores["entity_f1"] = f1("")
+    scores["entity_precision"] = ratio(sums["hits", ""], sums["predicted", ""])
+    scores["entity_recall"] = ratio(sums["hits", ""], sums["true", ""])
+    for kind in kinds:
+        scores |= {f"f1/{kind}": f1(kind), f"support/{kind}": sums["true", kind]}
+    return scores
 
 
 def fits(record: Record) -> bool:
@@ -11,26 +42,13 @@ def fits(record: Record) -> bool:
 
 
 def scorer(records: list[Record], figure: str, signature: str) -> Scorer | None:
-    if figure == "token_acc":
-        words = np.array([len(x["words"]) for x in records])
-        return ratio_of(words - faults(records).values, words)
-    name, _, kind = figure.removeprefix("entity_").partition("/")
-    if name not in ("f1", "precision", "recall"):
-        return None
-
-    def counts(record: Record) -> tuple[int, int, int]:
-        found, true = (
-            {span for span in spans_of(record[key]) if kind in ("", span.kind)}
-            for key in ("prediction", "reference")
-        )
-        return len(found & true), len(found), len(true)
-
-    hits, predicted, true = np.array([*map(counts, records)]).T
-    return ratio_of(
-        hits, {"precision": predicted, "recall": true}.get(name, (predicted + true) / 2)
-    )
+    kinds = figure.split("/", 1)[1:]
+    return scorer_of_sums(map(statistics, records), lambda sums: figures(sums, kinds).get(figure))
 
 
 def faults(records: list[Record]) -> Faults:
-    wrong = [sum(map(str.__ne__, x["prediction"], x["reference"])) for x in records]
-    return Faults("wrong tags", np.array(wrong, dtype=float))
+    return Faults("wrong tags", np.array([*map(_wrong_words, records)], dtype=float))
+
+
+def _wrong_words(record: Record) -> int:
+    return sum(map(str.__ne__, record["prediction"], record["reference"]))
