@@ -1,3 +1,4 @@
+import gc
 import logging.config
 import os
 import sys
@@ -72,6 +73,14 @@ def closed_log_handlers():
     # An earlier test's log file, whose folder has been deleted.
     for handler in [x for x in logging.root.handlers if type(x) is logging.FileHandler]:
         logging.root.removeHandler(handler)
+
+
+@pytest.fixture(autouse=True)
+def freed_hub_models(request):
+    """A Trainer is full of cycles, so its model and optimizer would outlive the test."""
+    yield
+    if "hub_model" in request.fixturenames:
+        gc.collect()
 
 
 @pytest.fixture(autouse=True)

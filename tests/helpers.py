@@ -1,6 +1,7 @@
 import csv
 import gc
 import json
+import os
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -140,6 +141,7 @@ def speed_up():
     """Leave out fixed costs that make up much of a short run."""
     gc.freeze()  # or each collection would walk all the objects of the libraries
     gc.set_threshold(50_000)
+    os.fsync = lambda file: None  # a test's checkpoints are deleted before they need reach the disk
 
     def get_mode(hydra, config_name, overrides, get_mode=Hydra.get_mode):
         """Hydra composes the whole config once more only to see whether it asks for a sweep."""

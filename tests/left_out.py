@@ -13,7 +13,7 @@ IS_WHOLE = all(x.with_suffix(".py").exists() or (x / "__init__.py").exists() for
 REASON = "needs a family that this copy has left out"
 MISSING = re.compile(
     r"No module named '(seqlab\.(tasks|models)|tests|benchmarks)\.|from 'seqlab\.(tasks|models)'"
-    r"|names seqlab\.(tasks|models)\S+, which cannot be imported"
+    r"|names (seqlab\.(tasks|models)|tests\.)\S+, which cannot be imported"
     r"|There is no (experiment|model|task)=|Could not (find|load) '(experiment|model|task)/"
     r"|can be exchanged with transformers"
 )

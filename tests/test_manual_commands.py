@@ -1,6 +1,6 @@
 """Run each page's commands in order, in a new folder that has small files in place of real data.
 
-A run on anything but synthetic data is cut to two steps.
+A run on synthetic data is cut to four batches an epoch, and any other to two steps.
 """
 
 import json
@@ -64,6 +64,11 @@ def shortened(run, folder):
         if data.get("name") or data.get("train"):
             config["trainer"] |= {"max_steps": 2, "limit_val_batches": 1, "limit_test_batches": 1}
             config["search"] |= {"min_length": 0, "max_length": 4}
+        elif data.get("train_size") and not config.get("ckpt_path"):
+            config["trainer"]["limit_train_batches"], data["eval_size"] = 4, 20
+        if config.get("init_from"):  # or each would write gigabytes
+            config["callbacks"]["best_checkpoint"]["weights_only"] = True
+            config["callbacks"]["last_checkpoint"] = None
         return run(config, job)
 
     return short_run
@@ -91,7 +96,8 @@ def test_a_pages_commands_run(cli, hub_model, monkeypatch, page):
         elif program.startswith("seqlab-") and not re.search(SEVERAL_PROCESSES, line):
             cli(program.removeprefix("seqlab-"), *arguments)
         else:
-            subprocess.run(line, shell=True, check=True)
+            brief = " trainer.max_steps=2" if program == "seqlab-train" else ""
+            subprocess.run(line + brief, shell=True, check=True)
         for output in re.findall(r"(?:output=|--latex )(\S+)", line):
             assert (cli.folder / output).stat().st_size
     has_a_run = any("--cfg" not in line for line in commands(page))

@@ -5,6 +5,7 @@ import torch
 import yaml
 
 from tests.helpers import PROBE, Probe, best, metrics, records, stored, write_splits
+from tests.left_out import needs_all_families
 
 
 def test_the_toy_seq2seq_task_is_learned(lstm_run):
@@ -23,6 +24,7 @@ def test_a_run_folder(bow_run):
         assert "train/loss" in csv.DictReader(file).fieldnames
 
 
+@needs_all_families
 def test_a_bare_command_trains_an_lstm_and_shows_examples_and_scores(cli, capsys):
     run = cli.train_briefly("search.max_length=5", "trainer.enable_progress_bar=false")
     shown = capsys.readouterr().out

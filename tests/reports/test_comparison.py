@@ -15,6 +15,7 @@ from seqlab.runs.status import Status, read_details
 from seqlab.tasks.scorers import scorer_for
 from tests.conftest import SMALL
 from tests.helpers import metrics, records
+from tests.left_out import needs_all_families
 
 
 def finished(folder, rows, scores, seed=1, **settings):
@@ -49,6 +50,7 @@ def table(path):
         return list(csv.DictReader(file))
 
 
+@needs_all_families
 def test_each_group_is_tested_against_the_baseline(tmp_path, run_report, classifier_grid):
     shown = run_report(*classifier_grid, "--csv", "all.csv")
     base, better, same = table(tmp_path / "all.csv")
@@ -100,6 +102,7 @@ def test_other_rows_and_an_unclear_baseline_are_refused(tmp_path, run_report, cl
         run_report(*classifier_grid)
 
 
+@needs_all_families
 def test_errors_shows_confident_mistakes_and_disagreements(tmp_path, run_report, classifier_grid):
     shown = run_report(*classifier_grid[:2], "--errors", "1")
     old, new = (records(tmp_path / x / "1" / "predictions.jsonl") for x in classifier_grid[:2])
