@@ -23,7 +23,7 @@ def worker(started: float, overrides: list[str]) -> None:
 
     from seqlab.cli import main
     from seqlab.data import splits
-    from seqlab.runs import train
+    from seqlab.runs import task_training, train
 
     spent, warnings = Counter[str](), []
 
@@ -36,7 +36,7 @@ def worker(started: float, overrides: list[str]) -> None:
         return call
 
     for module, name in [
-        (train, "check_data"),
+        (task_training, "check_data"),
         (train, "code_of_job"),
         (train, "input_digests"),
         (splits, "check_classes"),

@@ -100,7 +100,7 @@ class Result:
 
 def train(config: DictConfig, folder: str | Path | None = None) -> Result:
     """Do what seqlab-train does, in `folder` or in a new one under logs/."""
-    from seqlab.runs.train import run  # here, so that `load` does not import `datasets`
+    from seqlab.runs.train import run, settle  # here, so that `load` does not import `datasets`
 
     config = deepcopy(config)
     new = f"logs/train/runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
@@ -115,5 +115,5 @@ def train(config: DictConfig, folder: str | Path | None = None) -> Result:
     job = replace(job, config_folders=folders, project=origin["project"])
     make_importable(job.config_folders)
     resolved: Any = OmegaConf.to_container(config, resolve=True)
-    run(resolved, job)
+    run(settle(resolved, job), job)
     return Result(path, read_metrics(path))

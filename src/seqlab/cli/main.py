@@ -119,11 +119,15 @@ class _Task:
             warn_of_unread_keys(self.command, raw, str(OmegaConf.to_container(HydraConfig.get())))
 
         def work() -> Any:
-            config.update(OmegaConf.to_container(composed, resolve=True))
+            nonlocal config
+            config = OmegaConf.to_container(composed, resolve=True)
             if job.sweep and "trainer" in config:
                 check_ranks(config["trainer"])
             # Imported late, so that --help and a mistyped override do not wait for torch.
-            return importlib.import_module(_module_of(self.command)).run(config, job)
+            module = importlib.import_module(_module_of(self.command))
+            if self.command == "train":
+                config = module.settle(config, job)
+            return module.run(config, job)
 
         for path in [*Path(folder).glob(".hydra/*.yaml"), *Path(folder).glob("../multirun.yaml")]:
             redact_file(path)
@@ -131,7 +135,7 @@ class _Task:
         try:
             with under_slurm if self.command == "train" else nullcontext():  # only it can resume
                 if job.sweep and "trainer" in composed:
-                    return sweeps.run_job(work, config, job)
+                    return sweeps.run_job(work, lambda: config, job)
                 with _exit_on_bad_input(self.brief and not job.sweep):  # before Hydra adds its line
                     return work()
         except Interrupted as stop:

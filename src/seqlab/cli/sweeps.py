@@ -33,16 +33,19 @@ class Sweep(Callback):
         Sweep.is_search = not config.hydra.sweeper._target_.endswith("BasicSweeper")
 
 
-def run_job(run: Callable[[], Any], config: dict[str, Any], job: Job) -> Any:
-    """A failure is noted in the job's folder, and gives None, which a sweeper takes for one."""
+def run_job(run: Callable[[], Any], config: Callable[[], dict[str, Any]], job: Job) -> Any:
+    """A failure is noted in the job's folder, and gives None, which a sweeper takes for one.
+
+    `config` gives the job's config, as far as it had been resolved by then.
+    """
     try:
         return run()
     except Exception as error:
         known = explain(error)
         message = redact_text(known or f"{type(error).__name__}: {brief(error)}.")
         log.error("This job failed: %s", message, exc_info=known is None)
-        wanted = Status(flatten(portable(config)), data={}, error=message)
-        note_failure(Path(config["output_dir"]), wanted, job)
+        wanted = Status(flatten(portable(config())), data={}, error=message)
+        note_failure(Path(config()["output_dir"]), wanted, job)
         return None  # not the error: its traceback would keep the model in memory
     finally:
         gc.collect()  # a Trainer is full of cycles

@@ -74,13 +74,17 @@ def task_class(config: Config) -> type[Task]:
     return found
 
 
+def complete_data(section: Config) -> Config:
+    """With the settings that follow from others."""
+    complete = getattr(locate(section, "data"), "complete_settings", None)
+    return complete(section) if complete else section
+
+
 def build_data(config: Config, training: bool = True) -> TextDataModule:
     """Without `training`, no split needs the columns that only training reads."""
     from seqlab.data.module import TextDataModule
 
-    if complete := getattr(locate(config["data"], "data"), "complete_settings", None):
-        config["data"] = complete(config["data"])
-    section, task = config["data"], task_class(config)
+    section, task = complete_data(config["data"]), task_class(config)
     if not isinstance(data := instantiate(section, "data"), TextDataModule):
         raise InputError(
             f"{type(data).__name__} is no TextDataModule, so it cannot serve the task "
@@ -97,10 +101,11 @@ def build_data(config: Config, training: bool = True) -> TextDataModule:
     return data
 
 
-def settle_lowercase(config: Config) -> None:
+def with_lowercase(config: Config) -> Config:
     """`tokenizer.lowercase=null` keeps the case if the model has to write text."""
-    if (config["tokenizer"] or {}).get("lowercase", ...) is None:
-        config["tokenizer"]["lowercase"] = not _writes_text(config)
+    if (config["tokenizer"] or {}).get("lowercase", ...) is not None:
+        return config
+    return config | {"tokenizer": config["tokenizer"] | {"lowercase": not _writes_text(config)}}
 
 
 def _writes_text(config: Config) -> bool:
@@ -111,7 +116,7 @@ def make_blueprint(config: Config, data: TextDataModule) -> Blueprint:
     """Fit the tokenizer and the fields on the training split, and size the model to them."""
     train, model_class = data.split("train"), locate(config["model"], "model")
     labels, learned = train.learn()
-    settle_lowercase(config)
+    config = with_lowercase(config)
     section = config["tokenizer"]
     is_exact = any(x.is_exact for x in train.fields_read.values() if isinstance(x, Text))
     lossless = section.get("lossless", is_exact)

@@ -1,5 +1,6 @@
 """seqlab-eval: score a model, and write each prediction beside its reference."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from lightning import Trainer, seed_everything
@@ -41,16 +42,15 @@ def run(given: build.Config, job: Job) -> None:
         )
     own_data = [] if "_target_" in given["data"] else ["data"]
     checkpoint = trained_model(given, job, "loss_scale", "model", *own_data)
-    trained, blueprint = checkpoint.blueprint, build.restore(checkpoint, given)
-    config = blueprint.config
+    trained = checkpoint.blueprint
     # The training run's callbacks and loggers would write into its folder.
-    config |= {"callbacks": given.get("callbacks"), "logger": given.get("logger")}
+    writers = {"callbacks": given.get("callbacks"), "logger": given.get("logger")}
+    config = build.overlay(trained.config, given) | writers
     check_types(config, TYPES)
     if plain_module.is_plain(config):
-        plain_module.settle(config, job)
-        data, splits = None, list[str]()
+        config, data, splits = plain_module.settle(config, job), None, list[str]()
     else:
-        data, splits = _read_data(config, trained, job)
+        config, data, splits = _read_data(config, trained, job)
 
     settings = flatten(portable(config)) | _how_trained(trained)
     named = {key: x for key, x in settings.items() if within(key, *MODEL_SETTINGS)}
@@ -61,7 +61,7 @@ def run(given: build.Config, job: Job) -> None:
         code[f"{TRAINED}.{name}"] = entry | ({"file": ""} if "file" in entry else {})
 
     with opened(Path(config["output_dir"]), wanted, code, job) as folder:
-        config |= in_folder(config, folder.path)
+        config = config | in_folder(config, folder.path)
         if folder.status.state == "finished":
             return show_finished(folder.path, job)
         with recording(config, job, folder.status) as trainer:
@@ -69,6 +69,7 @@ def run(given: build.Config, job: Job) -> None:
             if data is None:
                 seed_everything(config["seed"], verbose=False)
                 return report(trainer, config, plain_module.evaluate(trainer, config))
+            blueprint = replace(trained, config=config, run={})
             task = build.build_task(blueprint, data, checkpoint.weights, checkpoint.task_weights)
             del checkpoint  # the model has its own copy
             report(trainer, config, _score(trainer, config, job, task, data, splits))
@@ -96,8 +97,8 @@ def _score(
 
 def _read_data(
     config: build.Config, trained: Blueprint, job: Job
-) -> tuple[TextDataModule, list[str]]:
-    """With the names of the splits to score."""
+) -> tuple[build.Config, TextDataModule, list[str]]:
+    """The config that describes the data, the data, and the names of the splits to score."""
     if (split := config["split"]) not in SPLITS and not is_test(split):
         raise InputError(f"split is train, validation, test or test_NAME, not {split!r}.")
     inherited = scored_data.inherited_settings(
@@ -105,7 +106,8 @@ def _read_data(
     )
     inherited = {key: x for key, x in inherited.items() if config["data"].get(key) != x}
     section = with_absolute_paths(config["data"] | inherited)
-    config["data"] = scored_data.without_other_files(section, split)
+    needed = scored_data.without_other_files(section, split)
+    config = config | {"data": build.complete_data(needed)}
     data = build.build_data(config, training=False)
     data.learned = trained.learned
     if isinstance(files := getattr(data, "source", data), FileData):
@@ -113,7 +115,7 @@ def _read_data(
     splits = (split == "test" and data.test_splits) or [data.split(split).name]
     for name in splits:
         scored_data.check_unchanged(trained, section, data, name)
-    return data, splits
+    return config, data, splits
 
 
 def _how_trained(trained: Blueprint) -> Settings:

@@ -42,7 +42,7 @@ def is_plain(config: Config) -> bool:
     return not config.get("task")
 
 
-def settle(config: Config, job: Job) -> None:
+def settle(config: Config, job: Job) -> Config:
     """Refuse a setting that would have no effect, and drop the sections that nothing reads."""
     model = locate(config["model"], "model")
     if inspect.isclass(model) and not issubclass(model, LightningModule):
@@ -62,8 +62,7 @@ def settle(config: Config, job: Job) -> None:
                 f"{model.__name__} is a plain LightningModule, so {key} would have no effect: "
                 "remove it, and set the module's own arguments, as in model.lr=0.01."
             )
-    for section in TASK_SECTIONS:
-        config.pop(section, None)
+    return {key: x for key, x in config.items() if key not in TASK_SECTIONS}
 
 
 def _set_by_experiment(job: Job) -> Iterator[str]:
@@ -92,15 +91,16 @@ def _set_by(recipe: str, folders: list[Path]) -> Iterator[str]:
     yield from flatten(content)
 
 
-def settle_for_training(config: Config, job: Job) -> None:
-    settle(config, job)
+def settle_for_training(config: Config, job: Job) -> Config:
+    config = settle(config, job)
     data = config.get("data") or {}
     arguments = parameters(locate(data, "data")) if "_target_" in data else {}
     # debug= sets data.num_workers=0, also for a DataModule that has no such argument.
     if data.get("num_workers") == 0 and "num_workers" not in arguments:
-        del data["num_workers"]
+        config = config | {"data": {key: x for key, x in data.items() if key != "num_workers"}}
     if not (config["ckpt_path"] or "trainer.use_distributed_sampler" in job.typed):
-        config["trainer"]["use_distributed_sampler"] = True
+        config = config | {"trainer": config["trainer"] | {"use_distributed_sampler": True}}
+    return config
 
 
 def train(

@@ -18,7 +18,7 @@ from seqlab.runs.redaction import HIDDEN, redact
 from seqlab.settings.compare import differences, flatten, portable, within
 from seqlab.settings.paths import is_test
 from seqlab.weights.checkpoint import Blueprint, Checkpoint, read_checkpoint
-from seqlab.weights.transfer import inherit_forced_tokens
+from seqlab.weights.transfer import with_forced_tokens
 
 log = logging.getLogger(__name__)
 
@@ -53,19 +53,24 @@ STEPPING += ["trainer.max_epochs", "trainer.max_steps", "trainer.accumulate_grad
 STEPPING += ["trainer.gradient_clip_val", "trainer.gradient_clip_algorithm"]
 
 
+def inheriting(config: Config, stored: Config) -> Config:
+    """`config`, with what it leaves open as the checkpoint has it."""
+    if config["seed"] is None:
+        config = config | {"seed": stored["seed"]}
+    if config["init_from"] and config["tokenizer"] and config["init_from"] == stored["init_from"]:
+        sections = {section: stored[section] for section in ("model", "tokenizer")}
+        config = with_forced_tokens(config, stored) | sections
+    return config
+
+
 def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Changes:
-    """How `config` differs from the checkpoint's. It inherits what it leaves open."""
+    """How `config` differs from the checkpoint's."""
     stored = source.blueprint.config
     if not source.training:
         raise InputError(
             "This checkpoint holds weights alone: start from it with init_from=, or resume from "
             "its run's last.ckpt."
         )
-    if config["seed"] is None:
-        config["seed"] = stored["seed"]
-    if config["init_from"] and config["tokenizer"] and config["init_from"] == stored["init_from"]:
-        config |= {section: stored[section] for section in ("model", "tokenizer")}
-        inherit_forced_tokens(config, stored)
     changes = differences(*(flatten(redact(portable(x))) for x in (stored, config)))
     for key in "ckpt_path", "trust_checkpoint":
         changes.pop(key, None)

@@ -14,7 +14,7 @@ from seqlab.settings.migration import earlier_data_defaults
 log = logging.getLogger(__name__)
 
 
-def data_with_stored_rows(config: Config, job: Job) -> TextDataModule:
+def data_with_stored_rows(config: Config, job: Job) -> tuple[Config, TextDataModule]:
     """New jobs of such a sweep get those rows too, so that all its jobs can be compared."""
     named = Path(config["output_dir"])
     earlier = [*filter(None, runs_beside(named).values() if job.sweep else [read_status(named)])]
@@ -29,6 +29,5 @@ def data_with_stored_rows(config: Config, job: Job) -> TextDataModule:
         data = build_data(trial)
         if any(status.data == data.fingerprints() for status in earlier):
             log.info("The run gets the rows that this folder's runs had, under data: %s.", defaults)
-            config["data"] = trial["data"]
-            return data
-    return build_data(config)
+            return trial, data
+    return config, build_data(config)

@@ -39,6 +39,7 @@ def train(
     data: TextDataModule,
 ) -> dict[str, float]:
     task, blueprint, fresh = _build(trainer, config, job, start, data)
+    config = blueprint.config  # with what init_from= has decided
 
     # Encode all splits now: a bad row stops the run early, and other ranks find a warm cache.
     tests = data.test_splits if config["test"] else []

@@ -4,7 +4,6 @@ import logging
 import secrets
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from lightning import seed_everything
 
@@ -23,7 +22,7 @@ from seqlab.runs.stored_rows import data_with_stored_rows
 from seqlab.settings.code import code_of_job
 from seqlab.settings.compare import Config, flatten, in_folder, portable
 from seqlab.settings.instantiate import check_types, instantiate
-from seqlab.settings.migration import keep_upgraded, with_moved_targets
+from seqlab.settings.migration import with_moved_targets, with_upgraded
 from seqlab.settings.paths import with_absolute_paths
 
 log = logging.getLogger(__name__)
@@ -43,10 +42,13 @@ TYPES = {
 
 
 def run(config: Config, job: Job) -> float | None:
-    """Returns the monitored figure of the best checkpoint, which is what a sweeper optimises."""
-    _check(config, job)
-    named, data = Path(config["output_dir"]), _text_data(config, job)
-    start = _start_from(config["ckpt_path"], config, job, data, sections=None)
+    """Returns the monitored figure of the best checkpoint, which is what a sweeper optimises.
+
+    `config` comes from `settle`. No step changes it: one that finds out more returns a new one.
+    """
+    named = Path(config["output_dir"])
+    config, data = _read_data(config, job)
+    config, start = _resume(config["ckpt_path"], config, job, data)
     continues = bool(start and not job.sweep and holds(named, start.path))
     wanted = _wanted_status(config, job, data, start, continues)
     code = code_of_job(__name__, config)
@@ -54,13 +56,13 @@ def run(config: Config, job: Job) -> float | None:
     recorded = code | (start.run.get("code", {}) if start else {})
 
     with opened(named, wanted, recorded, job, continues) as folder:
-        config |= in_folder(config, folder.path) | {"seed": folder.status.seed}
+        config = config | in_folder(config, folder.path) | {"seed": folder.status.seed}
         if folder.status.state == "finished":
             show_finished(folder.path, job)
             warn_of_other_code("Those results are from", read_code(folder.path), code)
             return read_metrics(folder.path).get(config["monitor"])
         if folder.last_checkpoint.exists() and not continues:
-            start = _start_from(str(folder.last_checkpoint), config, job, data, sections=())
+            config, start = _resume(str(folder.last_checkpoint), config, job, data, again=True)
 
         seed_everything(config["seed"], verbose=False)
         with recording(config, job, folder.status) as trainer:
@@ -73,41 +75,44 @@ def run(config: Config, job: Job) -> float | None:
     return metrics.get(config["monitor"])
 
 
-def _check(config: Config, job: Job) -> None:
-    config |= with_moved_targets(config)  # as in a stored config.yaml
+def settle(config: Config, job: Job) -> Config:
+    """Check a resolved config, and fill in what follows from it alone, such as absolute paths."""
+    config = with_moved_targets(config)  # as in a stored config.yaml
     check_types(config, TYPES)
     revision_of(config, config["init_from"])
     if not 0 <= (config["seed"] or 0) < 2**32:
         raise InputError(f"seed lies between 0 and {2**32 - 1}, not at {config['seed']}.")
     if config["ckpt_path"]:
-        config["ckpt_path"] = str(Path(config["ckpt_path"]).expanduser().resolve())
+        config = config | {"ckpt_path": str(Path(config["ckpt_path"]).expanduser().resolve())}
     elif scale := instantiate(config.get("loss_scale"), "loss_scale"):
         scale("cpu")  # or its settings would be checked only under 16-mixed
     if plain_module.is_plain(config):
-        plain_module.settle_for_training(config, job)
-    else:
-        config["data"] = with_absolute_paths(config["data"])
-        build.settle_lowercase(config)
+        return plain_module.settle_for_training(config, job)
+    data = build.complete_data(with_absolute_paths(config["data"]))
+    return build.with_lowercase(config | {"data": data})
 
 
-def _text_data(config: Config, job: Job) -> TextDataModule | None:
-    """None for a plain LightningModule, whose data is its own affair."""
+def _read_data(config: Config, job: Job) -> tuple[Config, TextDataModule | None]:
+    """There is none for a plain LightningModule, whose data is its own affair."""
     if plain_module.is_plain(config):
-        return None
-    return build.build_data(config) if config["ckpt_path"] else data_with_stored_rows(config, job)
+        return config, None
+    if config["ckpt_path"]:
+        return config, build.build_data(config)
+    return data_with_stored_rows(config, job)
 
 
-def _start_from(
-    path: str | None, config: Config, job: Job, data: TextDataModule | None, sections: Any
-) -> Start | None:
-    """`sections` are those that `config` took from the checkpoint. None stands for all."""
+def _resume(
+    path: str | None, config: Config, job: Job, data: TextDataModule | None, again: bool = False
+) -> tuple[Config, Start | None]:
+    """With `again`, the first command was given again, so no setting came from the checkpoint."""
     if path is None:
-        return None
-    source = read_trusted(path, config, job, sections)
-    if sections is not None:
-        keep_upgraded(config, source.blueprint.config)
+        return config, None
+    source = read_trusted(path, config, job, sections=() if again else None)
+    if again:
+        config = with_upgraded(config, source.blueprint.config)
+    config = resuming.inheriting(config, source.blueprint.config)
     changes = resuming.changes_for(source, config, data.fingerprints() if data else {})
-    return Start(path, source, changes)
+    return config, Start(path, source, changes)
 
 
 def _wanted_status(

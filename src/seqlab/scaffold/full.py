@@ -38,10 +38,11 @@ def write_full_copy(folder: Path, kept: Collection[str], origin: Origin) -> bool
 
 def merge_upstream(folder: Path) -> str:
     """A git merge, after which the families that were left out still are."""
-    if not git_or_none(folder, "remote", "get-url", "upstream"):
+    is_seqlab = (folder / "src/seqlab").is_dir()
+    if not (is_seqlab and git_or_none(folder, "remote", "get-url", "upstream")):
         raise InputError(
-            f"{folder} is neither a thin project nor a clone with an upstream remote: name a "
-            "project. For a full copy of version 0.2, see CHANGELOG.md."
+            f"{folder} is neither a thin project nor a clone of seqlab with an upstream remote: "
+            "name a project. For a full copy of version 0.2, see CHANGELOG.md."
         )
     if git(folder, "status", "--porcelain", "--untracked-files=no"):
         raise InputError(f"{folder} has changes that are not committed: commit them first.")

@@ -103,12 +103,11 @@ def earlier_data_defaults(version: int) -> Config:
     return {"stratify": False} if version < 3 else {}
 
 
-def keep_upgraded(config: Config, stored: Config) -> None:
+def with_upgraded(config: Config, stored: Config) -> Config:
     """For the same command again, whose defaults are not what the checkpoint was upgraded to."""
-    for section, key in (None, "special_tokens_in_text"), ("data", "label_flags"):
-        ours, theirs = (x.get(section, {}) if section else x for x in (config, stored))
-        if key in theirs:
-            ours[key] = theirs[key]
+    if "label_flags" in (stored.get("data") or {}):
+        config = config | {"data": config["data"] | {"label_flags": stored["data"]["label_flags"]}}
+    return config | {key: x for key, x in stored.items() if key == "special_tokens_in_text"}
 
 
 def _added_since(version: int, settings: Settings) -> Settings:

@@ -41,7 +41,7 @@ def transfer(
     learned: Mapping[str, Any] | None = None,
     overrides: Sequence[str] = (),
 ) -> Checkpoint:
-    """`source` under `config`, whose `model` then describes it.
+    """`source` under `config`. In its blueprint, the config's `model` describes it.
 
     `labels` and `learned` come from the new run's data, and `overrides` from its command.
     """
@@ -73,8 +73,7 @@ def transfer(
             "The earlier task's own weights are not used: %s.", module_names(source.task_weights)
         )
 
-    inherit_forced_tokens(config, old.config)
-    config |= {"model": architecture, "tokenizer": None}
+    config = with_forced_tokens(config, old.config) | {"model": architecture, "tokenizer": None}
     blueprint = replace(
         old, config=config, architecture=architecture, labels=labels, learned=learned
     )
@@ -83,11 +82,13 @@ def transfer(
     return Checkpoint(blueprint, weights, fresh=fresh)
 
 
-def inherit_forced_tokens(config: Config, source: Config) -> None:
+def with_forced_tokens(config: Config, source: Config) -> Config:
     """These and the end tokens are ids in the source's vocabulary, so they come along with it."""
     forced = {key: x for key, x in source.get("search", {}).items() if key.endswith("_token_id")}
-    if search := config.get("search"):
-        search |= {key: x for key, x in forced.items() if search.get(key) is None}
+    if not (search := config.get("search")):
+        return config
+    left_open = {key: x for key, x in forced.items() if search.get(key) is None}
+    return config | {"search": search | left_open}
 
 
 def _refuse_conflicts(old: Config, wanted: Config, overrides: Sequence[str]) -> None:
