@@ -1,4 +1,5 @@
-# For a model that names no task, and so no data: a plain LightningModule. It is chosen by itself.
+# Adds the group data= for a plain LightningModule, which has no task to do so.
+# seqlab-train switches to this file when it is needed.
 defaults:
   - data: null
   - train

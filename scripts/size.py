@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 RESEARCH = "tasks", "models", "nn", "search"
-(PACKAGE,) = (x.parent for x in Path(__file__).resolve().parents[1].glob("src/*/__init__.py"))
+PACKAGE = Path(__file__).resolve().parents[1] / "src" / "seqlab"
 
 
 def main() -> None:

@@ -14,6 +14,6 @@ do_sample: false # true draws each token at random, under the next three
 temperature: 1.0
 top_k: 50 # 0 keeps all tokens
 top_p: 1.0
-eos_token_id: null # a list of end tokens; with init_from=, null takes these three from that model
+eos_token_id: null # a list of end tokens; with init_from=, a null here or in the next two takes that model's
 forced_bos_token_id: null
 forced_eos_token_id: null

@@ -34,7 +34,6 @@ def calls(monkeypatch):
 
 
 def test_training_resuming_and_scoring_a_task_leave_the_config_alone(cli, bow_run, calls):
-    calls.clear()
     run = cli.train("model=bow", f"init_from={best(bow_run)}", *SMALL[1:])
     cli.train(f"ckpt_path={last(run)}", "trainer.max_epochs=2")
     cli.evaluate(f"ckpt_path={best(run)}")

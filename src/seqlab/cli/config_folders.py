@@ -12,18 +12,13 @@ from hydra.errors import ConfigCompositionException
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 
 from seqlab.errors import InputError
-from seqlab.settings.project import package_folder
+from seqlab.settings.project import configs_of, package_folder
 
 PACKAGE = Path(__file__).resolve().parents[1]
 Result = TypeVar("Result")
 
 
-def _configs_of(package: Path) -> Path:
-    """A wheel carries the configs inside the package; a checkout has them at its top."""
-    return package / "configs" if (package / "configs").is_dir() else package.parents[1] / "configs"
-
-
-CONFIGS = _configs_of(PACKAGE)
+CONFIGS = configs_of(PACKAGE)
 
 
 def config_folders(extra: str | Path | None, project: str | None = None) -> list[Path]:
@@ -34,7 +29,7 @@ def config_folders(extra: str | Path | None, project: str | None = None) -> list
             raise InputError(f"There is no config folder at {folder}: check --config-dir.")
         folders.append(folder)
     if project is not None:
-        folders.append(_configs_of(package_folder(project)))
+        folders.append(configs_of(package_folder(project)))
     return list(dict.fromkeys(folders))
 
 

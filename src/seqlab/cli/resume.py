@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from seqlab.cli.config_folders import users_first, with_primary
 from seqlab.errors import InputError
 from seqlab.runs.job import Job
-from seqlab.settings.compare import FOLDER, WRITERS, flatten, map_texts, portable
+from seqlab.settings.compare import FOLDER, WRITERS, flatten, map_texts, override_key, portable
 
 log = logging.getLogger(__name__)
 
@@ -133,7 +133,7 @@ def composed(
 
 
 def _composed(choices: list[str], folders: list[Path]) -> Any:
-    latest = {choice.lstrip("+~").partition("=")[0]: choice for choice in choices}
+    latest = {override_key(choice): choice for choice in choices}
     return OmegaConf.to_container(composed("train", [*latest.values()], folders))
 
 

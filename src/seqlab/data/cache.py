@@ -97,7 +97,8 @@ class Cache:
         fields = split.fields_read
         learned = join_learned(fields, labels, learned or {})
         encoder = Encoder(fields, preprocessor, learned, keep_text, by_row)
-        code = code_of(Cache, *map(type, fields.values()), by_row.task if by_row else Cache)
+        task_with_encode = [by_row.task] if by_row else []
+        code = code_of(Cache, *map(type, fields.values()), *task_with_encode)
         described = {name: (type(field), vars(field)) for name, field in fields.items()}
         key = key_of(preprocessor), described, learned, keep_text, by_row, code
 

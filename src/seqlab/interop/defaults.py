@@ -50,12 +50,6 @@ class Translated(NamedTuple):
     spare: Mapping[str, Tensor] = {}  # as in `Checkpoint`
 
 
-def label_names(config: Mapping[str, Any]) -> list[str]:
-    """Empty unless config.json describes a classifier that gives a whole text one label."""
-    task, names = labelling_task(config)
-    return names if task == CLASSIFICATION else []
-
-
 def labelling_task(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The task for the head that config.json describes, and its labels, if it has any."""
     count = config.get("num_labels") or 2

@@ -22,7 +22,7 @@ from seqlab.interop.tokenizer import (
     for_prompts,
     read_tokenizer,
 )
-from seqlab.outputs.files import filling, write_text
+from seqlab.outputs.files import filling, write_json, write_text
 from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import locate
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
@@ -85,12 +85,15 @@ def write_pretrained(checkpoint: Checkpoint, folder: Path, with_search: bool = F
         config["label2id"] = {label: i for i, label in enumerate(blueprint.labels)}
     if original := blueprint.hub_files.get("config.json"):
         config = _with_published_keys(config, original, family)
-    documents = {"config.json": config} | _tokenizer_files(blueprint, config)
+    documents: Config = {"config.json": config} | _tokenizer_files(blueprint, config)
     if config.get("is_encoder_decoder") or is_causal(config):
         documents["generation_config.json"] = _generation(blueprint, config, with_search)
     with filling(folder) as draft:
         for name, document in documents.items():
-            write_text(draft / name, published.as_text(document))
+            if isinstance(document, str):  # a chat template
+                write_text(draft / name, document)
+            else:
+                write_json(draft / name, document)
         save_file(tensors, draft / "model.safetensors", metadata={"format": "pt"})
 
 

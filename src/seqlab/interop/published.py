@@ -3,7 +3,6 @@
 A checkpoint keeps these files as `hub_files`, so that `embed` follows them, and an export has them.
 """
 
-import json
 import logging
 import re
 from collections.abc import Mapping
@@ -83,8 +82,3 @@ def marks_the_targets_language(files: Files) -> bool:
     """As mBART's and NLLB's tokenizers do, which then tokenise a target unlike a source."""
     settings: Mapping[str, Any] = files.get("tokenizer_config.json", {})
     return "tgt_lang" in settings and (settings["tgt_lang"] or "") != settings.get("src_lang")
-
-
-def as_text(content: Any) -> str:
-    is_template = isinstance(content, str)
-    return content if is_template else json.dumps(content, indent=2, ensure_ascii=False) + "\n"

@@ -28,7 +28,7 @@ from seqlab.settings.compare import differences
 
 RUN_LOCK = ".run.lock"
 PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a moment to go
-# A run that has written none of these, such as one that a mistyped setting ended, is no run.
+# A folder with none of these can be used again, as after a mistyped setting.
 RESULTS = ["checkpoints/best.ckpt", "checkpoints/last.ckpt", "csv/version_0", "metrics.json"]
 OUTPUTS = [*RESULTS, "config.yaml", "provenance*.json", "git*.diff", CODE, CUTS, DETAILS]
 OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.jsonl"]
@@ -40,9 +40,9 @@ class RunFolder:
     path: Path
     status: Status
 
-    @property
-    def last_checkpoint(self) -> Path:
-        return self.path / "checkpoints" / "last.ckpt"
+
+def last_checkpoint(folder: Path) -> Path:
+    return folder / "checkpoints" / "last.ckpt"
 
 
 def holds(folder: Path, checkpoint: str) -> bool:
@@ -61,7 +61,7 @@ def opened(
     with ExitStack() as in_use:
         with _choosing(job):
             path = _folder_in_sweep(named, wanted, code, job) if job.sweep else named
-            # The first rank holds the lock. In a sweep another may come first, and has to ask too.
+            # Rank 0 keeps the lock. In a sweep, a rank that arrives before it takes it briefly.
             if job.is_first_rank or (job.sweep and not _is_own(read_status(path), job)):
                 in_use.enter_context(_in_use(path))
             status = wanted if continues else _status_in(path, wanted, code, job)
@@ -87,7 +87,7 @@ def note_failure(named: Path, wanted: Status, job: Job) -> None:
             path
             for path, found in runs.items()
             if found.state == "failed" and found.launch != job.launch
-            if not (_has_results(path) or differences(found.settings, wanted.settings))
+            if _is_empty_attempt(path, found, wanted)
         ]
         path = [*own, *failed_before, _free_folder(named)][0]
         status = runs[path] if own else wanted
@@ -127,7 +127,7 @@ def _status_in(path: Path, wanted: Status, code: Code, job: Job) -> Status:
         )
     if difference:
         for file in _files_in(path, OUTPUTS) if job.is_first_rank or job.sweep else ():
-            file.unlink()  # the records of a start that came to nothing
+            file.unlink()  # left by an attempt that had no results
         return wanted
     is_done = found.state == "finished" and (path / "metrics.json").exists()
     found = replace(found, launch=job.launch, job_name=job.name, error=None)
@@ -155,7 +155,7 @@ def _folder_in_sweep(named: Path, wanted: Status, code: Code, job: Job) -> Path:
             continue  # another job of this launch has it
         if not _difference(path, found, wanted, code):
             same.append(path)
-        elif not (_has_results(path) or differences(found.settings, wanted.settings)):
+        elif _is_empty_attempt(path, found, wanted):
             never_started.append(path)
     own = [path for path in same if _is_own(read_status(path), job)]
     return [*own, *same, *never_started, _free_folder(named)][0]
@@ -172,6 +172,11 @@ def _files_in(folder: Path, patterns: list[str]) -> list[Path]:
 
 def _has_results(folder: Path) -> bool:
     return bool(_files_in(folder, RESULTS))
+
+
+def _is_empty_attempt(path: Path, found: Status, wanted: Status) -> bool:
+    """Whether the job in `path` had the wanted settings, and ended before its first result."""
+    return not (_has_results(path) or differences(found.settings, wanted.settings))
 
 
 def _is_own(status: Status | None, job: Job) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from seqlab.settings.compare import override_key
+
 
 def new_id() -> str:
     return secrets.token_hex(6)
@@ -27,7 +29,7 @@ class Job:
     @property
     def typed(self) -> list[str]:
         """The settings and groups that the command line names."""
-        return [override.partition("=")[0].lstrip("+~") for override in self.overrides]
+        return [override_key(override) for override in self.overrides]
 
     @property
     def is_first_rank(self) -> bool:

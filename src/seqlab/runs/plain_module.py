@@ -25,7 +25,7 @@ from seqlab.training.plain_progress import PlainProgress
 from seqlab.training.signals import StopOnSignal
 from seqlab.weights.checkpoint import Blueprint
 
-# Only a task reads these. Such a module builds its own optimizers, and its DataModule its batches.
+# Only a task reads these. A plain module builds its own optimizers and batches.
 TASK_SECTIONS = "task", "tokenizer", "optimizer", "schedule", "search"
 TASK_FEATURES = "init_from", "freeze", "compile", "test_before"
 TASK_SETTINGS = (

@@ -55,7 +55,8 @@ def run(given: build.Config, job: Job) -> None:
         total = _store(read_columns(path, columns, settings), columns, pipeline.fields, spool)
         _check_texts(_stored(spool, total), columns, total, pipeline.preprocessor)
         records, again = tee(_stored(spool, total))
-        keys = (({"source": x} if source.is_dir() else {}) | {"row": x.row} for x, _ in again)
+        is_folder = source.is_dir()
+        keys = (({"source": x} if is_folder else {}) | {"row": x.row} for x, _ in again)
         with counting(total, "text") as advance:
             answers = pipeline.stream((cells for _, cells in records), advance)
             count = write_jsonl(output, (key | x for key, x in zip(keys, answers, strict=True)))

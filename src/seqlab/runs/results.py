@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
-    """A Trainer whose loggers close."""
+    """The run's Trainer. Its wandb run is closed when the block ends, however it ends."""
     quieten(job.is_first_rank)
     trainer = build_trainer(
         config,

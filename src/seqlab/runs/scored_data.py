@@ -19,8 +19,9 @@ INHERITED: Config = {
     "label_separator": None,
     "batch_size": 32,
     "max_tokens": None,
+    "label_flags": None,
+    "stratify": True,
 }
-INHERITED |= {"label_flags": None, "stratify": True}
 
 
 def inherited_settings(stored: Config, given: Config, overrides: Sequence[str]) -> Config:

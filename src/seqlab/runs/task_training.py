@@ -84,7 +84,7 @@ def _build(
     attach_task(trainer, config, task)
     internals.add_callbacks(trainer, [RefuseUnusedSettings(job.typed)])
 
-    if weights is None:  # there, freeze= can only mean random weights
+    if weights is None:  # checked before freeze=, which here asks for random frozen weights
         refuse_random_frozen(task.model, blueprint.architecture, task.model.state_dict())
     freeze(task, config.get("freeze"))
     refuse_random_frozen(task.model, blueprint.architecture, fresh)

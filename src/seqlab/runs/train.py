@@ -12,7 +12,7 @@ from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.runs import build, plain_module, resuming, task_training
 from seqlab.runs.fitting import Start, warn_of_other_code
-from seqlab.runs.folder import holds, opened
+from seqlab.runs.folder import holds, last_checkpoint, opened
 from seqlab.runs.inputs import input_digests
 from seqlab.runs.job import Job
 from seqlab.runs.results import recording, report, show_finished
@@ -61,8 +61,8 @@ def run(config: Config, job: Job) -> float | None:
             show_finished(folder.path, job)
             warn_of_other_code("Those results are from", read_code(folder.path), code)
             return read_metrics(folder.path).get(config["monitor"])
-        if folder.last_checkpoint.exists() and not continues:
-            config, start = _resume(str(folder.last_checkpoint), config, job, data, again=True)
+        if (last := last_checkpoint(folder.path)).exists() and not continues:
+            config, start = _resume(str(last), config, job, data, again=True)
 
         seed_everything(config["seed"], verbose=False)
         with recording(config, job, folder.status) as trainer:
@@ -93,7 +93,7 @@ def settle(config: Config, job: Job) -> Config:
 
 
 def _read_data(config: Config, job: Job) -> tuple[Config, TextDataModule | None]:
-    """There is none for a plain LightningModule, whose data is its own affair."""
+    """The data is None for a plain LightningModule, whose DataModule is built later."""
     if plain_module.is_plain(config):
         return config, None
     if config["ckpt_path"]:
@@ -126,7 +126,7 @@ def _wanted_status(
     settings["ckpt_path"] = None
     if continues:
         folder = Path(config["output_dir"])
-        resuming.refuse_to_rewind(start.source, folder / "checkpoints" / "last.ckpt")
+        resuming.refuse_to_rewind(start.source, last_checkpoint(folder))
         if earlier := read_status(folder):
             settings = earlier.settings | {key: new for key, (_, new) in start.changes.items()}
             return replace(earlier, settings=settings, data=rows, state="running", error=None)

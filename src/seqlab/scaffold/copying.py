@@ -12,10 +12,11 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import replacing
-from seqlab.scaffold.origin import CHECKOUT, PACKAGE
+from seqlab.scaffold.origin import PACKAGE
 from seqlab.settings.copies import MARK
+from seqlab.settings.project import configs_of
 
-OUR_CONFIGS = (CHECKOUT or PACKAGE) / "configs"
+OUR_CONFIGS = configs_of(PACKAGE)
 RESEARCH = "models/", "tasks/", "nn/", "predictors/", "search/"
 
 Files = dict[str, str]  # texts by path

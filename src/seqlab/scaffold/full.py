@@ -37,7 +37,7 @@ def write_full_copy(folder: Path, kept: Collection[str], origin: Origin) -> bool
 
 
 def merge_upstream(folder: Path) -> str:
-    """A git merge, after which the families that were left out still are."""
+    """A git merge that does not bring back the files which the project has deleted."""
     is_seqlab = (folder / "src/seqlab").is_dir()
     if not (is_seqlab and git_or_none(folder, "remote", "get-url", "upstream")):
         raise InputError(
@@ -70,9 +70,11 @@ def _with_dependents(folder: Path, gone: set[str], others: set[str]) -> set[str]
     """`gone`, and those of `others` that import or include one of them, directly or not."""
     readable = filter(re.compile(r"(?!examples/).*\.py|configs/.*\.yaml").fullmatch, others)
     needs = {x: _needs(x, (folder / x).read_text("utf-8")) for x in readable}
-    names = set(map(_name, gone))
-    found = {x for x, needed in needs.items() if needed & names} - gone
-    return _with_dependents(folder, gone | found, others) if found else gone
+    while True:
+        names = set(map(_name, gone))
+        if not (found := {x for x, needed in needs.items() if needed & names} - gone):
+            return gone
+        gone = gone | found
 
 
 def _name(path: str) -> str:

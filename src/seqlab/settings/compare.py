@@ -54,6 +54,11 @@ def in_folder(config: Config, folder: object) -> Config:
     return {key: map_texts(moved[key], lambda x: x.replace(FOLDER, str(folder))) for key in keys}
 
 
+def override_key(override: str) -> str:
+    """optimizer.lr, for "+optimizer.lr=0.1"."""
+    return override.partition("=")[0].lstrip("+~")
+
+
 def within(key: str, *names: str) -> bool:
     """Whether `key` is one of `names`, or lies below one."""
     return any(key == name or key.startswith(f"{name}.") for name in names)

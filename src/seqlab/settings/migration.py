@@ -104,7 +104,10 @@ def earlier_data_defaults(version: int) -> Config:
 
 
 def with_upgraded(config: Config, stored: Config) -> Config:
-    """For the same command again, whose defaults are not what the checkpoint was upgraded to."""
+    """`config` with the two settings that an upgrade sets by itself, as `stored` has them.
+
+    Otherwise the first command, given again with today's defaults, could not resume its run.
+    """
     if "label_flags" in (stored.get("data") or {}):
         config = config | {"data": config["data"] | {"label_flags": stored["data"]["label_flags"]}}
     return config | {key: x for key, x in stored.items() if key == "special_tokens_in_text"}

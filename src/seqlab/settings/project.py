@@ -27,6 +27,11 @@ def current_project() -> str | None:
     return found[1] if found else None
 
 
+def configs_of(package: Path) -> Path:
+    """A wheel carries the configs inside the package; a checkout has them at its top."""
+    return package / "configs" if (package / "configs").is_dir() else package.parents[1] / "configs"
+
+
 def package_folder(project: str) -> Path:
     spec = find_spec(project)
     if spec is None or spec.origin is None:

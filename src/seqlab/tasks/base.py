@@ -189,7 +189,7 @@ class Task(TrainingModule):
             raise InputError("A row has several examples: implement the task's merge(records).")
         return records[0]
 
-    def _by_row(self, batch: Any) -> Any:
+    def _predict_and_merge(self, batch: Any) -> Any:
         predictions, counts = self.predict(batch), getattr(batch, "examples_per_row", None)
         if predictions is None or counts is None:
             return predictions
@@ -200,22 +200,22 @@ class Task(TrainingModule):
 
     def answers(self, batch: Any) -> list[Answer]:
         """For rows without references: a new input, or a test split that has none."""
-        if (predictions := self._by_row(batch)) is None:
+        if (predictions := self._predict_and_merge(batch)) is None:
             raise InputError(f"{type(self).__name__} cannot predict: implement predict(batch).")
         return as_answers(predictions)
 
     def input_preprocessor(self, usual: Preprocessor) -> Preprocessor:
-        """For new inputs. Only a task that makes its own questions, as by masking, changes it."""
+        """For new inputs. Override it if training alters its texts, as masked-LM training does."""
         return usual
 
     def collate_inputs(self, rows: list[Row]) -> Any:
-        """The batch for `predict`, from new inputs. The same holds as for `input_preprocessor`."""
+        """The batch for `predict`, from new inputs. Override it if `collator` alters texts too."""
         return self.collator(rows)
 
     def evaluate(self, batch: Any, testing: bool) -> list[Answer]:
         """Update the metrics, and answer each row. Costly answers may wait until `testing`."""
         self.term_means.update(self.losses(batch), self.units(batch))
-        if (predictions := self._by_row(batch)) is None:
+        if (predictions := self._predict_and_merge(batch)) is None:
             return []
         answers = as_answers(predictions)
         if not isinstance(predictions, Tensor):

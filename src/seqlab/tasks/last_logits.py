@@ -1,4 +1,4 @@
-"""Spare scoring a second forward pass: its loss takes the logits that `predict` has computed."""
+"""Keep the logits of `predict`, so that scoring the loss needs no second forward pass."""
 
 from collections.abc import Callable
 from typing import Any

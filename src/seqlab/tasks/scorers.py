@@ -23,6 +23,7 @@ from seqlab.training.ranks import from_all_ranks
 
 Record = dict[str, Any]  # a line of predictions.jsonl
 Sums = Mapping[Any, Any]  # statistics by name, of one row or of many. A missing one is 0.
+LABEL_COUNTS = "hits", "predicted", "support"
 
 
 class Scorer(NamedTuple):
@@ -43,8 +44,24 @@ def mean_of(values: Any) -> Scorer:
 
 
 def ratio(part: Any, whole: Any) -> Any:
-    """0 where `whole` is, for numbers or arrays."""
+    """`part / whole` for numbers or arrays, and 0 where `whole` is 0."""
     return np.where(whole == 0, 0.0, part / np.where(whole == 0, 1, whole))
+
+
+def counts_by_label(sums: Sums, labels: list[str]) -> np.ndarray:
+    """Hits, predictions and support, each (labels, ...), from keys such as ("hits", "sport")."""
+    return np.array([[sums[name, x] for x in labels] for name in LABEL_COUNTS])
+
+
+def figures_by_label(hits: Any, predicted: Any, support: Any, labels: list[str]) -> dict[str, Any]:
+    """Under names such as recall/sport."""
+    found = {"precision": ratio(hits, predicted), "recall": ratio(hits, support)}
+    found |= {"f1": f1(hits, predicted, support), "support": support}
+    return {f"{name}/{x}": found[name][i] for i, x in enumerate(labels) for name in found}
+
+
+def f1(hits: Any, predicted: Any, support: Any) -> Any:
+    return ratio(2 * hits, predicted + support)
 
 
 class SplitSums:

@@ -30,7 +30,7 @@ class AccumulationStep:
 
     def __init__(self) -> None:
         self.units: Units | None = None  # of the present batch; None with a loader from elsewhere
-        self.is_filler = False  # whether the present batch is one
+        self.is_filler = False  # whether the present batch is a repeat with weight 0
         self.totals: Units = {}  # of the whole step, over all ranks
         self.weights: Units = {}  # for each unit, the factor on the present batch's mean
 

@@ -15,7 +15,7 @@ from seqlab.data.preprocess import tokenizer_sizes
 from seqlab.errors import InputError
 from seqlab.interop.defaults import base_classes, has_head
 from seqlab.models import BUILT_IN
-from seqlab.settings.compare import Config
+from seqlab.settings.compare import Config, override_key
 from seqlab.settings.copies import original
 from seqlab.settings.instantiate import accepted_kwargs, instantiate, locate, parameters
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
@@ -45,7 +45,7 @@ def transfer(
 
     `labels` and `learned` come from the new run's data, and `overrides` from its command.
     """
-    old, typed = source.blueprint, [x.partition("=")[0].lstrip("+~") for x in overrides]
+    old, typed = source.blueprint, [override_key(x) for x in overrides]
     _refuse_conflicts(old.architecture, config["model"], overrides)
     # The source's names keep their numbers if they cover the new data's, so that its weights fit.
     relabelled = not set(labels) <= set(old.labels)
@@ -96,7 +96,7 @@ def _refuse_conflicts(old: Config, wanted: Config, overrides: Sequence[str]) -> 
     both_built_in = {original(x["_target_"]) for x in (old, wanted)} <= set(BUILT_IN)
     added = parameters(locate(wanted, "model")).keys() - _built_in_settings(wanted)
     for override in overrides:
-        group, *key = override.partition("=")[0].lstrip("+~").split(".")
+        group, *key = override_key(override).split(".")
         is_free = not key or key[0] in (*TRAINING_SETTINGS, "_target_", *added)
         fixed = group == "model" and both_built_in and not (is_free and share_a_body(old, wanted))
         if fixed or group == "tokenizer":

@@ -4,7 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from seqlab.tasks.scorers import Faults, Record, Scorer, Sums, mean_of, ratio, scorer_of_sums
+from seqlab.tasks.scorers import (
+    Faults,
+    Record,
+    Scorer,
+    Sums,
+    counts_by_label,
+    f1,
+    figures_by_label,
+    mean_of,
+    ratio,
+    scorer_of_sums,
+)
 
 
 def statistics(record: Record) -> Sums:
@@ -13,29 +24,22 @@ def statistics(record: Record) -> Sums:
 
 
 def figures(sums: Sums, labels: list[str]) -> dict[str, Any]:
-    hits, predicted, support = _by_class(sums, labels)
-    f1 = ratio(2 * hits, predicted + support)
-    by_class = {"precision": ratio(hits, predicted), "recall": ratio(hits, support)}
-    by_class |= {"f1": f1, "support": support}
+    hits, predicted, support = counts_by_label(sums, labels)
+    # Like scikit-learn, leave out a class that neither occurs nor is predicted.
+    present = (predicted + support > 0).sum(axis=0)
     return {
         "acc": ratio(hits.sum(axis=0), support.sum(axis=0)),
-        # Like scikit-learn, leave out a class that neither occurs nor is predicted.
-        "macro_f1": ratio(f1.sum(axis=0), (predicted + support > 0).sum(axis=0)),
-        **{f"{x}/{label}": by_class[x][i] for i, label in enumerate(labels) for x in by_class},
-    }
+        "macro_f1": ratio(f1(hits, predicted, support).sum(axis=0), present),
+    } | figures_by_label(hits, predicted, support, labels)
 
 
 def _matthews(sums: Sums, labels: list[str]) -> Any:
     """For any number of classes (Gorodkin, 2004)."""
-    hits, predicted, support = _by_class(sums, labels)
+    hits, predicted, support = counts_by_label(sums, labels)
     total = support.sum(axis=0)
     covariance = hits.sum(axis=0) * total - (predicted * support).sum(axis=0)
     spreads = (total**2 - (predicted**2).sum(axis=0)) * (total**2 - (support**2).sum(axis=0))
     return ratio(covariance, np.sqrt(spreads))
-
-
-def _by_class(sums: Sums, labels: list[str]) -> np.ndarray:
-    return np.array([[sums[name, x] for x in labels] for name in ("hits", "predicted", "support")])
 
 
 def fits(record: Record) -> bool:

@@ -150,10 +150,8 @@ class LanguageModel(Task):
             hasattr(example, "reference") for example in batch.examples
         )
         self.continuer.strips, room = has_target, self.prompt_room
-        cut, limit = (
-            sum(len(x) > room for x in batch.prompts),
-            f"{room} tokens, for new ones to fit",
-        )
+        cut = sum(len(x) > room for x in batch.prompts)
+        limit = f"{room} tokens, for new ones to fit"
         self.continuer.cuts.add("generation prompt", limit, cut, len(batch.prompts))
         prompts = [
             self.layout.shortened(on_host(x).tolist(), room, has_target) for x in batch.prompts

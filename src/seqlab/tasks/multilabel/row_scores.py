@@ -4,14 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from seqlab.tasks.scorers import Faults, Record, Scorer, Sums, ratio, scorer_of_sums
-
-COUNTS = "hits", "predicted", "support"
+from seqlab.tasks.scorers import (
+    LABEL_COUNTS,
+    Faults,
+    Record,
+    Scorer,
+    Sums,
+    counts_by_label,
+    f1,
+    figures_by_label,
+    scorer_of_sums,
+)
 
 
 def statistics(record: Record) -> Sums:
     predicted, true = {*record["prediction"]}, {*record["reference"]}
-    found = zip(COUNTS, [predicted & true, predicted, true], strict=True)
+    found = zip(LABEL_COUNTS, [predicted & true, predicted, true], strict=True)
     return {(name, label): 1 for name, labels in found for label in labels}
 
 
@@ -20,14 +28,10 @@ def figures(hits: Any, predicted: Any, support: Any, labels: list[str]) -> dict[
 
     As in scikit-learn, macro F1 has a 0 for a label that neither occurs nor is predicted.
     """
-    f1 = ratio(2 * hits, predicted + support)
-    by_label = {"precision": ratio(hits, predicted), "recall": ratio(hits, support)}
-    by_label |= {"f1": f1, "support": support}
     return {
-        "micro_f1": ratio(2 * hits.sum(axis=0), (predicted + support).sum(axis=0)),
-        "macro_f1": f1.mean(axis=0),
-        **{f"{x}/{label}": by_label[x][i] for i, label in enumerate(labels) for x in by_label},
-    }
+        "micro_f1": f1(hits.sum(axis=0), predicted.sum(axis=0), support.sum(axis=0)),
+        "macro_f1": f1(hits, predicted, support).mean(axis=0),
+    } | figures_by_label(hits, predicted, support, labels)
 
 
 def fits(record: Record) -> bool:
@@ -38,7 +42,7 @@ def scorer(records: list[Record], figure: str, signature: str) -> Scorer | None:
     labels = list(records[0]["probabilities"])
 
     def score(sums: Sums) -> Any:
-        hits, predicted, support = np.array([[sums[x, name] for name in labels] for x in COUNTS])
+        hits, predicted, support = counts_by_label(sums, labels)
         return figures(hits, predicted, support, labels).get(figure)
 
     return scorer_of_sums(map(statistics, records), score)

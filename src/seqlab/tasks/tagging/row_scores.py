@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlab.tasks.scorers import Faults, Record, Scorer, Sums, ratio, scorer_of_sums
+from seqlab.tasks.scorers import Faults, Record, Scorer, Sums, f1, ratio, scorer_of_sums
 from seqlab.tasks.tagging.spans import spans_of
 
 
@@ -26,14 +26,14 @@ def figures(sums: Sums, kinds: list[str] | None) -> dict[str, Any]:
     if kinds is None:
         return scores
 
-    def f1(kind: str) -> Any:
-        return ratio(2 * sums["hits", kind], sums["predicted", kind] + sums["true", kind])
+    def f1_of(kind: str) -> Any:
+        return f1(sums["hits", kind], sums["predicted", kind], sums["true", kind])
 
-    scores["entity_f1"] = f1("")
+    scores["entity_f1"] = f1_of("")
     scores["entity_precision"] = ratio(sums["hits", ""], sums["predicted", ""])
     scores["entity_recall"] = ratio(sums["hits", ""], sums["true", ""])
     for kind in kinds:
-        scores |= {f"f1/{kind}": f1(kind), f"support/{kind}": sums["true", kind]}
+        scores |= {f"f1/{kind}": f1_of(kind), f"support/{kind}": sums["true", kind]}
     return scores
 
 
