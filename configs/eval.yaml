@@ -1,7 +1,7 @@
 # ??? stands for "as in the checkpoint".
 defaults:
   - _self_
-  - data: from_checkpoint
+  - task: from_checkpoint # which chooses data=from_checkpoint
   - search: from_checkpoint
   - trainer: cpu
   - callbacks: progress_bar
@@ -12,6 +12,7 @@ ckpt_path: null
 pretrained: null # or a hub name or a folder, in place of ckpt_path
 revision: null # of that hub model: a branch, a tag or a commit
 trust_checkpoint: false # true lets a checkpoint name any code to run
+base_path: null # a copy of the model that an adapter or a preference run started from, if it has moved
 split: test # with the named test sets; or test_NAME, validation or train
 tags: []
 
@@ -26,7 +27,6 @@ prefix: ???
 max_source_length: ???
 max_target_length: ???
 special_tokens_in_text: ???
-task: { metrics: "???" }
 
 output_dir: ${hydra:runtime.output_dir}
 

@@ -1,5 +1,6 @@
 # ??? stands for "as in the checkpoint".
 defaults:
+  - task: null # by default, the model's own
   - search: from_checkpoint
   - hydra: no_folder
   - _self_
@@ -8,6 +9,7 @@ ckpt_path: null
 pretrained: null # or a hub name or a folder, in place of ckpt_path
 revision: null # of that hub model: a branch, a tag or a commit
 trust_checkpoint: false # true lets a checkpoint name any code to run
+base_path: null # a copy of the model that an adapter or a preference run started from, if it has moved
 input: null # a file or a folder, as for data=files
 output: null # .jsonl
 text_field: null # the column to read; by default the one that was trained on, or text

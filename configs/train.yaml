@@ -1,6 +1,7 @@
 defaults:
   - _self_
   - model: lstm # names a task and a tokenizer, and the task names toy data
+  - adapter: null # lora trains small matrices beside the model's own weights
   - optimizer: adamw
   - schedule: linear
   - loss_scale: dynamic
@@ -28,6 +29,7 @@ init_from: null # start from the model and tokenizer of a checkpoint, a hub name
 revision: null # of that hub model: a branch, a tag or a commit
 freeze: null # patterns of parameter names that are not trained, as in ["*embeddings"]
 trust_checkpoint: false # true lets a checkpoint name any code to run
+base_path: null # a copy of the model that an adapter or a preference run started from, if it has moved
 
 # For a GPU. trainer=gpu turns the first three on.
 tf32: null # float32 matrix products with 10-bit mantissas; null leaves PyTorch's choice

@@ -47,6 +47,31 @@ def stored(run, name="best"):
     return torch.load(run / "checkpoints" / f"{name}.ckpt", weights_only=True)
 
 
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+SOUNDS = {"cat": "purrs", "dog": "barks", "cow": "moos", "owl": "hoots", "bee": "hums"}
+
+
+def write_beir(folder, judgements):
+    (folder / "qrels").mkdir(parents=True, exist_ok=True)
+    documents = [{"_id": x, "title": "It", "text": f"{y} in the barn."} for x, y in SOUNDS.items()]
+    write_rows(folder / "corpus.jsonl", documents)
+    queries = {"1": "cat barn", "2": "dog barn", "owl": "owl barn"}
+    write_rows(folder / "queries.jsonl", [{"_id": x, "text": y} for x, y in queries.items()])
+    (folder / "qrels/test.tsv").write_text(
+        f"query-id\tcorpus-id\tscore\n{judgements}".replace(" ", "\t")
+    )
+    return "data=beir", f"data.path={folder}"
+
+
+def conversation(*turns, system=None):
+    found = [{"role": ["user", "assistant"][i % 2], "content": x} for i, x in enumerate(turns)]
+    return [{"role": "system", "content": system}, *found] if system else found
+
+
 def write_splits(folder, **splits):
     """Each split is a dict of columns, or an Arrow table."""
     folder.mkdir(parents=True, exist_ok=True)

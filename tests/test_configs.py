@@ -1,5 +1,7 @@
 """Every YAML is found here by itself, so a new one is tested from the day that it is added."""
 
+import shutil
+
 import pytest
 import yaml
 from hydra import compose, initialize_config_dir
@@ -7,8 +9,18 @@ from omegaconf import OmegaConf
 
 from seqlab.cli.config_folders import CONFIGS
 from seqlab.settings.instantiate import locate
-from tests.helpers import best, metrics, records, write_splits
+from tests.helpers import (
+    best,
+    conversation,
+    metrics,
+    records,
+    stored,
+    write_beir,
+    write_rows,
+    write_splits,
+)
 
+OWN_LAYOUTS = "rajpurkar/squad", "allenai/ai2_arc"
 PARTS = {"base", "from_checkpoint"}  # of other configs; not for use alone
 
 
@@ -30,11 +42,34 @@ def targets(node):
             yield from targets(value)
 
 
+def rows_of_their_own(folder, data):
+    """One table with the columns of every family whose rows are more than a text and a label."""
+    if "judgements_column" in data:
+        data_flags = write_beir(folder / "beir", "1 cat 1\n2 dog 1\n")
+        shutil.copy(folder / "beir/qrels/test.tsv", folder / "beir/qrels/train.tsv")
+        return [*data_flags]
+    row = {
+        "prompt": "Rome?",
+        "chosen": "Yes.",
+        "rejected": "No.",
+        "messages": conversation("a", "b"),
+    }
+    row |= {"question": "Where?", "context": "In Rome.", "answers": ["Rome"]}
+    row |= {"choices": ["Rome", "Oslo"], "answerKey": "A"}
+    rows = {name: [cell] * 2 for name, cell in row.items()}
+    path = write_splits(folder / "data", train=rows, validation=rows, test=rows)
+    if "train" in data:
+        return [f"data.{split}={path}/{split}.parquet" for split in ("train", "test")]
+    return [f"data.path={path}"]
+
+
 def small_data(folder, data):
     """Overrides that shrink synthetic data, or stand in for a hub's."""
     if data.get("format") == "conll":
         (folder / "a.conll").write_text("".join(f"Paris B-LOC\n{i} O\n\n" for i in range(20)))
         return ["data.train=a.conll", "data.test=a.conll"]
+    if "train" in data or data.get("name") in OWN_LAYOUTS or "judgements_column" in data:
+        return rows_of_their_own(folder, data)
     if "path" not in data:
         return ["data.train_size=40", "data.eval_size=4"]
     rows = {data["text_column"]: [f"Text number {i}. It is short." for i in range(20)]}
@@ -58,13 +93,20 @@ def test_trains_scores_and_predicts(cli, hub_model, pictures, option):
         hub_model(config["init_from"])
     brief = ["trainer.max_steps=2", "seed=0"]
     if "search" in config:
-        brief += [f"search.{x}" for x in ("min_length=0", "max_length=4")]
+        brief += [f"search.{x}" for x in ("min_length=0", "max_length=4", "max_new_tokens=3")]
     run = cli.train(option, *small_data(cli.folder, config["data"]), *brief)
     assert metrics(run)["test/loss"] > 0 and config["monitor"] in metrics(run)
 
     tested = records(run / "predictions.jsonl")[0]
-    (answer,) = cli.predict([tested["text"]], f"ckpt_path={best(run)}")
-    if "masks" in answer:  # scoring also reads segments, and predicts tokens that are not hidden
+    inputs = stored(run)["seqlab"]["task_inputs"]
+    write_rows(
+        cli.folder / "in.jsonl", [dict(zip(inputs, tested["text"].split("\t"), strict=True))]
+    )
+    cli("predict", f"ckpt_path={best(run)}", "input=in.jsonl", "output=out.jsonl")
+    (answer,) = records(cli.folder / "out.jsonl")
+    if "passage" in tested:  # without a corpus, a query is embedded
+        assert sum(x * x for x in answer["prediction"]) == pytest.approx(1)
+    elif "masks" in answer:  # scoring also reads segments, and predicts tokens that are not hidden
         assert len(answer["masks"]) == tested["text"].count("[MASK]")
     elif isinstance(answer["prediction"], float):
         assert answer["prediction"] == pytest.approx(tested["prediction"], abs=1e-5)

@@ -25,7 +25,7 @@ from seqlab.search.options import SEARCH
 from seqlab.settings.project import current_project
 
 SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length", "seed", "padded", "revision"]
-SETTINGS += ["special_tokens_in_text"]
+SETTINGS += ["special_tokens_in_text", "task", "base_path"]
 
 
 def load(
@@ -56,7 +56,7 @@ def load(
     project = project or current_project()
     job = Job(config_folders=config_folders(config_dir, project), project=project)
     make_importable(job.config_folders)
-    return ready_pipeline(trained_model(given, job, needs_head=False), given)
+    return ready_pipeline(trained_model(given, job, needs_head=False), given, job)
 
 
 def compose(

@@ -80,7 +80,26 @@ def test_a_thin_project_is_small_and_pins_the_engine(lab):
     assert not [x for x in names if re.search("__[A-Z]+__", x + (folder / x).read_text())]
 
 
-@pytest.mark.parametrize("kept", slow_but_the_first(["bow", *sorted({*FAMILIES} - {"bow"})]))
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kept", "module", "old", "new"),
+    [
+        ("retrieval", "tasks/retrieval/__init__", "/ self.temperature", "* 3"),
+        ("lora", "nn/lora", '"lora_alpha": self.alpha', '"lora_alpha": 500'),
+    ],
+)
+def test_an_edit_to_a_family_without_a_model_changes_what_trains(lab, kept, module, old, new):
+    project, flags = lab(kept), (f"experiment={FAMILIES[kept].experiment}", *SHORT)
+    assert f"seqlab[hf] @ {PIN}" in (project.folder / "pyproject.toml").read_text()
+    before = project.train_briefly(*flags)
+    project.edit(module, old, new)
+    assert metrics(project.train_briefly(*flags))["test/loss"] != metrics(before)["test/loss"]
+
+
+WITH_A_MODEL = ["bow", *sorted({*FAMILIES} - {"bow", "retrieval", "lora"})]
+
+
+@pytest.mark.parametrize("kept", slow_but_the_first(WITH_A_MODEL))
 def test_an_edit_to_the_model_changes_what_trains(lab, kept):
     project, flags = lab(kept), (f"experiment={FAMILIES[kept].experiment}", *SHORT)
     before = project.train_briefly(*flags)

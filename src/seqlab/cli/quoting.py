@@ -8,9 +8,11 @@ from seqlab.settings.paths import DATA_PATHS, NAMED_PATHS
 
 # Hydra would read 007 as a number, drop a trailing space, and refuse a bracket or an umlaut.
 PATHS = {"ckpt_path", "pretrained", "init_from", "input", "output", "tokenizer.name"}
+PATHS |= {"base_path", "task.corpus"}
 PATHS |= {"hydra.run.dir", "hydra.sweep.dir", "data.cache_dir", *(f"data.{x}" for x in DATA_PATHS)}
 WORDS = {"prefix", "task.data_module.line_break", "delimiter", "data.delimiter"}
-WORDS |= {"data.label_separator", "data.revision", "task.separator"}
+WORDS |= {"data.label_separator", "data.revision", "task.separator", "task.template"}
+WORDS |= {"task.query_prefix", "task.passage_prefix"}
 PATHS_OR_COLLECTIONS = {"data.label_names", "data.data_files"}
 NAMED_PATH = re.compile(rf"data\.({'|'.join(NAMED_PATHS)})\.[\w-]+")
 MAY_LIST_COLUMNS = {"data.label_column"}  # as in [toxic,severe toxic]

@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 # goes to a constructor, which refuses one that it does not know.
 ALSO_READ = {
     "train": "task|data|tokenizer",
-    "eval": "loss_scale",
-    "predict": r"task|\w+_field",
+    "eval": "loss_scale|data",
+    "predict": r"task|data|\w+_field",
     "export": "task",
 }
 

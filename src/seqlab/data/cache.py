@@ -20,7 +20,7 @@ from datasets import Dataset, Features
 from tokenizers import Tokenizer
 
 from seqlab.data.examples import RowEncoder
-from seqlab.data.fields import Text, texts_in
+from seqlab.data.fields import Text
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import Encoder, join_learned
 from seqlab.data.splits import CHUNK, Arrays, Split
@@ -41,11 +41,12 @@ SETTLED_SECONDS = 2  # the coarsest clock of a file system
 @dataclass
 class _Texts:
     split: Split
-    names: list[str]  # of the fields that hold text
+    fields: dict[str, Text]
 
     def __iter__(self) -> Iterator[list[str]]:
         for chunk in self.split.chunks():
-            yield [x for name in self.names for value in chunk[name] for x in texts_in(value)]
+            values = ((field, x) for name, field in self.fields.items() for x in chunk[name])
+            yield [text for field, value in values for text in field.texts(value)]
 
 
 class Cache:
@@ -78,10 +79,11 @@ class Cache:
                 return dict(found)
 
     def tokenizer(self, recipe: TokenizerRecipe, train: Split) -> Tokenizer:
-        names = [name for name, field in train.fields_read.items() if isinstance(field, Text)]
-        with self.entry(train.digest, names, repr(recipe), code_of(type(recipe))) as folder:
+        fields = {name: x for name, x in train.fields_read.items() if isinstance(x, Text)}
+        code = code_of(type(recipe), *map(type, fields.values()))
+        with self.entry(train.digest, list(fields), repr(recipe), code) as folder:
             if not (path := folder / "tokenizer.json").exists():
-                write_text(path, recipe.fit(_Texts(train, names)).to_str())
+                write_text(path, recipe.fit(_Texts(train, fields)).to_str())
         return Tokenizer.from_file(str(path))
 
     def tokenised(

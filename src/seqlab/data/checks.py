@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqlab.data.coverage import SAMPLE, check_inputs, check_targets
-from seqlab.data.fields import Text, texts_in
+from seqlab.data.fields import Text
 from seqlab.data.module import TextDataModule
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.splits import Split
@@ -34,7 +34,7 @@ def _check_tokenizer(preprocessor: Preprocessor, splits: Sequence[Split]) -> Non
         for name, values in split.sample(SAMPLE).items():
             if isinstance(field := split.fields[name], Text) and name not in warned:
                 check = check_targets if field.is_written else check_inputs
-                texts = [text for value in values for text in texts_in(value)]
+                texts = [text for value in values for text in field.texts(value)]
                 if not check(preprocessor, texts, f"the {split.name} split's {name}"):
                     warned.add(name)
 

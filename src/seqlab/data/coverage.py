@@ -50,7 +50,8 @@ def check_targets(preprocessor: Preprocessor, texts: Sequence[str], where: str) 
     tokenizer = _tokenizer_for(preprocessor, texts, where)
     texts = [text[:LENGTH] for text in texts]
     encodings = tokenizer.encode_batch(texts, add_special_tokens=False)
-    decoded = preprocessor.tokenizer.decode_batch([encoding.ids for encoding in encodings])
+    ids, skips_special = [x.ids for x in encodings], not preprocessor.special_tokens_in_text
+    decoded = preprocessor.tokenizer.decode_batch(ids, skip_special_tokens=skips_special)
     pairs = zip(map(_comparable, texts), map(_comparable, decoded), strict=True)
     changed = [(text, back) for text, back in pairs if text != back]
     if too_many := len(changed) > MOST_TEXTS * len(texts):

@@ -19,7 +19,7 @@ from seqlab.nn.sequences import concatenate
 
 RESERVED = "row", "examples", "num_examples", "examples_per_row"  # rows and batches have these
 EXAMPLES = "examples_json"
-TYPES = {EXAMPLES: pa.string(), "examples_length": pa.int32()}
+TYPES = {EXAMPLES: pa.string(), "examples_length": pa.int32(), "examples_cut": pa.bool_()}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Context:
     max_source_length: int | None
     learned: Mapping[str, Any]
     settings: Mapping[str, Any]  # the task's `fixed_settings`
+    preprocessor: Preprocessor  # the run's own, for a template that has special tokens
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,10 @@ class RowEncoder:
         source = preprocessor if preprocessor.special_tokens_in_text else preprocessor.for_text
         tokenizer = Tokenizer.from_str(source.tokenizer.to_str())
         limit = preprocessor.max_source_length
-        context = Context(tokenizer, preprocessor.prefix, limit, learned, self.settings)
-        encoded, lengths = [], []
+        context = Context(
+            tokenizer, preprocessor.prefix, limit, learned, self.settings, preprocessor
+        )
+        encoded, lengths, cut = [], [], []
         for number, cells in enumerate(zip(*values.values(), strict=True)):
             try:
                 examples = self.task.encode(dict(zip(values, cells, strict=True)), context)
@@ -62,9 +65,10 @@ class RowEncoder:
                     f"from encode(), with none of the keys {', '.join(RESERVED)}."
                 )
             sizes = (len(x) for example in examples for x in example.values() if _is_ids(x))
+            cut.append(any(example.get("is_cut") for example in examples))
             encoded.append(json.dumps(examples))
             lengths.append(len(examples) * max(sizes, default=1))
-        return dict(zip(TYPES, [encoded, lengths], strict=True))
+        return dict(zip(TYPES, [encoded, lengths, cut], strict=True))
 
 
 def collate_examples(rows: list[Row]) -> dict[str, Any]:

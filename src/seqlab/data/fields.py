@@ -37,6 +37,7 @@ Role = Literal["input", "reference", "training"]
 class Field:
     role: Role = "reference"
     optional: bool = False  # if so, it is read only when data.NAME_column is set
+    replaces: tuple[str, ...] = with_options(default=(), kw_only=True)  # fields, if it is read
 
     categorical: ClassVar[bool] = False  # cells are class names, or numbers that stand for names
     nested: ClassVar[bool] = False  # a cell may be a list or an object; a file gives it as JSON
@@ -59,6 +60,10 @@ class Field:
         The fields take this step in order, and each sees what the earlier ones have returned.
         """
         return value
+
+    def for_new_inputs(self) -> "Field":
+        """The field that reads this column to predict, if that asks less of a cell."""
+        return self
 
     def as_text(self, value: Any) -> str:
         """How an input is shown in the predictions."""
@@ -178,10 +183,14 @@ class Text(Field):
     is_written: ClassVar[bool] = False  # by the model, so the tokenizer has to give it back intact
     is_exact: ClassVar[bool] = False  # every byte is scored, so even white space has to be kept
 
-    def parse(self, cell: Any) -> str:
+    def parse(self, cell: Any) -> Any:
         if not isinstance(cell, str):
             raise ValueError("text is needed")
         return cell
+
+    def texts(self, value: Any) -> list[str]:
+        """Those in a parsed value, which the tokenizer is fitted on and checked with."""
+        return texts_in(value)
 
     def tokenise(self, texts: list[Any], preprocessor: Preprocessor) -> tuple[list[Any], ...]:
         """Each text's ids, whether it was cut, and any further lists that `to_cache` takes.

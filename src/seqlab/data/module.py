@@ -85,9 +85,9 @@ class TextDataModule(LightningDataModule):
             self._flag_columns, label_column = label_column, f"[{','.join(label_column)}]"
         standard = text_column, pair_column, label_column, target_column
         columns = dict(zip(STANDARD_FIELDS, standard, strict=True))
+        self._unset = [name for name, column in columns.items() if column is None]
         columns |= {key.removesuffix("_column"): x for key, x in other_columns.items()}
         self.columns = {name: column for name, column in columns.items() if column is not None}
-        self._unset = [name for name, column in columns.items() if column is None]
         self.fields: Fields = {x: STANDARD_FIELDS[x] for x in self.columns if x in STANDARD_FIELDS}
         self.learned: Mapping[str, Any] = {}  # by the fields, apart from the predicted classes
         self.label_names, self._label_codes = read_label_names(label_names)

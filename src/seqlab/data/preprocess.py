@@ -1,7 +1,7 @@
 """From text to token ids, the same way in training, evaluation and prediction."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -28,6 +28,7 @@ class Preprocessor:
     refuse_above: int | None = None  # tokens, where the length above is null
     special_tokens_in_text: bool = False  # if not, a "[SEP]" in a text is text
     markers: tuple[str, ...] = ()  # special tokens that a text may hold in any case, as "[MASK]"
+    hub_files: Mapping[str, Any] = field(default_factory=dict)  # such as a chat template
 
     def __post_init__(self) -> None:
         for name, fixed in ("max_source_length", self.prefix), ("max_target_length", ""):

@@ -24,6 +24,13 @@ def with_role(fields: Fields, *roles: Role) -> dict[str, Field]:
     return {name: field for name, field in fields.items() if field.role in roles}
 
 
+def in_use(fields: Fields, given: Collection[str]) -> dict[str, Field]:
+    """A field that replaces others counts if it is `given`, and they then do not."""
+    replaced = {x for name in given if name in fields for x in fields[name].replaces}
+    kept = {name: field for name, field in fields.items() if name not in replaced}
+    return {name: field for name, field in kept.items() if name in given or not field.replaces}
+
+
 def needed_in(fields: Fields, split: str) -> dict[str, Field]:
     return dict(fields) if split == "train" else with_role(fields, "input", "reference")
 
@@ -60,7 +67,7 @@ def choose_columns(
     `unset` are the fields whose setting is null, which says that the data has no such column.
     """
     columns = {}
-    for name, field in fields.items():
+    for name, field in in_use(fields, named).items():
         if name in RESERVED:
             raise InputError(f"A field cannot be called {name!r}: rename it in the task's fields.")
         if name in named or not (field.optional or name in unset):

@@ -106,6 +106,11 @@ class Split:
         step = max(len(self.rows) // size, 1)
         return self.records(self.rows[list(range(0, len(self.rows), step))[:size]], first_row=0)
 
+    def draw(self, size: int, seed: int) -> list[dict[str, Any]]:
+        """Up to `size` parsed rows. Under one seed, a longer list starts with a shorter one."""
+        rows = (self.records(self.rows[[x]], x) for x in self._shuffled(seed)[:size].tolist())
+        return [{name: values[0] for name, values in row.items()} for row in rows]
+
     @cached_property
     def scan(self) -> Scan:
         digest, hashes, several = self._read(Split.read_through).values()

@@ -14,7 +14,7 @@ class DataWrapper(TextDataModule):
 
     def __init__(self, source: TextDataModule, **options: Any) -> None:
         super().__init__(**options)
-        self.source = source
+        self.source, self.columns, self._unset = source, dict(source.columns), source._unset
 
     def use_fields(self, fields: Fields) -> None:
         super().use_fields(fields)

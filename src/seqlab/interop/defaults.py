@@ -34,6 +34,7 @@ LANGUAGE_MODEL = {
     "_target_": "seqlab.tasks.language_model.LanguageModel",
     "predictor": {"_target_": "seqlab.tasks.language_model.continuer.Continuer"},
 }
+SPANS = "ForQuestionAnswering"
 # Keys of a config.json that follow from the task and its data.
 ABOUT_THE_HEAD = {"id2label", "label2id", "num_labels", "problem_type", "architectures"}
 ABOUT_THE_HEAD |= {"thresholds", "_num_labels"}

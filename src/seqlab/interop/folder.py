@@ -9,10 +9,18 @@ from types import ModuleType
 
 from safetensors.torch import save_file
 from tokenizers import Tokenizer
+from torch import Tensor
 
 from seqlab.errors import InputError
 from seqlab.interop import published
-from seqlab.interop.defaults import ABOUT_THE_HEAD, SETTINGS, base_classes, has_head, is_causal
+from seqlab.interop.defaults import (
+    ABOUT_THE_HEAD,
+    SETTINGS,
+    SPANS,
+    base_classes,
+    has_head,
+    is_causal,
+)
 from seqlab.interop.generation import for_generate, published_generation, read_search
 from seqlab.interop.storage import fetch, fetch_weights, read_json, read_tensors
 from seqlab.interop.tokenizer import (
@@ -26,6 +34,7 @@ from seqlab.outputs.files import filling, write_json, write_text
 from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import locate
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
+from seqlab.weights.matching import Weights
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +54,8 @@ def read_pretrained(
     try:
         config = read_json(fetch(name, "config.json", revision=revision) / "config.json")
         kind = str(config.get("model_type"))
-        if kind not in _families() or ADAPTER in map(_family_of, base_classes(wanted)):
+        needs_adapter = kind not in _families() or (not wanted and has_head(config, SPANS))
+        if needs_adapter or ADAPTER in map(_family_of, base_classes(wanted)):
             adapter = _converter(ADAPTER, kind)  # before gigabytes are downloaded
             folder = fetch_weights(name, *FILES, revision=revision)
             model = adapter.read(folder, config, wanted)
@@ -67,40 +77,49 @@ def read_pretrained(
 
 def write_pretrained(checkpoint: Checkpoint, folder: Path, with_search: bool = False) -> None:
     """A model from the hub keeps its makers' generation settings, unless `with_search`."""
-    blueprint = checkpoint.blueprint
-    try:
-        family = _family_of(blueprint.architecture["_target_"])
-        converter = _converter(family, family)
-        config, tensors = converter.to_transformers(blueprint.architecture, checkpoint.weights)
-    except InputError as error:
-        raise InputError(f"Cannot export this checkpoint: {error}") from error
+    blueprint, task = checkpoint.blueprint, locate(checkpoint.blueprint.config["task"], "task")
+    config, tensors = to_transformers(blueprint.architecture, checkpoint.weights)
     if blueprint.architecture.get("num_classes") == 1 and not blueprint.labels:
         config |= {"id2label": {0: "LABEL_0"}, "problem_type": "regression"}
     if checkpoint.task_weights:
-        config |= locate(blueprint.config["task"], "task").exported_settings(
-            checkpoint.task_weights
-        )
+        config |= task.exported_settings(checkpoint.task_weights)
     if blueprint.labels:
         config["id2label"] = dict(enumerate(blueprint.labels))
         config["label2id"] = {label: i for i, label in enumerate(blueprint.labels)}
     if original := blueprint.hub_files.get("config.json"):
-        config = _with_published_keys(config, original, family)
+        config = _with_published_keys(config, original, blueprint.architecture["_target_"])
     documents: Config = {"config.json": config} | _tokenizer_files(blueprint, config)
     if config.get("is_encoder_decoder") or is_causal(config):
         documents["generation_config.json"] = _generation(blueprint, config, with_search)
+    documents |= task.exported_files(blueprint.config, documents)
+    write_folder(folder, documents, {"model.safetensors": tensors})
+
+
+def to_transformers(architecture: Config, weights: Weights) -> tuple[Config, dict[str, Tensor]]:
+    """Their config.json and tensors."""
+    try:
+        family = _family_of(architecture["_target_"])
+        return _converter(family, family).to_transformers(architecture, weights)
+    except InputError as error:
+        raise InputError(f"Cannot export this checkpoint: {error}") from error
+
+
+def write_folder(folder: Path, documents: Config, weights: dict[str, dict[str, Tensor]]) -> None:
     with filling(folder) as draft:
         for name, document in documents.items():
             if isinstance(document, str):  # a chat template
                 write_text(draft / name, document)
             else:
                 write_json(draft / name, document)
-        save_file(tensors, draft / "model.safetensors", metadata={"format": "pt"})
+        for name, tensors in weights.items():
+            save_file(tensors, draft / name, metadata={"format": "pt"})
 
 
-def _with_published_keys(config: Config, original: Config, family: str) -> Config:
+def _with_published_keys(config: Config, original: Config, target: str) -> Config:
     """The special tokens' ids and, where we wrote the config ourselves, the keys that it lacks."""
     ids = {key: x for key, x in original.items() if key.endswith("_token_id") and x is not None}
-    left_out = {*ABOUT_THE_HEAD, *ABOUT_THE_FILES, *(original if family == ADAPTER else ())}
+    is_adapter = _family_of(target) == ADAPTER
+    left_out = {*ABOUT_THE_HEAD, *ABOUT_THE_FILES, *(original if is_adapter else ())}
     return {key: x for key, x in original.items() if key not in left_out} | config | ids
 
 

@@ -34,9 +34,7 @@ def fetch(name: str, *patterns: str, revision: str | None = None) -> Path:
 def fetch_weights(name: str, *patterns: str, revision: str | None = None) -> Path:
     """The files of `patterns` and, only if those have no weights, the older kind of file."""
     folder = fetch(name, *patterns, revision=revision)
-    return (
-        folder if _weight_files(folder) else fetch(name, "pytorch_model*.bin*", revision=revision)
-    )
+    return folder if weight_files(folder) else fetch(name, "pytorch_model*.bin*", revision=revision)
 
 
 def read_json(path: Path, kind: type = dict) -> Any:
@@ -55,7 +53,7 @@ def read_json(path: Path, kind: type = dict) -> Any:
 
 def read_tensors(folder: Path) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
-    for name in _weight_files(folder) or ["model.safetensors"]:
+    for name in weight_files(folder) or ["model.safetensors"]:
         try:
             tensors |= (
                 _unpickled(folder / name) if name.endswith(".bin") else load_file(folder / name)
@@ -68,7 +66,7 @@ def read_tensors(folder: Path) -> dict[str, Tensor]:
     return tensors
 
 
-def _weight_files(folder: Path) -> list[str]:
+def weight_files(folder: Path) -> list[str]:
     for name in "model.safetensors", "pytorch_model.bin":
         if (index := folder / f"{name}.index.json").is_file():
             return sorted(set(read_json(index)["weight_map"].values()))

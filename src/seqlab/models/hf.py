@@ -74,7 +74,7 @@ class HfClassifier(Adapter):
         self.label_head = tuple(f"inner.{x}." for x, _ in self.inner.named_children() if x != body)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        return self.inner(**_encoder_inputs(self.inner, ids, lengths, self.separator_id)).logits
+        return self.inner(**encoder_inputs(self.inner, ids, lengths, self.separator_id)).logits
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return token_states_of(self.inner, ids, lengths, self.separator_id)
@@ -113,7 +113,7 @@ class HfEncoder(Adapter):
 
     def encode(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The last layer's states (B, S, H), and a mask (B, S) that is 0 on padding."""
-        inputs = _encoder_inputs(self.inner, ids, lengths, self.separator_id)
+        inputs = encoder_inputs(self.inner, ids, lengths, self.separator_id)
         return self.inner(**inputs).last_hidden_state, inputs["attention_mask"]
 
     token_states = encode
@@ -218,11 +218,11 @@ def token_states_of(
     model: Any, ids: Tensor, lengths: Tensor, separator_id: int | None = None
 ) -> tuple[Tensor, Tensor]:
     body = model.base_model.get_encoder() if model.config.is_encoder_decoder else model.base_model
-    inputs = _encoder_inputs(model, ids, lengths, separator_id)
+    inputs = encoder_inputs(model, ids, lengths, separator_id)
     return body(**inputs)[0], inputs["attention_mask"]
 
 
-def _encoder_inputs(
+def encoder_inputs(
     model: Any, ids: Tensor, lengths: Tensor, separator_id: int | None
 ) -> dict[str, Tensor]:
     inputs = _inputs(model, *to_grid(ids, lengths))

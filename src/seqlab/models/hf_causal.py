@@ -9,7 +9,7 @@ import transformers
 from torch import Tensor, nn
 
 from seqlab.models.hf import Adapter, Past, build, max_positions_of, token_states_of, untie
-from seqlab.nn.host import real_rows
+from seqlab.nn.host import mask_where, on_host, real_rows
 
 
 @dataclass
@@ -43,8 +43,14 @@ class HfCausal(Adapter):
 
     def forward(self, ids: Tensor, wanted: Tensor) -> Tensor:
         """Logits (N, vocabulary) after the N `wanted` positions. Padding is on the right."""
-        output = self.inner(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
-        return real_rows(output.logits, wanted)
+        first = int(on_host(wanted).any(axis=0).argmax())  # the head is spared those before it
+        output = self.inner(
+            input_ids=ids,
+            attention_mask=torch.ones_like(ids),
+            use_cache=False,
+            logits_to_keep=ids.size(1) - first,
+        )
+        return real_rows(output.logits, mask_where(wanted, lambda x: x[:, first:]))
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return token_states_of(self.inner, ids, lengths)

@@ -15,23 +15,30 @@ from seqlab.interop.defaults import (
     LANGUAGE_MODEL,
     REGRESSION,
     SEQ2SEQ,
+    SPANS,
     TAGGING,
     Translated,
     base_classes,
+    has_head,
     is_causal,
     labelling_task,
 )
 from seqlab.interop.storage import read_tensors, refuse_missing
 from seqlab.models.hf import HfClassifier, HfEncoder, HfSeq2Seq
 from seqlab.models.hf_causal import HfCausal
+from seqlab.models.hf_spans import HfSpans
 from seqlab.models.hf_tagger import HfTagger
 from seqlab.settings.instantiate import instantiate
 
 ADAPTERS: dict[str, Any] = {
     f"{x.__module__}.{x.__name__}": x
-    for x in (HfClassifier, HfSeq2Seq, HfEncoder, HfTagger, HfCausal)
+    for x in (HfClassifier, HfSeq2Seq, HfEncoder, HfTagger, HfCausal, HfSpans)
 }
-CLASSIFIER, GENERATOR, ENCODER, TAGGER, CAUSAL = ADAPTERS
+CLASSIFIER, GENERATOR, ENCODER, TAGGER, CAUSAL, SPAN_FINDER = ADAPTERS
+QUESTION_ANSWERING = {
+    "task": {"_target_": "seqlab.tasks.question_answering.QuestionAnswering"},
+    "max_source_length": 384,  # as such models are trained
+}
 LEFT_OUT = {*ABOUT_THE_HEAD, "_target_"}  # so that a downloaded file cannot name code
 
 
@@ -41,6 +48,7 @@ def read(folder: Path, config: Mapping[str, Any], wanted: str | None) -> Transla
     has_outputs = bool(labels) or task == REGRESSION
     suited = TAGGER if task == TAGGING else CAUSAL if is_causal(config) else CLASSIFIER
     suited = GENERATOR if config.get("is_encoder_decoder") and not has_outputs else suited
+    suited = SPAN_FINDER if has_head(config, SPANS) else suited
     wanted = next((name for name in bases if name in ADAPTERS), suited)
     model, missing, spare = _load(ADAPTERS[wanted].auto, folder)
     if wanted == ENCODER:
@@ -55,10 +63,12 @@ def read(folder: Path, config: Mapping[str, Any], wanted: str | None) -> Transla
         "vocab_size": model.get_input_embeddings().weight.size(0),
     }
     weights = {f"inner.{name}": x for name, x in model.state_dict().items() if name not in missing}
-    if wanted in (CLASSIFIER, TAGGER):
+    if wanted in (CLASSIFIER, TAGGER, SPAN_FINDER):
         if wanted != suited:  # a head for whole texts is none for words, though its shape may fit
             weights = {name: x for name, x in weights.items() if name.startswith(f"inner.{body}")}
         architecture["num_classes"] = model.config.num_labels
+        if wanted == suited == SPAN_FINDER and not missing:
+            return Translated(architecture, weights, QUESTION_ANSWERING, [], spare=spare)
         if missing or wanted != suited or not has_outputs:
             lacks = "a head that a task takes"
             return Translated(architecture, weights, {"task": task}, [], lacks, spare)

@@ -1,7 +1,7 @@
 """Answer with one vector for a text, which is pooled from an encoder's states."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import torch
 from tokenizers import Tokenizer, normalizers
@@ -10,8 +10,6 @@ from torch import Tensor, nn
 from seqlab.contracts import Encodes, LimitsLength, implements
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
-from seqlab.nn.sequences import Ids, concatenate
-from seqlab.predictors.base import Answer
 
 
 @dataclass(frozen=True)
@@ -42,13 +40,16 @@ class Embedding:
         )
 
 
-@dataclass
 class Embedder:
-    model: nn.Module
-    embedding: Embedding = field(default_factory=Embedding)
-    skipped: int = 0  # tokens at the start of each text that are not pooled
+    def __init__(self, model: nn.Module, embedding: Embedding, preprocessor: Preprocessor) -> None:
+        self.model, self.embedding, self.preprocessor = model, embedding, preprocessor
+        self.skipped = 0  # tokens at the start of each text that are not pooled
+        if preprocessor.prefix and not embedding.pools_prefix:
+            (with_prefix,), (_, closing) = preprocessor.sources([""])[0], preprocessor.special_ids
+            self.skipped = len(with_prefix) - len(closing)
 
-    def __call__(self, sources: Sequence[Ids]) -> list[Answer]:
+    def __call__(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """(texts, width), from the texts' ids, which are concatenated."""
         device, embedding = next(self.model.parameters()).device, self.embedding
         if not implements(self.model, Encodes):
             raise InputError(
@@ -60,12 +61,12 @@ class Embedder:
                 f"This model embeds a text with a {embedding.unknown_modules[0]} module, which "
                 "seqlab lacks: use sentence-transformers for it."
             )
-        states, mask = self.model.token_states(*(x.to(device) for x in concatenate(sources)))
+        states, mask = self.model.token_states(ids.to(device), lengths.to(device))
         mask = mask.bool() & (torch.arange(mask.size(1), device=device) >= self.skipped)
         vectors = torch.cat([pooled(states.float(), mask, x) for x in embedding.poolings], dim=1)
         if embedding.normalise:
             vectors = nn.functional.normalize(vectors, dim=1)
-        return [{"prediction": row} for row in vectors[:, : embedding.width].cpu()]
+        return vectors[:, : embedding.width]
 
 
 def pooled(states: Tensor, mask: Tensor, pooling: str) -> Tensor:

@@ -5,7 +5,7 @@ import logging
 import secrets
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 from tokenizers import Tokenizer
@@ -40,6 +40,11 @@ class Generator:
         if self.search.do_sample and self.seed is None:
             self._drawn_seed = secrets.randbelow(2**32)
             log.info("seed=%d", self._drawn_seed)
+
+    def stop_at(self, token: int) -> None:
+        """Have one more token end a text, such as that which ends a reply in a chat."""
+        if token not in (ends := self.search.end_ids(self.decoder.end_id)):
+            self.search = replace(self.search, eos_token_id=[*ends, token])
 
     @property
     def decoder(self) -> Decoder:

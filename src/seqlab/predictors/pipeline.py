@@ -19,12 +19,13 @@ from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import (
     Encoder,
     Fields,
-    length_columns,
+    in_use,
     lengths_among,
     parse_cell,
     parse_rows,
 )
 from seqlab.errors import InputError
+from seqlab.nn.sequences import concatenate
 from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer
 from seqlab.predictors.embedder import Embedder, Embedding
@@ -80,13 +81,11 @@ class Pipeline:
     def embed(self, texts: Iterable[Any]) -> torch.Tensor:
         """(texts, width). By default, the mean of the encoder's last states over the tokens."""
         preprocessor = self.embedding.preprocessor(self.preprocessor, self.model)
-        embedder = Embedder(self.model, self.embedding)
-        if preprocessor.prefix and not self.embedding.pools_prefix:
-            (with_prefix,), (_, closing) = preprocessor.sources([""])[0], preprocessor.special_ids
-            embedder.skipped = len(with_prefix) - len(closing)
+        embedder = Embedder(self.model, self.embedding, preprocessor)
 
         def answer(rows: list[Row]) -> list[Answer]:
-            return embedder([row["source_ids"] for row in rows])
+            vectors = embedder(*concatenate([row["source_ids"] for row in rows]))
+            return [{"prediction": vector} for vector in vectors.cpu()]
 
         answers = self._in_order(texts, {"text": Text(), "pair": Pair()}, preprocessor, answer)
         vectors = [x["prediction"] for x in answers]
@@ -108,11 +107,11 @@ class Pipeline:
             return
         fields, remaining = _given_in(first[0], fields), chain(first, remaining)
         encoder = Encoder(fields, preprocessor, self.task.learned, keep_values=True, by_row=by_row)
-        texts, sizes = length_columns(fields), lengths_among(fields, encoder.types)
+        sizes = lengths_among(fields, encoder.types)
         while window := list(islice(remaining, max(WINDOW, self.batch_size or 0))):
             rows = _encoded(window, encoder, total)
             total += len(rows)
-            cut += sum(any(row.get(f"{name}_cut") for name in texts) for row in rows)
+            cut += sum(any(row.get(x.replace("_length", "_cut")) for x in sizes) for row in rows)
             lengths = np.array([[row[name] for name in sizes] for row in rows])
             answers: dict[int, Answer] = {}
             for batch in LengthBatches(lengths, self.batch_size, self.max_tokens):
@@ -125,11 +124,14 @@ class Pipeline:
 
 
 def _given_in(item: Any, fields: Fields) -> Fields:
+    given = [name for name, x in fields.items() if not x.optional]
     if isinstance(item, Mapping):
-        return {name: x for name, x in fields.items() if name in item or not x.optional}
-    if isinstance(item, tuple | list) and len(item) == len(fields):
-        return fields
-    return {name: x for name, x in fields.items() if not x.optional}
+        given += item
+    elif isinstance(item, list) and any(isinstance(x, Mapping) for x in item):
+        given += (name for name, x in fields.items() if x.nested)
+    elif isinstance(item, tuple | list) and len(item) == len(usual := in_use(fields, given)):
+        return usual
+    return {name: x for name, x in in_use(fields, given).items() if name in given}
 
 
 def _encoded(window: list[Any], encoder: Encoder, before: int) -> list[Row]:

@@ -40,21 +40,45 @@ _parse_json = partial(json.loads, parse_int=_Number, parse_float=_Number)
 
 
 def read_json(path: Path, columns: Columns, settings: Settings) -> Iterator[Record]:
-    """One array of objects, which is held in memory, or else JSON Lines."""
-    parts = (part.lstrip() for part in lines(path, settings, any_length=True))
-    if not next(filter(None, parts), "").startswith("["):
+    """One array or object, which is held in memory, or else JSON Lines."""
+    parts = filter(str.strip, lines(path, settings, any_length=True))
+    first, second = next(parts, ""), next(parts, "")
+    if not first or (second and re.fullmatch(r"\s*\{.*\}\s*\n", first)):
         yield from read_json_lines(path, columns, settings)
         return
     try:
-        items = _parse_json("".join(lines(path, settings, any_length=True)))
+        whole = _parse_json("".join(lines(path, settings, any_length=True)))
+        items = whole if isinstance(whole, list) else [whole]
+        rows = [row for item in items for row in _rows_within(item, columns) or [item]]
     except (json.JSONDecodeError, RecursionError) as error:
         line, cause = getattr(error, "lineno", 1), getattr(error, "msg", "nested too deeply")
         raise InputError(
             f"{path}, line {line} is not JSON ({cause}): write one array of objects, or one "
             "object a line."
         ) from error
-    for row, item in enumerate(items):
+    for row, item in enumerate(rows):
         yield _json_record(item, Place.of(f"{path}, item {row + 1}", row), columns)
+
+
+def _rows_within(item: Any, columns: Columns) -> list[Any]:
+    """An object that lacks a column stands for those in its one list of objects.
+
+    They get its other keys, as each of SQuAD's questions gets its paragraph's context.
+    """
+    if not isinstance(item, dict):
+        return []
+    names = list(_with_nested(item))
+    if all(x.optional or has(names, x) for x in columns.values()):
+        return [item]
+    lists = [key for key, x in item.items() if isinstance(x, list) and x and isinstance(x[0], dict)]
+    if len(lists) != 1:
+        return []
+    outer = {key: x for key, x in item.items() if key != lists[0]}
+    inner = [outer | x if isinstance(x, dict) else x for x in item[lists[0]]]
+    found = [_rows_within(x, columns) for x in inner]
+    # An object without the column stays among the others, to be refused with its place.
+    rows = [row for x, own in zip(inner, found, strict=True) for row in own or [x]]
+    return rows if any(found) else []
 
 
 def read_json_lines(path: Path, columns: Columns, settings: Settings) -> Iterator[Record]:

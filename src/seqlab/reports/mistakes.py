@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqlab.errors import InputError
-from seqlab.reports.summary import Group
+from seqlab.reports.summary import Group, direction_of
 from seqlab.tasks.scorers import Faults, Record, family_of
 
 
@@ -34,7 +34,7 @@ def listings(
     prefixes = list(dict.fromkeys(metric.partition("/")[0] for metric in metrics))
     found = False
     for prefix in [x for x in prefixes if x.startswith("test")] or prefixes:
-        systems = {x.name: system for x in groups if (system := _system(x, prefix))}
+        systems = {x.name: system for x in groups if (system := _system(x, prefix, metrics))}
         found |= bool(systems)
         yield from (_worst(system, prefix, count) for system in systems.values())
         if first := systems.pop(baseline.name if baseline else next(iter(systems), ""), None):
@@ -43,13 +43,18 @@ def listings(
         raise InputError("--errors needs predictions with references, and these runs wrote none.")
 
 
-def _system(group: Group, prefix: str) -> _System | None:
+def _system(group: Group, prefix: str, metrics: Sequence[str]) -> _System | None:
     """One run stands for the group: that of the lowest seed, which is no choice by score."""
     runs = sorted(group.scored_on(prefix), key=lambda run: (run.fold or 0, run.status.seed or 0))
     records = runs[0].predictions(prefix) if runs else []
     if not records or not {"prediction", "reference"} <= records[0].keys():
         return None
-    if family := family_of(records[0]):
+    figures = (metric.removeprefix(f"{prefix}/") for metric in metrics)
+    if own := next((x for x in figures if isinstance(records[0].get(x), float)), None):
+        values = np.array([record[own] for record in records])
+        is_error = direction_of([group], f"{prefix}/{own}") == "min"
+        faults = Faults(own, values, min(0, *values) if is_error else max(1, *values))
+    elif family := family_of(records[0]):
         faults = family.faults(records)
     else:  # of a task that has no row_scores.py
         wrong = [x["prediction"] != x["reference"] for x in records]

@@ -21,7 +21,7 @@ from seqlab.runs.status import TRAINED, Status, read_code
 from seqlab.settings.compare import without_nulls
 
 # Runs that differ in these alone are repeats.
-INCIDENTAL = "seed", "trust_checkpoint", "data.fold", f"{TRAINED}.data.fold"
+INCIDENTAL = "seed", "trust_checkpoint", "base_path", "data.fold", f"{TRAINED}.data.fold"
 
 
 def read_history(folder: Path) -> dict[str, dict[int, float]]:

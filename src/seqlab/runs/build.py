@@ -24,6 +24,7 @@ from seqlab.data.schema import join_learned, with_role
 from seqlab.errors import InputError
 from seqlab.interop.published import embedding_of, marks_the_targets_language
 from seqlab.predictors.base import Predictor
+from seqlab.predictors.embedder import Embedding
 from seqlab.predictors.pipeline import Pipeline
 from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import (
@@ -40,6 +41,7 @@ if TYPE_CHECKING:  # data.module imports `datasets`, which is slow and not neede
     from seqlab.data.module import TextDataModule
 
 UNSET = "???"
+TRAINING_ROWS = "training_rows"
 LOADER_OPTIONS = "pin_memory", "persistent_workers"
 
 
@@ -61,7 +63,13 @@ def overlay(stored: Config, given: Config, nested: bool = False) -> Config:
 def restore(checkpoint: Checkpoint, given: Config) -> Blueprint:
     """A checkpoint's blueprint, under the settings of the present command."""
     stored = checkpoint.blueprint
-    return replace(stored, config=overlay(stored.config, given), run={})
+    inputs = None if names_a_task(given) else stored.task_inputs
+    return replace(stored, config=overlay(stored.config, given), run={}, task_inputs=inputs)
+
+
+def names_a_task(given: Config) -> bool:
+    """Whether the command has task=, which takes the place of the model's own."""
+    return "_target_" in (given.get("task") or {})
 
 
 def task_class(config: Config) -> type[Task]:
@@ -133,6 +141,18 @@ def with_task_inputs(blueprint: Blueprint, data: TextDataModule) -> Blueprint:
     return replace(blueprint, task_inputs=list(with_role(data.fields, "input")))
 
 
+def lacks_training_rows(config: Config, learned: Mapping[str, Any]) -> bool:
+    return task_class(config).training_rows(config["task"]) > len(learned.get(TRAINING_ROWS, []))
+
+
+def with_training_rows(blueprint: Blueprint, data: TextDataModule) -> Blueprint:
+    config = blueprint.config
+    if not lacks_training_rows(config, blueprint.learned):
+        return blueprint
+    rows = data.split("train").draw(task_class(config).training_rows(config["task"]), data.seed)
+    return replace(blueprint, learned=blueprint.learned | {TRAINING_ROWS: rows})
+
+
 def build_preprocessor(blueprint: Blueprint, model: nn.Module) -> Preprocessor:
     """A model with `max_positions` bounds the lengths, and supplies those that are not set."""
     names = "prefix", "max_source_length", "max_target_length"
@@ -148,7 +168,8 @@ def build_preprocessor(blueprint: Blueprint, model: nn.Module) -> Preprocessor:
                 )
     if implements(model, WritesTokens) or implements(model, TagsWords):
         settings["refuse_above"] = MOST_TOKENS
-    return Preprocessor(Tokenizer.from_str(blueprint.tokenizer), **settings)
+    tokenizer = Tokenizer.from_str(blueprint.tokenizer)
+    return Preprocessor(tokenizer, **settings, hub_files=blueprint.hub_files)
 
 
 class _SkipRandomInit(TorchFunctionMode):
@@ -162,14 +183,24 @@ class _SkipRandomInit(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
+def bare_model(blueprint: Blueprint, is_drawn: bool = False) -> nn.Module:
+    with nullcontext() if is_drawn else _SkipRandomInit():
+        model: nn.Module = instantiate(blueprint.architecture, "model")
+    return model
+
+
 def build_model(
     blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None
 ) -> tuple[nn.Module, Preprocessor]:
     """Also returns its preprocessor, whose length limits depend on the model."""
-    with nullcontext() if weights is None else _SkipRandomInit():
-        model = instantiate(blueprint.architecture, "model")
+    model = bare_model(blueprint, is_drawn=weights is None)
+    adapter = instantiate(blueprint.config.get("adapter"), "adapter")
+    plain, adapters = adapter.split(weights or {}) if adapter else (weights or {}, {})
     if weights is not None:
-        _load(model, weights)
+        _load(model, plain)
+    if adapter:
+        adapter.insert(model, blueprint.base.get("fresh"))
+        _load(model, model.state_dict() | adapters)
     if (padded := blueprint.config.get("padded")) is not None:
         check_types({"padded": padded}, {"padded": bool})
         if implements(model, HasPaddedPath):
@@ -184,7 +215,8 @@ def build_pipeline(
     weights: Mapping[str, Tensor],
     task_weights: Mapping[str, Tensor] | None = None,
 ) -> Pipeline:
-    inputs = with_role(task_class(blueprint.config).fields, "input")
+    fields = with_role(task_class(blueprint.config).fields, "input")
+    inputs = {name: field.for_new_inputs() for name, field in fields.items()}
     if (trained := blueprint.task_inputs) is not None:
         if lost := [name for name in trained if name not in inputs]:
             raise InputError(f"The model was trained with a field {lost[0]}, which its task lacks.")
@@ -215,11 +247,14 @@ def build_headless(blueprint: Blueprint, weights: Mapping[str, Tensor], refusal:
 
 
 def _pipeline_settings(blueprint: Blueprint) -> Config:
-    config, embedding = blueprint.config, embedding_of(blueprint.hub_files)
-    if limit := config["max_source_length"]:
-        embedding = replace(embedding, max_length=limit)
+    config = blueprint.config
     limits = {key: config.get(key, config["data"][key]) for key in ("batch_size", "max_tokens")}
-    return limits | {"embedding": embedding}
+    return limits | {"embedding": _embedding(blueprint)}
+
+
+def _embedding(blueprint: Blueprint) -> Embedding:
+    embedding, limit = embedding_of(blueprint.hub_files), blueprint.config["max_source_length"]
+    return replace(embedding, max_length=limit or embedding.max_length)
 
 
 def build_task(
@@ -268,9 +303,8 @@ def _task(
         options["predictor"] = _predictor(blueprint, model, preprocessor)
     else:
         options["model"] = model
-    task: Task = instantiate(
-        settings, "task", learned=learned, preprocessor=preprocessor, **options
-    )
+    options |= {"preprocessor": preprocessor, "embedding": _embedding(blueprint)}
+    task: Task = instantiate(settings, "task", learned=learned, **options)
     if task_weights:
         _load(
             task,

@@ -22,7 +22,7 @@ from seqlab.runs.results import (
     score,
     show_finished,
 )
-from seqlab.runs.sources import trained_model
+from seqlab.runs.sources import trained_model, with_base
 from seqlab.runs.status import TRAINED, Status
 from seqlab.settings.code import code_of_job
 from seqlab.settings.compare import Settings, flatten, in_folder, portable, within
@@ -36,9 +36,10 @@ MODEL_SETTINGS = "ckpt_path", "pretrained", "revision"
 
 
 def run(given: build.Config, job: Job) -> None:
-    if given["pretrained"] and "_target_" not in given["data"]:
+    if (given["pretrained"] or "task" in job.typed) and "data" not in job.typed:
         raise InputError(
-            "A pretrained model names no data: add data=, as in data=files data.test=FILE."
+            "A pretrained model names no data, nor does task=: add data=, as in data=files "
+            "data.test=FILE."
         )
     own_data = [] if "_target_" in given["data"] else ["data"]
     checkpoint = trained_model(given, job, "loss_scale", "model", *own_data)
@@ -69,9 +70,11 @@ def run(given: build.Config, job: Job) -> None:
             if data is None:
                 seed_everything(config["seed"], verbose=False)
                 return report(trainer, config, plain_module.evaluate(trainer, config))
-            blueprint = replace(trained, config=config, run={})
-            task = build.build_task(blueprint, data, checkpoint.weights, checkpoint.task_weights)
-            del checkpoint  # the model has its own copy
+            blueprint = build.with_training_rows(replace(trained, config=config, run={}), data)
+            checkpoint = with_base(checkpoint, given, job)
+            weights = checkpoint.weights, checkpoint.task_weights
+            task = build.build_task(blueprint, data, *weights, base_weights=checkpoint.base_weights)
+            del checkpoint, weights  # the model has its own copy
             report(trainer, config, _score(trainer, config, job, task, data, splits))
 
 
@@ -106,7 +109,8 @@ def _read_data(
     )
     inherited = {key: x for key, x in inherited.items() if config["data"].get(key) != x}
     section = with_absolute_paths(config["data"] | inherited)
-    needed = scored_data.without_other_files(section, split)
+    needs_train = build.lacks_training_rows(config, trained.learned)
+    needed = section if needs_train else scored_data.without_other_files(section, split)
     config = config | {"data": build.complete_data(needed)}
     data = build.build_data(config, training=False)
     data.learned = trained.learned

@@ -10,12 +10,12 @@ from tokenizers import Tokenizer
 from torch.utils._pytree import tree_leaves
 
 from seqlab.errors import InputError, brief
-from seqlab.interop.folder import write_pretrained
-from seqlab.runs.build import build_pipeline, restore
+from seqlab.interop.folder import to_transformers, write_folder, write_pretrained
+from seqlab.runs.build import build_model, build_pipeline, restore
 from seqlab.runs.job import Job
-from seqlab.runs.sources import read_trusted
+from seqlab.runs.sources import merged, read_trusted, with_base
 from seqlab.settings.copies import original
-from seqlab.settings.instantiate import check_types
+from seqlab.settings.instantiate import check_types, instantiate
 from seqlab.weights.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -25,12 +25,30 @@ def run(config: dict[str, Any], job: Job) -> None:
     for key in "ckpt_path", "output":
         if not config[key]:
             raise InputError(f"{key}= is missing: write ckpt_path=best.ckpt output=FOLDER.")
-    check_types(config, {"with_search": bool})
-    checkpoint = _with_our_class(read_trusted(config["ckpt_path"], config, job))
-    write_pretrained(checkpoint, Path(config["output"]).expanduser(), config["with_search"])
+    check_types(config, {"with_search": bool, "merge": bool})
+    stored = read_trusted(config["ckpt_path"], config, job)
+    checkpoint, folder = _with_our_class(merged(stored, config, job)), Path(config["output"])
+    if not config["merge"]:
+        return _write_adapter(with_base(stored, config, job), checkpoint, folder.expanduser())
+    write_pretrained(checkpoint, folder.expanduser(), config["with_search"])
     log.info("Wrote the model and its tokenizer to %s", config["output"])
     if prefix := checkpoint.blueprint.config["prefix"]:
         log.info("The folder has no place for a prefix: start each text with %r.", prefix)
+
+
+def _write_adapter(stored: Checkpoint, whole: Checkpoint, folder: Path) -> None:
+    blueprint = stored.blueprint
+    if not (blueprint.config.get("adapter") and blueprint.base):
+        raise InputError("merge=false needs a run with adapter= and init_from=: remove it.")
+    adapter = instantiate(blueprint.config["adapter"], "adapter")
+    model = build_model(blueprint, stored.weights)[0]
+    architecture, base = whole.blueprint.architecture, blueprint.base
+    settings, tensors = adapter.exported(
+        model, whole.weights, lambda weights: to_transformers(architecture, weights)[1]
+    )
+    settings |= {"base_model_name_or_path": base["name"], "revision": base["revision"]}
+    write_folder(folder, {"adapter_config.json": settings}, {"adapter_model.safetensors": tensors})
+    log.info("Wrote the adapter to %s", folder)
 
 
 def _with_our_class(checkpoint: Checkpoint) -> Checkpoint:

@@ -26,7 +26,7 @@ from seqlab.training.signals import StopOnSignal
 from seqlab.weights.checkpoint import Blueprint
 
 # Only a task reads these. A plain module builds its own optimizers and batches.
-TASK_SECTIONS = "task", "tokenizer", "optimizer", "schedule", "search"
+TASK_SECTIONS = "task", "tokenizer", "optimizer", "schedule", "search", "adapter"
 TASK_FEATURES = "init_from", "freeze", "compile", "test_before"
 TASK_SETTINGS = (
     "prefix",

@@ -13,7 +13,7 @@ from typing import IO, Any, get_type_hints
 
 from seqlab.data.coverage import SAMPLE, check_inputs
 from seqlab.data.preprocess import Preprocessor
-from seqlab.data.schema import Fields, file_column, parse_cell
+from seqlab.data.schema import Fields, file_column, in_use, parse_cell
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_jsonl
 from seqlab.outputs.progress import counting
@@ -45,8 +45,9 @@ def run(given: build.Config, job: Job) -> None:
     refuse_to_overwrite_a_run(output)
     if not source.exists():  # before a model is downloaded
         raise InputError(f"There is no file at {source}: check the path.")
+    given = {key: x for key, x in given.items() if key != "data"}  # which a task= names as its own
     checkpoint = trained_model(given, job)
-    pipeline = ready_pipeline(checkpoint, given)
+    pipeline = ready_pipeline(checkpoint, given, job)
     columns = _columns(given, pipeline.fields, checkpoint.blueprint.config["data"])
     del checkpoint  # the model has its own copy
 
@@ -66,9 +67,10 @@ def run(given: build.Config, job: Job) -> None:
 def _columns(given: build.Config, fields: Fields, trained_on: build.Config) -> Columns:
     """For each input field: the column that NAME_field names, the one trained on, or NAME."""
     columns = {}
-    for name, field in fields.items():
+    wanted = [name for name, x in fields.items() if given.get(f"{name}_field") or not x.optional]
+    for name, field in in_use(fields, wanted).items():
         named, usual = given.get(f"{name}_field"), trained_on.get(f"{name}_column")
-        if named or not field.optional:
+        if name in wanted:
             names = [str(x) for x in ([named] if named else [usual, name]) if x]
             columns[name] = file_column(field, names, f"{name}_field")
     for key, value in given.items():

@@ -31,6 +31,7 @@ FIXED = [
     "revision",
     "test_before",
     "model",
+    "adapter",
     "tokenizer",
     "optimizer",
     "freeze",
@@ -72,7 +73,7 @@ def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Cha
             "its run's last.ckpt."
         )
     changes = differences(*(flatten(redact(portable(x))) for x in (stored, config)))
-    for key in "ckpt_path", "trust_checkpoint":
+    for key in "ckpt_path", "trust_checkpoint", "base_path":
         changes.pop(key, None)
 
     _check_data(source.blueprint.run["data"], data)

@@ -1,4 +1,8 @@
-"""Where a command's weights come from: `ckpt_path=`, `pretrained=` or `init_from=`."""
+"""Where a command's weights come from: `ckpt_path=`, `pretrained=` or `init_from=`.
+
+A run's *base* is the model that it started from. An adapter's checkpoint lacks the base's weights,
+and a task may ask for them as `base_weights`. Such a checkpoint records which files those were.
+"""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -10,20 +14,32 @@ import torch
 
 from seqlab.errors import InputError
 from seqlab.interop.folder import read_pretrained
+from seqlab.interop.storage import fetch_weights, weight_files
 from seqlab.nn.precision import Precision, for_inference
 from seqlab.predictors.pipeline import Pipeline
-from seqlab.runs.build import UNSET, Config, build_headless, build_pipeline, restore
+from seqlab.readers.digest import content_digest
+from seqlab.runs.build import (
+    UNSET,
+    Config,
+    bare_model,
+    build_headless,
+    build_model,
+    build_pipeline,
+    names_a_task,
+    restore,
+    task_class,
+)
 from seqlab.runs.job import Job
-from seqlab.settings.instantiate import check_types
+from seqlab.settings.instantiate import check_types, instantiate, parameters
 from seqlab.weights.checkpoint import Checkpoint, read_checkpoint
 from seqlab.weights.copies import in_project
-from seqlab.weights.matching import module_names
+from seqlab.weights.matching import match_weights, module_names
 from seqlab.weights.transfer import transfer
 from seqlab.weights.trust import check_trust
 
 log = logging.getLogger(__name__)
 
-MODEL_SECTIONS = "task", "search"
+MODEL_SECTIONS = "task", "search", "adapter"
 TYPES = {"batch_size": int | None, "max_tokens": int | None, "device": str, "precision": Precision}
 TYPES |= {"seed": int | None}
 
@@ -55,7 +71,9 @@ def trained_model(given: Config, job: Job, *sections: str, needs_head: bool = Tr
     revision = revision_of(given, given["pretrained"])
     if not given["pretrained"]:
         return read_trusted(given["ckpt_path"], given, job, [*MODEL_SECTIONS, *sections])
-    model = in_project(read_pretrained(given["pretrained"], revision=revision), job.project)
+    wanted = task_class(given).pretrained_as if names_a_task(given) else None
+    model = in_project(read_pretrained(given["pretrained"], wanted, revision), job.project)
+    model = replace(model, lacks=None) if wanted else model
     if model.lacks and needs_head:
         raise InputError(_cannot_answer(model, given))
     if model.spare:
@@ -70,10 +88,11 @@ def _cannot_answer(model: Checkpoint, given: Config) -> str:
     )
 
 
-def ready_pipeline(checkpoint: Checkpoint, given: Config) -> Pipeline:
+def ready_pipeline(checkpoint: Checkpoint, given: Config, job: Job) -> Pipeline:
     """On the device and at the precision that are `given`."""
     check_types({key: value for key, value in given.items() if value != UNSET}, TYPES)
     device = _device(given["device"], given["precision"])
+    checkpoint = merged(checkpoint, given, job)
     blueprint = restore(checkpoint, given)
     if checkpoint.lacks:
         pipeline = build_headless(blueprint, checkpoint.weights, _cannot_answer(checkpoint, given))
@@ -107,12 +126,70 @@ def starting_point(
     config: Config, job: Job, labels: list[str], learned: Mapping[str, Any] | None = None
 ) -> Checkpoint:
     """`init_from`'s weights and tokenizer, for this run's model and what its fields learned."""
-    name, wanted = config["init_from"], config["model"]
-    if names_a_checkpoint(name):
-        source = read_trusted(name, config, job, sections=())
-        if not source.blueprint.tokenizer:
-            raise InputError(f"{name} is a plain LightningModule's, and no task can start from it.")
-    else:
-        source = read_pretrained(name, wanted["_target_"], config.get("revision"))
-        source = in_project(source, job.project)
-    return transfer(source, config, labels, learned, job.overrides)
+    name, revision = config["init_from"], config.get("revision")
+    source = _read_source(name, revision, config["model"], config, job)
+    start = transfer(source, config, labels, learned, job.overrides)
+    base = _identity(name, revision) | {"fresh": list(start.fresh)} if _has_a_base(config) else {}
+    return replace(start, blueprint=replace(start.blueprint, base=base), base_weights=start.weights)
+
+
+def with_base(checkpoint: Checkpoint, given: Config, job: Job) -> Checkpoint:
+    """With all the weights of its model, and with those of its base if it has one."""
+    blueprint = checkpoint.blueprint
+    if not (base := blueprint.base):
+        return replace(checkpoint, base_weights={} if _has_a_base(blueprint.config) else None)
+    name, revision = base["name"], base["revision"]
+    needs = f"This checkpoint needs the model that it started from, {name}"
+    if given.get("base_path"):
+        name, revision = given["base_path"], None
+    try:
+        found = _identity(name, revision)
+    except (InputError, OSError) as error:
+        raise InputError(f"{needs}: name a copy with base_path=. {name}: {error}") from error
+    if found["sha256"] != base["sha256"]:
+        raise InputError(f"{needs}, and {name} has other weights: name a copy with base_path=.")
+    source = _read_source(name, revision, blueprint.architecture, given | {"base_path": None}, job)
+    own = bare_model(blueprint).state_dict()
+    weights = match_weights(own, source.weights, spare=source.spare).loaded
+    return replace(checkpoint, weights=weights | checkpoint.weights, base_weights=weights)
+
+
+def merged(checkpoint: Checkpoint, given: Config, job: Job) -> Checkpoint:
+    """The same model without its adapter, whose changes are added to the weights."""
+    blueprint = checkpoint.blueprint
+    if not (adapter := instantiate(blueprint.config.get("adapter"), "adapter")):
+        return checkpoint
+    weights = with_base(checkpoint, given, job).weights
+    changes = adapter.changes(build_model(blueprint, weights)[0])
+    weights, _ = adapter.split(weights)
+    weights |= {name: weights[name] + change for name, change in changes.items()}
+    plain = replace(blueprint, config=blueprint.config | {"adapter": None}, base={})
+    return replace(checkpoint, blueprint=plain, weights=weights)
+
+
+def _has_a_base(config: Config) -> bool:
+    is_asked_for = config.get("task") and "base_weights" in parameters(task_class(config))
+    return bool(config.get("adapter") or is_asked_for)
+
+
+def _identity(name: str, revision: str | None) -> dict[str, Any]:
+    """A file or a folder is known by its absolute path, and a hub model by its commit."""
+    path = Path(name).expanduser().resolve()
+    files, commit = [path], None
+    if not names_a_checkpoint(name):
+        folder = fetch_weights(name, "model*.safetensors*", revision=revision)
+        files = [folder / file for file in weight_files(folder)]
+        commit = None if path.is_dir() else folder.name
+    place = name if commit else str(path)
+    return {"name": place, "revision": commit, "sha256": content_digest(files)}
+
+
+def _read_source(
+    name: str, revision: str | None, model: Config, config: Config, job: Job
+) -> Checkpoint:
+    if not names_a_checkpoint(name):
+        return in_project(read_pretrained(name, model["_target_"], revision), job.project)
+    source = read_trusted(name, config, job, sections=["adapter"])
+    if not source.blueprint.tokenizer:
+        raise InputError(f"{name} is a plain LightningModule's, and no task can start from it.")
+    return merged(source, config, job)

@@ -15,7 +15,7 @@ from seqlab.runs import build, resuming
 from seqlab.runs.fitting import Start, begin, fit
 from seqlab.runs.job import Job
 from seqlab.runs.results import attach_task, record_cuts, score
-from seqlab.runs.sources import starting_point
+from seqlab.runs.sources import starting_point, with_base
 from seqlab.runs.status import Status
 from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import instantiate, locate, parameters
@@ -24,7 +24,7 @@ from seqlab.training import lightning_internals as internals
 from seqlab.training.groups import freeze
 from seqlab.training.monitoring import Monitor
 from seqlab.training.unused import RefuseUnusedSettings
-from seqlab.weights.checkpoint import Blueprint
+from seqlab.weights.checkpoint import Blueprint, Checkpoint
 from seqlab.weights.frozen import refuse_random_frozen
 
 log = logging.getLogger(__name__)
@@ -69,22 +69,27 @@ def _build(
     trainer: Trainer, config: Config, job: Job, start: Start | None, data: TextDataModule
 ) -> tuple[Task, Blueprint, tuple[str, ...]]:
     """With the names of the weights that init_from= did not have."""
-    weights, fresh = None, tuple[str, ...]()
     if start:
-        blueprint, weights = resuming.resumed_blueprint(start.source, config), start.source.weights
+        source = with_base(start.source, config, job)
+        blueprint = resuming.resumed_blueprint(source, config)
     elif config["init_from"]:
         source = starting_point(config, job, *data.split("train").learn())
         blueprint = build.with_task_inputs(source.blueprint, data)
-        weights, fresh = source.weights, source.fresh
     else:
-        blueprint = build.make_blueprint(config, data)
-    factories: Config = {name: _factory(config[name], name) for name in ("optimizer", "schedule")}
-    task = build.build_task(blueprint, data, weights, **factories, compile=config["compile"])
+        source = Checkpoint(build.make_blueprint(config, data), {}, base_weights={})
+        blueprint = source.blueprint
+    blueprint = build.with_training_rows(blueprint, data)
+    weights, fresh = source.weights or None, source.fresh
+    options: Config = {name: _factory(config[name], name) for name in ("optimizer", "schedule")}
+    options |= {"compile": config["compile"], "base_weights": source.base_weights}
+    task = build.build_task(blueprint, data, weights, **options)
     task.monitored = Monitor(config["monitor"], config["monitor_mode"])
     attach_task(trainer, config, task)
     internals.add_callbacks(trainer, [RefuseUnusedSettings(job.typed)])
 
-    if weights is None:  # checked before freeze=, which here asks for random frozen weights
+    if weights is None and config.get("adapter"):
+        log.warning("There is no init_from=, so the adapter is trained on a random model.")
+    elif weights is None:  # checked before freeze=, which here asks for random frozen weights
         refuse_random_frozen(task.model, blueprint.architecture, task.model.state_dict())
     freeze(task, config.get("freeze"))
     refuse_random_frozen(task.model, blueprint.architecture, fresh)

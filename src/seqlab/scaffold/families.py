@@ -9,6 +9,7 @@ from seqlab.errors import InputError
 class Family(NamedTuple):
     experiment: str  # its toy experiment
     copies: str  # the modules that a thin project copies
+    extra: str = ""  # of seqlab, that it needs
 
 
 # The first that is kept gives a project its default model.
@@ -24,18 +25,36 @@ FAMILIES = MODELS | {
     "tagging": Family("toy_tagging", "models/lstm_tagger models/bert tasks/tagging"),
     "multilabel": Family("toy_multilabel", "models/bow models/bert tasks/multilabel"),
     "language_model": MODELS["gpt"],
+    "chat": Family("toy_chat", MODELS["gpt"].copies, "[hf]"),
+    "preference": Family("toy_preference", "models/gpt nn/blocks tasks/preference", "[hf]"),
+    "multiple_choice": Family("toy_multiple_choice", "models/gpt nn/blocks tasks/multiple_choice"),
+    "question_answering": Family(
+        "toy_question_answering", "models/hf_spans tasks/question_answering", "[hf]"
+    ),
+    "retrieval": Family("toy_retrieval", "tasks/retrieval", "[hf]"),
+    "lora": Family("toy_lora", f"{MODELS['bow'].copies} nn/lora", "[hf]"),
 }
 # A full copy has a task, or the modern encoder, if it keeps one of these families.
 COMES_WITH = {
     "tasks/classification": {"bow", "bert"},
     "tasks/language_model": {"gpt"},
     "tasks/multilabel": {"bow", "bert"},
+    "tasks/multiple_choice": {"gpt"},
+    "tasks/preference": {"gpt"},
     "tasks/pretraining": {"bert"},
+    "tasks/question_answering": {"bert"},
     "tasks/regression": {"bow", "bert"},
+    "tasks/retrieval": {"bert"},
     "tasks/seq2seq": {"lstm", "t5", "transformer"},
     "tasks/tagging": {"lstm", "bert"},
     "models/modern": {"bert"},
 } | {f"models/{name}": {name} for name in MODELS}
+
+
+def models_for(kept: Collection[str]) -> set[str]:
+    """The families of models that a full copy needs for these."""
+    needs = COMES_WITH | {"tasks/chat": {"gpt"}, "tasks/lora": {"bow"}}
+    return {model for name in kept for model in needs.get(f"tasks/{name}", {name})}
 
 
 def check_kept(kept: Collection[str]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import filling, write_text
-from seqlab.scaffold.families import COMES_WITH, MODELS, check_kept
+from seqlab.scaffold.families import COMES_WITH, MODELS, check_kept, models_for
 from seqlab.scaffold.git import commit_all, git, git_or_none, identity
 from seqlab.scaffold.origin import Origin
 
@@ -21,7 +21,7 @@ def write_full_copy(folder: Path, kept: Collection[str], origin: Origin) -> bool
             "clone of it, or add --thin."
         )
     source = str(origin.clone or origin.url)
-    models = {model for name in kept for model in COMES_WITH.get(f"tasks/{name}", {name})}
+    models = models_for(kept)
     unwanted = tuple(f"src/seqlab/{x}" for x, users in COMES_WITH.items() if not users & models)
     with filling(folder) as draft:
         git(draft, "init", "--quiet", "--initial-branch", "main")

@@ -32,6 +32,7 @@ def write_thin_project(folder: Path, name: str, kept: Sequence[str], pin: str) -
     recipe = (OUR_CONFIGS / "experiment" / f"{experiment}.yaml").read_text("utf-8")
     (model,) = re.findall(r"override /model: (\w+)", recipe)
     values = {"PACKAGE": name, "PIN": pin, "EXPERIMENT": experiment, "MODEL": model}
+    values["EXTRA"] = max(FAMILIES[name].extra for name in kept)
 
     def filled(text: str) -> str:
         return re.sub(rf"__({'|'.join(values)})__", lambda found: values[found[1]], text)

@@ -32,8 +32,9 @@ ADDED: dict[int, dict[str, Settings]] = {
         "callbacks.best_checkpoint.dirpath": {"weights_only": False},
     },
     3: {
-        "monitor": {"special_tokens_in_text": False},
-        "data.text_column": {"stratify": False, "label_flags": None},
+        "monitor": {"special_tokens_in_text": False, "base_path": None},
+        "data.text_column": {"stratify": False, "label_flags": None}
+        | {"messages_column": None, "choices_column": None},
         "search.num_beams": {"eos_token_id": None},
     },
 }

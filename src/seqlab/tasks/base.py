@@ -31,6 +31,7 @@ from seqlab.data.schema import (
 from seqlab.errors import InputError
 from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer, Predictor, as_answers
+from seqlab.tasks.scorers import SplitSums
 from seqlab.training.metrics import (
     MetricsSetting,
     NamedMetrics,
@@ -46,6 +47,9 @@ class Task(TrainingModule):
     fields: ClassVar[Fields] = {"text": Text()}  # the field NAME is read from data.NAME_column
     named_metrics: ClassVar[NamedMetrics] = {}  # what `task.metrics` can list by name
     directions: ClassVar[Mapping[str, Direction]] = {}  # "min" or "max", for other scores
+
+    # The model class that `pretrained=` is read as, if the task needs none of its heads.
+    pretrained_as: ClassVar[str | None] = None
 
     # Names of the task's own settings:
     shared_settings: ClassVar[Sequence[str]] = ()  # also passed to the model and `data_module`
@@ -72,7 +76,7 @@ class Task(TrainingModule):
         self.given_predictor, self.learned = predictor, learned or {}
         sizes = self.model_sizes(self.learned)
         self.metric_collection = build_metrics(metrics, self.named_metrics, sizes)
-        self.term_means = TermMeans()
+        self.term_means, self.row_sums = TermMeans(), SplitSums()
 
     # The model
 
@@ -94,6 +98,16 @@ class Task(TrainingModule):
     def exported_settings(cls, own_weights: Mapping[str, Tensor]) -> dict[str, Any]:
         """Keys for the config.json of seqlab-export. `own_weights` lie outside the model."""
         return {}
+
+    @classmethod
+    def exported_files(cls, config: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any]:
+        """Further files for seqlab-export, by name. `files` are those that it would write."""
+        return {}
+
+    @classmethod
+    def training_rows(cls, settings: Mapping[str, Any]) -> int:
+        """How many rows of the training split to keep in `learned["training_rows"]`."""
+        return 0
 
     def init_from_data(self, batches: Iterable[Any]) -> None:
         """Read the training batches before a new model's first step, as to set a bias."""
@@ -148,9 +162,10 @@ class Task(TrainingModule):
     def count_cuts(self, rows: Any) -> Cuts:
         """What the length limits take from an encoded split, which is a `datasets.Dataset`."""
         cuts = Cuts()
-        for prefix, field in length_columns(self.fields).items():
+        for prefix, field in (length_columns(self.fields) | {"examples": Text()}).items():
             if (column := f"{prefix}_cut") in rows.column_names:
-                cuts.add(prefix, field.limit, rows.data[column].to_numpy().sum(), len(rows))
+                what = "row" if prefix == "examples" else prefix
+                cuts.add(what, field.limit, rows.data[column].to_numpy().sum(), len(rows))
         return cuts
 
     # Training
@@ -214,8 +229,9 @@ class Task(TrainingModule):
 
     def evaluate(self, batch: Any, testing: bool) -> list[Answer]:
         """Update the metrics, and answer each row. Costly answers may wait until `testing`."""
+        predictions = self._predict_and_merge(batch)
         self.term_means.update(self.losses(batch), self.units(batch))
-        if (predictions := self._predict_and_merge(batch)) is None:
+        if predictions is None:
             return []
         answers = as_answers(predictions)
         if not isinstance(predictions, Tensor):
@@ -226,6 +242,18 @@ class Task(TrainingModule):
             self.update_metrics(predictions, getattr(batch, name))
         else:
             self.update_metrics(predictions, [example.reference for example in batch.examples])
+        return self.with_row_scores(answers, getattr(batch, "examples", []))
+
+    def row_scores(self, answer: Answer, reference: Any) -> dict[str, float]:
+        """A row's own scores. Each is reported as a mean, which seqlab-report tests over rows."""
+        return {}
+
+    def with_row_scores(self, answers: list[Answer], examples: list[Example]) -> list[Answer]:
+        """Count each row's scores towards the split's, and add them to its answer."""
+        for answer, example in zip(answers, examples, strict=False):
+            scores = self.row_scores(answer, example.reference)
+            self.row_sums.update({(x, "sum"): scores[x], (x, "rows"): 1} for x in scores)
+            answer.update(scores)
         return answers
 
     def update_metrics(self, predictions: Any, *references: Any) -> None:
@@ -234,7 +262,8 @@ class Task(TrainingModule):
 
     def scores(self) -> dict[str, float]:
         """The figures of a whole split, over all ranks. The metrics are then reset."""
-        scores = self.term_means.compute()
+        scores, sums = self.term_means.compute(), self.row_sums.compute()
+        scores |= {name: sums[name, "sum"] / sums[name, "rows"] for name, _ in sums}
         self._directions |= dict.fromkeys(self.term_means.weights, "min")
         for name, (value, direction) in compute_metrics(self.metric_collection).items():
             scores[name] = value

@@ -26,6 +26,7 @@ class Blueprint:
     learned: dict[str, Any] = field(default_factory=dict)  # by the task's other fields
     task_inputs: list[str] | None = None  # the input fields that it was trained with, if known
     hub_files: dict[str, Any] = field(default_factory=dict)  # see interop/published.py
+    base: dict[str, Any] = field(default_factory=dict)  # see runs/sources.py
 
     def stamp(self) -> dict[str, Any]:
         """The entry that `read_checkpoint` looks for."""
@@ -43,6 +44,7 @@ class Checkpoint:
     step: int | None = None  # at which it was saved, even if it holds weights alone
     # A hub model's weights that our class has no place for, such as the head of another task.
     spare: dict[str, torch.Tensor] = field(default_factory=dict)
+    base_weights: dict[str, torch.Tensor] | None = None  # that its run started from, if needed
 
 
 def read_checkpoint(path: str | Path) -> Checkpoint:

@@ -1,4 +1,4 @@
-"""Predict each next token: of whole documents or, given a target, of what follows a prompt.
+"""Predict each next token: of whole documents, of the target after a prompt, or of chat replies.
 
 B is the number of rows, W of their windows, T a window's tokens, and N all tokens that are scored.
 """
@@ -21,6 +21,8 @@ from seqlab.nn.sequences import pad
 from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer
 from seqlab.tasks.base import Task
+from seqlab.tasks.conversations import ChatTemplate, template_to_export
+from seqlab.tasks.language_model.chat import Messages, chat_windows
 from seqlab.tasks.language_model.continuer import Continuer
 from seqlab.tasks.language_model.documents import Continuation, Document, Layout
 from seqlab.tasks.language_model.row_scores import figures, statistics
@@ -41,6 +43,7 @@ class Batch(NamedTuple):
     sizes: Tensor  # (B,), the bytes of each row's scored text
     prompts: list[Tensor]  # of the rows that are not trained on
     examples: list[Any]
+    is_chat: bool = False
 
 
 class Unanswered(NamedTuple):
@@ -54,6 +57,7 @@ class LanguageModel(Task):
     """The model is a `Decoder` that continues its source, with a `forward` as in `logits`."""
 
     fields = {"text": Document(), "pair": Pair(), "target": Continuation()}
+    fields |= {"messages": Messages(replaces=("text", "pair", "target"))}
     named_metrics = {"exact_match": ExactMatch, "bleu": Bleu, "chrf": Chrf, "rouge": Rouge}
     directions = {"bits_per_byte": "min", **dict.fromkeys([*named_metrics, *Rouge.KINDS], "max")}
     fixed_settings = ("separator",)
@@ -70,6 +74,7 @@ class LanguageModel(Task):
         if not implements(self.model, ContinuesSource):
             raise InputError(f"{type(self.model).__name__} is no language model: change model=.")
         self.continuer, self.decode_validation = predictor, decode_validation
+        self.preprocessor = preprocessor
         self.layout = _layout(preprocessor, predictor, separator)
         self.sums = SplitSums()
         positions = getattr(self.model, "max_positions", None) or self.layout.window
@@ -85,6 +90,10 @@ class LanguageModel(Task):
     def model_sizes(cls, learned: Mapping[str, Any]) -> dict[str, Any]:
         return {}
 
+    @classmethod
+    def exported_files(cls, config: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any]:
+        return template_to_export(files) if config["data"].get("messages_column") else {}
+
     @property
     def collator(self) -> Callable[[list[Row]], Any]:
         return partial(self.windows, layout=self.layout, has_targets="target" in self.learned)
@@ -92,10 +101,15 @@ class LanguageModel(Task):
     @classmethod
     def windows(cls, rows: list[Row], layout: Layout, has_targets: bool) -> Batch:
         """If the model was trained with targets (`has_targets`), a prompt ends in the separator."""
-        found, sizes, prompts = list[tuple[list[int], int, int]](), [], []
+        found, sizes, prompts = list[tuple[list[int], list[bool], int]](), [], []
         for number, row in enumerate(rows):
             if "packed_ids" in row:
-                found.append((row["packed_ids"], 1, number))
+                found.append((row["packed_ids"], [True] * len(row["packed_ids"]), number))
+                continue
+            if "messages_ids" in row:
+                found += [(*window, number) for window in chat_windows(row, layout.window)]
+                sizes.append(int(row["messages_bytes"]))
+                prompts.append(torch.as_tensor(row["messages_prompt"]).long())
                 continue
             text = torch.as_tensor(row["source_ids"]).tolist()
             prompt = layout.prompt(text, has_targets or "target_ids" in row)
@@ -107,14 +121,16 @@ class LanguageModel(Task):
             sizes.append(int(row["target_bytes" if "target_bytes" in row else "source_bytes"]))
             prompts.append(torch.tensor(prompt))
 
-        windows, firsts, owners = zip(*found, strict=True)
-        tokens, real = pad(windows)
-        wanted = real[:, 1:] & (torch.arange(1, real.size(1)) >= torch.tensor(firsts)[:, None])
+        windows, counted, owners = zip(*found, strict=True)
+        tokens, wanted = pad(windows)[0], pad(counted)[0][:, 1:].bool()
         examples: list[Any] = cls.examples(rows)
-        if "target_ids" not in rows[0]:
+        if is_chat := "messages_ids" in rows[0]:
+            examples = [x._replace(reference=x.reference[-1]["content"]) for x in examples]
+        elif "target_ids" not in rows[0]:
             examples = [Unanswered(x.row, x.text) for x in examples]
         numbers = torch.tensor(owners), torch.tensor(sizes)
-        batch = Batch(tokens[:, :-1], wanted, tokens[:, 1:][wanted], *numbers, prompts, examples)
+        gold = tokens[:, 1:][wanted]
+        batch = Batch(tokens[:, :-1], wanted, gold, *numbers, prompts, examples, is_chat)
         return cls.with_added_fields(batch, rows, besides=LanguageModel.fields)
 
     def count_cuts(self, rows: Any) -> Cuts:
@@ -126,6 +142,9 @@ class LanguageModel(Task):
             cuts.add("prompt", "max_source_length", (prompts > room).sum(), len(rows))
             overflowing = prompts.clip(max=room) + targets > self.layout.window
             cuts.add("target", "windows of max_source_length", overflowing.sum(), len(rows))
+        if "messages_length" in rows.column_names:
+            overflowing = rows.data["messages_length"].to_numpy() > self.layout.window + 1
+            cuts.add("conversation", "windows of max_source_length", overflowing.sum(), len(rows))
         return cuts
 
     def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
@@ -149,6 +168,8 @@ class LanguageModel(Task):
         has_target = "target" in self.learned or any(
             hasattr(example, "reference") for example in batch.examples
         )
+        if batch.is_chat:
+            self.continuer.stop_at(ChatTemplate(self.preprocessor).end_id)
         self.continuer.strips, room = has_target, self.prompt_room
         cut = sum(len(x) > room for x in batch.prompts)
         limit = f"{room} tokens, for new ones to fit"
@@ -189,7 +210,7 @@ class LanguageModel(Task):
         losses, done = [], 0
         for first in range(0, len(batch.ids), step):
             ids, part = batch.ids[first : first + step], on_host(batch.wanted)[first : first + step]
-            longest = part.any(axis=0).nonzero()[0].max() + 1
+            longest = part.any(axis=0).nonzero()[0].max(initial=0) + 1
             wanted = to_device(torch.tensor(part[:, :longest]), ids.device)
             logits = self.logits(ids[:, :longest], wanted).float()
             gold, done = batch.gold[done : done + len(logits)], done + len(logits)

@@ -1,0 +1,115 @@
+"""LoRA (Hu et al., 2022), through peft: a frozen matrix W acts as W + (alpha / r) B A."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners.lora import LoraLayer
+from torch import Tensor, nn
+
+from seqlab.errors import InputError
+from seqlab.ranges import PositiveFloat, PositiveInt, Probability
+
+Weights = Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Lora:
+    r: PositiveInt = 8
+    alpha: PositiveFloat = 16.0
+    dropout: Probability = 0.0
+    target_modules: str | list[str] | None = None  # the ends of layers' names; by default, all
+
+    def insert(self, model: nn.Module, fresh: Collection[str] | None) -> None:
+        """In place. A label head and the `fresh` weights, which the base lacks, are trained whole.
+
+        The frozen weights leave the `state_dict`, unless `fresh` is None, for a model with no base.
+        """
+        head, names = tuple(getattr(model, "label_head", ())), dict(model.named_parameters())
+        whole = {x for name, x in names.items() if name in (fresh or ()) or name.startswith(head)}
+        inject_adapter_in_model(self._config(model, self._targets(model, whole)), model)
+        for parameter in whole:
+            parameter.requires_grad_(True)
+        if fresh is not None:
+            every = model.named_parameters(remove_duplicate=False)
+            frozen = {name: x for name, x in every if not x.requires_grad}.keys()
+            model.register_state_dict_post_hook(partial(_leave_out, [*frozen]))
+            model.register_load_state_dict_pre_hook(partial(_fill_in, [*frozen]))
+
+    def split(self, weights: Weights) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """The model's weights, under the names that they have without the adapter, and its own."""
+        own = {name: x for name, x in weights.items() if ".lora_" in name}
+        return {x.replace(".base_layer.", "."): weights[x] for x in weights if x not in own}, own
+
+    @torch.no_grad()
+    def changes(self, model: nn.Module) -> dict[str, Tensor]:
+        """What the adapter adds to each matrix."""
+        layers: Any = ((name, x) for name, x in model.named_modules() if isinstance(x, LoraLayer))
+        return {f"{name}.weight": x.get_delta_weight("default") for name, x in layers}
+
+    def exported(
+        self, model: nn.Module, weights: Weights, convert: Callable[[Weights], Weights]
+    ) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """peft's config and tensors. `convert` turns the merged `weights` into transformers'.
+
+        It may divide a matrix, as T5's qkv, so the changes are converted and then factorised again.
+        """
+        zeros = {name: torch.zeros_like(x) for name, x in weights.items()}
+        trained = [x for x, y in model.named_parameters() if y.requires_grad and x in weights]
+        marks, theirs = convert(zeros | {x: zeros[x] + 1 for x in trained}), convert(weights)
+        tensors = {name: theirs[name] for name, mark in marks.items() if mark.any()}
+        whole = sorted({name.rpartition(".")[0] for name in tensors})
+        changes = convert(zeros | self.changes(model))
+        targets = [name.removesuffix(".weight") for name, x in changes.items() if x.any()]
+        config = self._config(model, targets, modules_to_save=whole or None, inference_mode=True)
+        for name in targets:
+            change = changes[f"{name}.weight"] * self.r / self.alpha
+            u, sizes, v = torch.svd_lowrank(change.T if config.fan_in_fan_out else change, self.r)
+            spare = self.r - len(sizes)  # if the matrix is narrower than r
+            a, b = (nn.functional.pad(x, (0, spare)) for x in (v, u * sizes))
+            tensors |= {f"{name}.lora_A.weight": a.T, f"{name}.lora_B.weight": b}
+        named = {f"base_model.model.{name}": x.contiguous() for name, x in tensors.items()}
+        return config.to_dict() | {"target_modules": targets}, named
+
+    def _config(self, model: nn.Module, targets: list[str], **options: Any) -> Any:
+        options |= {"lora_alpha": self.alpha, "lora_dropout": self.dropout}
+        options["fan_in_fan_out"] = any(map(_is_transposed, model.modules()))
+        return LoraConfig(r=self.r, target_modules=targets, **options)
+
+    def _targets(self, model: nn.Module, whole: set[Any]) -> list[str]:
+        """Never the output layer over the vocabulary: it may be tied, or read by a fused loss."""
+        tables = (x for x in model.modules() if isinstance(x, nn.Embedding))
+        vocabulary = next((table.num_embeddings for table in tables), None)
+        layers = [
+            name
+            for name, x in model.named_modules()
+            if _is_transposed(x) or (isinstance(x, nn.Linear) and x.out_features != vocabulary)
+            if x.weight not in whole
+        ]
+        wanted: Sequence[str] = self.target_modules or layers or ["a linear layer"]
+        wanted = [wanted] if isinstance(wanted, str) else wanted
+        found = {x: [name for name in layers if f".{name}".endswith(f".{x}")] for x in wanted}
+        if missing := [x for x in wanted if not found[x]]:
+            known = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in layers))
+            raise InputError(
+                f"adapter.target_modules asks for {missing[0]}, and the layers that can take an "
+                f"adapter are: {known or 'none'}."
+            )
+        return [name for names in found.values() for name in names]
+
+
+def _is_transposed(layer: nn.Module) -> bool:
+    return type(layer).__name__ == "Conv1D"  # GPT-2's linear layer
+
+
+def _leave_out(names: list[str], model: nn.Module, state: Any, prefix: str, *_: Any) -> None:
+    for name in names:
+        del state[prefix + name]
+
+
+def _fill_in(names: list[str], model: nn.Module, state: Any, prefix: str, *_: Any) -> None:
+    for name in names:
+        state[prefix + name] = model.get_parameter(name)

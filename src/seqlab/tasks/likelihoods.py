@@ -1,0 +1,43 @@
+"""How likely a causal language model finds the text that follows a prompt."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from seqlab.contracts import ContinuesSource, implements
+from seqlab.data.batch import Tokens
+from seqlab.data.examples import Context
+from seqlab.errors import InputError
+from seqlab.nn.host import on_host, real_rows, to_device
+
+
+def check_is_causal(model: Any) -> None:
+    if not implements(model, ContinuesSource):
+        raise InputError(
+            f"{type(model).__name__} is no language model: add model=hf_causal or gpt."
+        )
+
+
+def open_ended(texts: Sequence[str], context: Context) -> list[list[int]]:
+    """With the prefix, and without an end token. The first text is the prompt of the others.
+
+    As in task=language_model, they have a start token if the tokenizer adds any token of its own.
+    """
+    opening, closing = context.preprocessor.special_ids
+    rows = context.preprocessor.encode(texts, context.prefix, bare=True)
+    start = opening or ([context.settings["start_id"]] if closing or not rows[0] else [])
+    return [start + ids for ids in rows]
+
+
+def log_likelihoods(model: Any, texts: Tokens, counts: Tensor) -> Tensor:
+    """For each of B texts, the summed log-probability of its last `counts` (B,) tokens."""
+    ids, _ = texts.padded()
+    lengths, scored = (torch.tensor(on_host(x))[:, None] for x in (texts.lengths, counts))
+    places = torch.arange(1, ids.size(1))
+    wanted = to_device((lengths - scored <= places) & (places < lengths), ids.device)
+    logits = model(ids[:, :-1], wanted).float()
+    losses = cross_entropy(logits, real_rows(ids[:, 1:], wanted), reduction="none")
+    return -losses.new_zeros(wanted.shape).masked_scatter(wanted, losses).sum(dim=1)

@@ -1,0 +1,161 @@
+"""Direct preference optimisation (Rafailov et al., 2023). B is the number of rows.
+
+A reply's reward is beta times the log of how much likelier it is than under the reference model,
+which is the model that the run started from.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn.functional import logsigmoid
+
+from seqlab.contracts import Logged, Loss, Terms, Units
+from seqlab.data.batch import Batch
+from seqlab.data.examples import Context
+from seqlab.data.fields import Pair
+from seqlab.data.preprocess import Preprocessor
+from seqlab.errors import InputError
+from seqlab.nn.host import on_host
+from seqlab.predictors.base import Answer
+from seqlab.predictors.generator import Generator
+from seqlab.ranges import PositiveFloat
+from seqlab.tasks.base import Task
+from seqlab.tasks.conversations import ChatTemplate, TextOrMessages, template_to_export
+from seqlab.tasks.likelihoods import check_is_causal, log_likelihoods
+from seqlab.tasks.preference.encoding import Reply, encode_row
+
+
+class Preference(Task):
+    fields = {
+        "prompt": TextOrMessages(),
+        "pair": Pair(follows="prompt"),
+        "chosen": Reply(),
+        "rejected": Reply(),
+    }
+    directions = {"reward_acc": "max", "reward_margin": "max"}
+    fixed_settings = "chat", "separator", "start_id", "end_id", "beta"
+
+    def __init__(
+        self,
+        predictor: Generator,
+        preprocessor: Preprocessor,
+        base_weights: Mapping[str, Tensor] | None = None,
+        beta: PositiveFloat = 0.1,
+        chat: bool = False,
+        separator: str = "",
+        **options: Any,
+    ) -> None:
+        super().__init__(predictor, **options)
+        check_is_causal(self.model)
+        self.generator, self.preprocessor, self.beta = predictor, preprocessor, beta
+        self.chat, self.separator = chat or bool(self.learned.get("chosen")), separator
+        self.start_id, self.end_id = predictor.decoder.start_id, predictor.decoder.end_id
+        self.reference = (
+            None if base_weights is None else _starting_values(self.model, base_weights)
+        )
+
+    @classmethod
+    def model_sizes(cls, learned: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def exported_files(cls, config: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any]:
+        return template_to_export(files)
+
+    @classmethod
+    def encode(cls, row: dict[str, Any], context: Context) -> list[dict[str, Any]]:
+        return [encode_row(row, context)]
+
+    def units(self, batch: Batch) -> Units:
+        tokens = len(batch.chosen.ids) + len(batch.rejected.ids)
+        return {"example": batch.num_examples, "token": tokens}
+
+    def log_ratio_gaps(self, batch: Batch) -> Tensor:
+        """(B,): log p - log p_reference of the chosen reply, minus that of the rejected one."""
+
+        def gaps(model: Any) -> Tensor:
+            chosen = log_likelihoods(model, batch.chosen, batch.chosen_length)
+            return chosen - log_likelihoods(model, batch.rejected, batch.rejected_length)
+
+        with _without_dropout(self.model):  # which would be noise in the difference
+            with torch.no_grad():
+                before = gaps(partial(self._reference_logits, self._reference_weights()))
+            return (gaps(self.model) - before).masked_fill(batch.is_tie, 0)  # whatever the rounding
+
+    def pair_losses(self, gaps: Tensor, batch: Batch) -> Tensor:
+        """(B,). A variant of DPO overrides this."""
+        return -logsigmoid(self.beta * gaps)
+
+    def losses(self, batch: Batch) -> Terms:
+        gaps = self.log_ratio_gaps(batch)
+        figures = {"reward_acc": Logged(gaps > 0), "reward_margin": Logged(self.beta * gaps)}
+        return {"preference": Loss(self.pair_losses(gaps, batch))} | figures
+
+    def predict(self, batch: Batch) -> list[Answer]:
+        """The reply that the model writes itself."""
+        if any(batch.is_chat.tolist()):
+            self.generator.stop_at(ChatTemplate(self.preprocessor).end_id)
+        positions = getattr(self.model, "max_positions", None) or 2**31
+        needed = int(on_host(batch.prompt.lengths).max()) + self.generator.search.length_limit - 1
+        if needed > positions:
+            raise InputError(
+                f"A prompt and its reply need up to {needed} positions, and the model has "
+                f"{positions}: lower search.max_new_tokens or max_source_length."
+            )
+        return self.generator.answers(*batch.prompt.padded())
+
+    def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
+        """The loss is plain DPO, whichever variant is trained, so that methods compare."""
+        margins = self.beta * self.log_ratio_gaps(batch)
+        answers = self.answers(batch) if testing else [{} for _ in margins]
+        if testing:
+            references = [Reply().texts(x.reference)[-1] for x in batch.examples]
+            self.update_metrics([answer["prediction"] for answer in answers], references)
+        rows = zip(answers, margins.tolist(), (-logsigmoid(margins)).tolist(), strict=True)
+        answers = [x | {"loss": loss, "reward_margin": margin} for x, margin, loss in rows]
+        return self.with_row_scores(answers, batch.examples)
+
+    def row_scores(self, answer: Answer, reference: Any) -> dict[str, float]:
+        margin = answer["reward_margin"]
+        return {"reward_acc": float(margin > 0), "reward_margin": margin, "loss": answer["loss"]}
+
+    def _reference_logits(self, weights: dict[str, Tensor], *inputs: Tensor) -> Tensor:
+        return functional_call(self.model, weights, inputs)
+
+    def _reference_weights(self) -> dict[str, Tensor]:
+        if self.reference is None:
+            raise InputError(
+                "Rewards compare a model with the one that it started from, and this one names "
+                "none: score a checkpoint of task=preference, or of a run with adapter=."
+            )
+        if any(hasattr(x, "full_tensor") for x in self.model.parameters()):
+            raise InputError("The reference model cannot be sharded: use trainer=ddp.")
+        self.reference = {x: y.to(self.model.get_parameter(x)) for x, y in self.reference.items()}
+        return self.reference
+
+
+def _starting_values(model: nn.Module, base: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The reference is the model itself, with these in place of the weights that are trained.
+
+    A weight that the base lacks is 0, which switches an adapter off. With no base at all, the
+    reference so finds all tokens equally likely.
+    """
+    trained = ((name, x) for name, x in model.named_parameters() if x.requires_grad)
+    return {
+        name: base[name].clone() if name in base else torch.zeros_like(x) for name, x in trained
+    }
+
+
+@contextmanager
+def _without_dropout(model: nn.Module) -> Iterator[None]:
+    was_training = model.training
+    model.eval()
+    try:
+        yield
+    finally:
+        model.train(was_training)

@@ -1,0 +1,144 @@
+import gzip
+import json
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torchmetrics.functional.text import squad
+
+import seqlab
+from seqlab.data.examples import Context
+from seqlab.data.preprocess import Preprocessor
+from seqlab.data.wordpiece import WordPieces
+from seqlab.tasks.question_answering.answers import Answers, squad_scores
+from seqlab.tasks.question_answering.windows import windows_of
+from tests.helpers import best, metrics, records, write_rows, write_splits
+
+transformers = pytest.importorskip("transformers")
+
+WORDS = ["cat", "dogs", "Rome", ",", "é"]
+TOKENIZER = WordPieces(vocab_size=40).fit([WORDS])
+CONTEXT = "Ada went to Rome, and then the dogs went to Rome."
+ROWS = [
+    {"question": "Who?", "answers": [{"text": "Ada", "answer_start": 0}]},
+    {"question": "Where?", "answers": [{"text": "Rome", "answer_start": x} for x in (44, 12)]},
+    {"question": "Why?", "answers": []},
+]
+TOY = "experiment=toy_question_answering", "seed=0"
+
+
+def as_squad(rows):
+    return {"version": "v2.0", "data": [{"paragraphs": [{"context": CONTEXT, "qas": rows}]}]}
+
+
+@given(st.data(), st.lists(st.sampled_from(WORDS), min_size=1, max_size=40), st.integers(0, 5))
+def test_windows_fit_cover_the_context_and_point_at_the_answer(data, words, overlap):
+    text, place = " ".join(words), data.draw(st.integers(0, len(words) - 1))
+    answer = {"text": words[place], "start": len(" ".join([*words[:place], ""]))}
+    row = {"question": "cat " * data.draw(st.integers(0, 20)), "context": text, "answers": [answer]}
+    context = Context(TOKENIZER, "", 16, {}, {"overlap": overlap}, Preprocessor(TOKENIZER))
+    windows = windows_of(row, context)
+    assert all(len(x["text"]) <= 16 for x in windows)
+    read = {pair for x in windows for pair in zip(x["starts"], x["stops"], strict=True)}
+    assert read - {(-1, -1)} == set(TOKENIZER.encode(text, add_special_tokens=False).offsets)
+    spans = [(x["starts"][x["first"]], x["stops"][x["last"]]) for x in windows if x["first"]]
+    assert set(spans) <= {(answer["start"], answer["start"] + len(answer["text"]))}
+    assert spans or overlap < len(TOKENIZER.encode(words[place], add_special_tokens=False)) - 1
+
+
+@given(*[st.lists(st.sampled_from(["The", "a", "cat", "cat's", "x.", " ", "-"])).map(" ".join)] * 3)
+def test_the_scores_are_those_of_torchmetrics_squad(prediction, one, other):
+    golds = [f"{one} cat", f"{other} x"]
+    theirs = squad(
+        {"prediction_text": prediction, "id": "0"},
+        {"answers": {"text": golds, "answer_start": [0, 0]}, "id": "0"},
+    )
+    wanted = {name: float(percent) / 100 for name, percent in theirs.items()}
+    assert squad_scores(prediction, golds) == pytest.approx(wanted, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("prediction", "references", "score"), [("", [], 1), ("cat", [], 0), ("", ["cat", "the"], 0)]
+)
+def test_only_an_empty_prediction_is_right_for_no_answer(prediction, references, score):
+    assert squad_scores(prediction, references) == {"exact_match": score, "f1": score}
+
+
+@pytest.mark.parametrize("cell", ["Rome", '["Rome"]', {"text": ["Rome"], "answer_start": [12]}])
+def test_an_answer_needs_no_start(cell):
+    found = Answers().parse_in_row(Answers().parse(cell), {"context": CONTEXT})
+    assert found == [{"text": "Rome", "start": 12}]
+
+
+@pytest.mark.slow
+def test_squads_own_json_and_the_hubs_layout_are_the_same_rows(cli, trained):
+    flat = [
+        x
+        | {
+            "context": CONTEXT,
+            "answers": {key: [y[key] for y in x["answers"]] for key in ("text", "answer_start")},
+        }
+        for x in ROWS
+    ]
+    write_rows(cli.folder / "flat.jsonl", flat)
+    write_splits(cli.folder / "hub", test={key: [x[key] for x in flat] for key in flat[0]})
+    (cli.folder / "a.json").write_text(json.dumps(as_squad(ROWS), indent=1))
+    (cli.folder / "a.json.gz").write_bytes(gzip.compress(json.dumps(as_squad(ROWS)).encode()))
+    sources = [f"data=files data.test={x}" for x in ("a.json", "a.json.gz", "flat.jsonl")]
+    model = f"ckpt_path={best(trained(*TOY))}", "+data.context_column=context"
+    runs = [cli.evaluate(*model, *x.split()) for x in [*sources, "data=hub data.path=hub"]]
+    first, *others = (records(run / "predictions.jsonl") for run in runs)
+    assert [x["reference"] for x in first] == [["Ada"], ["Rome", "Rome"], []]
+    assert others == [first] * 3
+    cli("predict", model[0], "input=a.json", "output=out.jsonl")
+    assert [x["prediction"] for x in records(cli.folder / "out.jsonl")] == [
+        x["prediction"] for x in first
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"answers": [{"text": "Rome", "answer_start": 3}]}, "not at character 3 of its context"),
+        ({"answers": ["Paris"]}, "'Paris', which is not in its context"),
+        ({}, "has no 'answers' column"),
+    ],
+)
+def test_a_bad_question_is_reported_with_its_file_and_place(cli, row, cause):
+    (cli.folder / "a.json").write_text(json.dumps(as_squad([ROWS[0], {"question": "?"} | row])))
+    message = cli.error("train", "model=hf_spans", "data=files", "data.train=a.json")
+    assert "a.json, item 2" in message and cause in message
+
+
+@pytest.mark.slow
+def test_the_export_finds_the_same_spans_and_is_asked_whether_it_may_give_no_answer(cli, trained):
+    run = trained(*TOY)
+    tested = records(run / "predictions.jsonl")
+    assert any(x["prediction"] == "" and x["reference"] == [] for x in tested)
+    cli("export", f"ckpt_path={best(run)}", "output=out")
+    theirs = transformers.AutoModelForQuestionAnswering.from_pretrained(cli.folder / "out")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(cli.folder / "out")
+    inputs = tokenizer("Who was there?", "we saw Austin", return_tensors="pt")
+    with torch.no_grad():
+        output = theirs(**inputs)
+    (ours,) = seqlab.load(run).predict([("Who was there?", "we saw Austin")])
+    first, last = (inputs.char_to_token(0, x, 1) for x in (ours["start"], ours["end"] - 1))
+    score = float(output.start_logits[0, first] + output.end_logits[0, last])
+    assert (ours["prediction"], ours["score"]) == ("Austin", pytest.approx(score, abs=1e-4))
+
+    flags = "pretrained=out", "data=toy_questions", "max_source_length=24", "+task.overlap=4"
+    assert "set task.no_answer=true" in cli.error("eval", *flags)
+    again = cli.evaluate(*flags, "task.no_answer=true")
+    assert metrics(again)["test/f1"] == pytest.approx(metrics(run)["test/f1"])
+
+
+@pytest.mark.slow
+def test_distilbert_finds_an_answer_in_any_window_of_a_long_context(hub_model):
+    model = seqlab.load(hub_model("distilbert/distilbert-base-cased-distilled-squad"))
+    filler, fact = "It rained all day. " * 90, "The treaty was signed in Lisbon. "
+    answers = model.predict(
+        [("Where was the treaty signed?", x) for x in (fact + filler, filler + fact)]
+    )
+    assert [(x["prediction"], x["start"]) for x in answers] == [("Lisbon", 25), ("Lisbon", 1735)]
