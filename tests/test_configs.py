@@ -44,7 +44,7 @@ def targets(node):
 
 def rows_of_their_own(folder, data):
     """One table with the columns of every family whose rows are more than a text and a label."""
-    if "judgements_column" in data:
+    if "Beir" in data["_target_"]:
         data_flags = write_beir(folder / "beir", "1 cat 1\n2 dog 1\n")
         shutil.copy(folder / "beir/qrels/test.tsv", folder / "beir/qrels/train.tsv")
         return [*data_flags]
@@ -68,7 +68,7 @@ def small_data(folder, data):
     if data.get("format") == "conll":
         (folder / "a.conll").write_text("".join(f"Paris B-LOC\n{i} O\n\n" for i in range(20)))
         return ["data.train=a.conll", "data.test=a.conll"]
-    if "train" in data or data.get("name") in OWN_LAYOUTS or "judgements_column" in data:
+    if "train" in data or data.get("name") in OWN_LAYOUTS or "Beir" in data["_target_"]:
         return rows_of_their_own(folder, data)
     if "path" not in data:
         return ["data.train_size=40", "data.eval_size=4"]

@@ -37,6 +37,8 @@ RECIPES = {
     "modern": "model=modern trainer.max_epochs=2 task.bag_weight=1 task.initial_mask_rate=0.3",
     "adapter": "model=hf_classifier trainer.max_epochs=1",
 }
+FAMILIES = ["chat", "preference", "multiple_choice", "question_answering", "retrieval", "lora"]
+RECIPES_TO_LEARN = RECIPES | {name: f"experiment=toy_{name}" for name in FAMILIES}
 PRECISIONS = ["32-true", "bf16-mixed", "16-mixed"]
 
 
@@ -47,18 +49,18 @@ def default_algorithms():
 
 
 def assert_learns(cli, name, precision):
-    flags = *RECIPES[name].split(), *GPU, f"trainer.precision={precision}", "seed=0"
+    flags = *RECIPES_TO_LEARN[name].split(), *GPU, f"trainer.precision={precision}", "seed=0"
     found = metrics(cli.train(*flags, "test_before=true", "data.eval_size=40"))
     assert found["test/loss"] < 0.8 * found["before/loss"]
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", RECIPES_TO_LEARN)
 def test_each_model_learns_on_the_gpu(cli, name, precision):
     assert_learns(cli, name, precision)
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if name != "t5"])
+@pytest.mark.parametrize("name", [name for name in RECIPES_TO_LEARN if name != "t5"])
 def test_each_model_learns_on_the_gpu_in_float16(cli, name):
     assert_learns(cli, name, "16-mixed")
 

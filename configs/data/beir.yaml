@@ -5,4 +5,3 @@ defaults:
 
 _target_: seqlab.tasks.retrieval.beir.Beir
 path: null # a folder with corpus.jsonl, queries.jsonl, and qrels/ with train.tsv, dev.tsv or test.tsv
-judgements_column: judgements

@@ -9,7 +9,8 @@ from torch.testing import assert_close
 import seqlab
 from seqlab.weights.checkpoint import read_checkpoint
 from tests.conftest import SMALL
-from tests.helpers import best, last, metrics, records, stored
+from tests.helpers import ONE_STEP, assert_same_gradients, best, last, metrics, records, stored
+from tests.processes import launch
 from tests.tiny_chat import transformers, write_chat_model
 
 peft = pytest.importorskip("peft")
@@ -112,3 +113,13 @@ def test_averaged_adapters_resume_exactly_and_store_no_base(cli, trained):
 def test_a_target_that_is_no_layer_is_refused_with_those_that_are(cli):
     message = cli.error("train", "model=gpt", *SMALL, *LORA, "adapter.target_modules=[query,head]")
     assert "asks for head" in message and "query, key, value" in message
+
+
+def test_sharded_adapters_have_the_gradients_of_one_process(cli, trained):
+    start = f"init_from={best(base_and_tuned(trained, 'gpt')[0])}"
+    flags = "model=gpt", *SMALL, "adapter=lora", start, "data.batch_size=2", *ONE_STEP
+    sharded = "trainer=fsdp", "trainer.accelerator=cpu", "trainer.devices=2", "hydra.run.dir=two"
+    assert launch(cli.folder, *flags, *sharded, ranks=2) == [0, 0]
+    one = cli.train(*flags, "trainer.accumulate_grad_batches=2")
+    assert_same_gradients(cli.folder / "two", one)
+    assert stored(cli.folder / "two")["state_dict"].keys() == stored(one)["state_dict"].keys()

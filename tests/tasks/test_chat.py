@@ -69,6 +69,7 @@ def test_a_template_that_ends_no_reply_is_refused():
         (conversation("a", "b") + conversation("c", system="d"), "message 3 has the role 'system'"),
         (conversation("a"), "with a reply"),
         ([{"from": "human", "value": "a"}], "each with a role"),
+        ('[{"from": "human", "value": "a"}]', "a list of messages is needed"),
         ([{"role": "user", "content": None}], "a text as content"),
     ],
 )
@@ -78,7 +79,7 @@ def test_a_conversation_that_cannot_be_trained_on_is_refused(cell, cause):
 
 
 def test_messages_are_read_as_pandas_writes_them_into_a_csv_file():
-    assert Messages().parse(str(CHATS[1])) == CHATS[1]
+    assert Messages().parse(str(CHATS[1]).replace("'user'", "'User'")) == CHATS[1]
 
 
 @pytest.mark.slow

@@ -89,3 +89,11 @@ def test_the_report_tests_over_rows_and_lists_mistakes(
     shown = capsys.readouterr().out
     assert f"{metric}: paired bootstrap over the rows" in shown and "<0.001 *" in shown
     assert "mistakes in" in shown and "the worst of 0 " not in shown.partition("mistakes in")[0]
+
+
+@pytest.mark.parametrize("precision", ["bf16-mixed", "bf16-true"])
+@families
+def test_half_precision_scores_as_float32_does(cli, trained, experiment, precision):
+    recipe = f"experiment={experiment}", *SHORT, "trainer.max_steps=2"
+    half, full = cli.train(*recipe, f"trainer.precision={precision}"), trained(*recipe)
+    assert metrics(half)["test/loss"] == pytest.approx(metrics(full)["test/loss"], rel=0.1)

@@ -65,10 +65,19 @@ def test_only_an_empty_prediction_is_right_for_no_answer(prediction, references,
     assert squad_scores(prediction, references) == {"exact_match": score, "f1": score}
 
 
-@pytest.mark.parametrize("cell", ["Rome", '["Rome"]', {"text": ["Rome"], "answer_start": [12]}])
-def test_an_answer_needs_no_start(cell):
+@pytest.mark.parametrize(
+    ("cell", "start"),
+    [
+        ("Rome", 12),
+        ("['Rome']", 12),
+        ({"text": ["Rome"], "answer_start": [44]}, 44),
+        ("[{'text': 'Rome', 'answer_start': 45.0}]", 44),
+        ([{"text": "Rome", "answer_start": "13"}], 12),
+    ],
+)
+def test_an_answer_is_the_nearest_place_that_has_its_text(cell, start):
     found = Answers().parse_in_row(Answers().parse(cell), {"context": CONTEXT})
-    assert found == [{"text": "Rome", "start": 12}]
+    assert found == [{"text": "Rome", "start": start}]
 
 
 @pytest.mark.slow
@@ -101,7 +110,7 @@ def test_squads_own_json_and_the_hubs_layout_are_the_same_rows(cli, trained):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ({"answers": [{"text": "Rome", "answer_start": 3}]}, "not at character 3 of its context"),
+        ({"answers": [{"text": "", "answer_start": 3}]}, "answers such as"),
         ({"answers": ["Paris"]}, "'Paris', which is not in its context"),
         ({}, "has no 'answers' column"),
     ],

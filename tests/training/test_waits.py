@@ -24,6 +24,9 @@ RECIPES = {
     "transformer": "model=transformer task.decode_validation=false",
     "modern": "model=modern task.bag_weight=1",
     "modern classifier": "model=modern_classifier",
+    "chat": "experiment=toy_chat adapter=lora",
+    "preference": "experiment=toy_preference",
+    "multiple choice": "experiment=toy_multiple_choice",
 }
 # A validation batch waits for what is worked out on the host, such as its answers.
 VALIDATION = {
@@ -32,6 +35,9 @@ VALIDATION = {
     "lstm tagger": 1,
     "gpt": 1,
     "modern classifier": 3,
+    "chat": 1,
+    "preference": 2,
+    "multiple choice": 2,
 }
 
 

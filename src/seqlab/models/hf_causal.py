@@ -43,14 +43,15 @@ class HfCausal(Adapter):
 
     def forward(self, ids: Tensor, wanted: Tensor) -> Tensor:
         """Logits (N, vocabulary) after the N `wanted` positions. Padding is on the right."""
-        first = int(on_host(wanted).any(axis=0).argmax())  # the head is spared those before it
+        # The output layer is spared the positions before the first that is wanted.
+        kept = ids.size(1) - int(on_host(wanted).any(axis=0).argmax())
         output = self.inner(
             input_ids=ids,
             attention_mask=torch.ones_like(ids),
             use_cache=False,
-            logits_to_keep=ids.size(1) - first,
+            logits_to_keep=kept,
         )
-        return real_rows(output.logits, mask_where(wanted, lambda x: x[:, first:]))
+        return real_rows(output.logits[:, -kept:], mask_where(wanted, lambda x: x[:, -kept:]))
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return token_states_of(self.inner, ids, lengths)

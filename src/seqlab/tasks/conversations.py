@@ -1,11 +1,9 @@
 """Conversations: the field that reads them, and the model's template, which makes them tokens."""
 
-import ast
 import json
 import re
 import secrets
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,6 +14,7 @@ from tokenizers import Tokenizer, models
 from seqlab.data.fields import Text
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
+from seqlab.tasks.cells import written_value
 
 Conversation = list[dict[str, str]]  # messages, each with a role and its content
 
@@ -24,7 +23,7 @@ PLAIN_TEMPLATE = (
     "{% for message in messages %}{{ message.role + ':\\n' + message.content + eos_token }}"
     "{% endfor %}{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}"
 )
-_UNUSED = secrets.token_hex(8)  # a text that no message holds
+_UNUSED, _BLANK = secrets.token_hex(8), secrets.token_hex(8)  # texts that no message holds
 
 
 @dataclass(frozen=True)
@@ -32,32 +31,22 @@ class TextOrMessages(Text):
     nested = is_written = is_exact = True
 
     def parse(self, cell: Any) -> Any:
-        if isinstance(cell, str) and re.match(r"""\s*\[\s*\{\s*["']\w+["']\s*:""", cell):
-            cell = _read_list(cell)
-        if isinstance(cell, str):
+        found = written_value(cell)
+        is_list = isinstance(found, list) and found and all(isinstance(x, Mapping) for x in found)
+        if isinstance(cell, str) and not (is_list and "role" in found[0]):
             return cell
-        is_list = isinstance(cell, list) and cell and all(isinstance(x, Mapping) for x in cell)
         keys = "role", "content"
-        if not (is_list and all(isinstance(x.get(key), str) for x in cell for key in keys)):
+        if not (is_list and all(isinstance(x.get(key), str) for x in found for key in keys)):
             raise ValueError("a list of messages is needed, each with a role and a text as content")
-        if any(message.get("tool_calls") for message in cell):
+        if any(message.get("tool_calls") for message in found):
             raise ValueError("tool_calls cannot be read, so write them into the content")
-        return [{key: message[key] for key in keys} for message in cell]
+        return [{"role": x["role"].strip().lower(), "content": x["content"]} for x in found]
 
     def texts(self, value: Any) -> list[str]:
         return [value] if isinstance(value, str) else [x["content"] for x in value]
 
     def as_text(self, value: Any) -> str:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _read_list(cell: str) -> Any:
-    """As JSON, or as pandas writes a list into a CSV file. Otherwise it is a text after all."""
-    for read in json.loads, ast.literal_eval:
-        with suppress(ValueError, SyntaxError, RecursionError):
-            if "role" in (found := read(cell.strip()))[0]:
-                return found
-    return cell
 
 
 def as_messages(value: str | Conversation, role: str) -> Conversation:
@@ -92,8 +81,8 @@ class ChatTemplate:
 
         A template need not mark those: we render it again with a blank for each, and compare.
         """
-        blanked = [x | {"content": "\0"} if x["role"] == "assistant" else x for x in messages]
-        text, (first, *fixed) = self._text(messages), self._text(blanked).split("\0")
+        blanked = [x | {"content": _BLANK} if x["role"] == "assistant" else x for x in messages]
+        text, (first, *fixed) = self._text(messages), self._text(blanked).split(_BLANK)
         special = "|".join(map(re.escape, self.preprocessor.for_text.names.values()))
         in_reply, start = bytearray(len(text)), len(first)
         for after in fixed:

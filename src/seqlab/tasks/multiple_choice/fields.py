@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from seqlab.data.fields import Field, Text
 from seqlab.data.labels import as_whole_number
 from seqlab.data.lists import written_list
+from seqlab.tasks.cells import written_value
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,8 @@ class Choices(Text):
     nested = True
 
     def parse(self, cell: Any) -> Any:
-        if isinstance(cell, str) and cell.lstrip().startswith("{"):
-            with suppress(ValueError):
-                cell = json.loads(cell)
-        named = cell if isinstance(cell, Mapping) else {"text": written_list(cell)}
+        found = written_value(cell)
+        named = found if isinstance(found, Mapping) else {"text": written_list(cell)}
         texts: Any = named.get("text")
         is_list = isinstance(texts, list) and all(isinstance(x, str | int | float) for x in texts)
         if not (is_list and texts and all(str(x).strip() for x in texts)):

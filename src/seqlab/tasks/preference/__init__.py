@@ -4,6 +4,7 @@ A reply's reward is beta times the log of how much likelier it is than under the
 which is the model that the run started from.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -20,7 +21,6 @@ from seqlab.data.examples import Context
 from seqlab.data.fields import Pair
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
-from seqlab.nn.host import on_host
 from seqlab.predictors.base import Answer
 from seqlab.predictors.generator import Generator
 from seqlab.ranges import PositiveFloat
@@ -52,6 +52,10 @@ class Preference(Task):
     ) -> None:
         super().__init__(predictor, **options)
         check_is_causal(self.model)
+        positions = getattr(self.model, "max_positions", None) or math.inf
+        room = positions - (preprocessor.max_source_length or 0) // 2  # the rest is the prompt's
+        if predictor.search.length_limit - 1 > room:
+            raise InputError(f"The test's replies may not fit: set search.max_new_tokens={room}.")
         self.generator, self.preprocessor, self.beta = predictor, preprocessor, beta
         self.chat, self.separator = chat or bool(self.learned.get("chosen")), separator
         self.start_id, self.end_id = predictor.decoder.start_id, predictor.decoder.end_id
@@ -100,13 +104,6 @@ class Preference(Task):
         """The reply that the model writes itself."""
         if any(batch.is_chat.tolist()):
             self.generator.stop_at(ChatTemplate(self.preprocessor).end_id)
-        positions = getattr(self.model, "max_positions", None) or 2**31
-        needed = int(on_host(batch.prompt.lengths).max()) + self.generator.search.length_limit - 1
-        if needed > positions:
-            raise InputError(
-                f"A prompt and its reply need up to {needed} positions, and the model has "
-                f"{positions}: lower search.max_new_tokens or max_source_length."
-            )
         return self.generator.answers(*batch.prompt.padded())
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:

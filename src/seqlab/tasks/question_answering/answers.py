@@ -1,15 +1,14 @@
 """A question's right answers, and SQuAD's scores of a prediction (Rajpurkar et al., 2016)."""
 
-import json
 import re
 import string
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from seqlab.data.fields import Field
+from seqlab.data.fields import Field, Number
+from seqlab.tasks.cells import written_value
 
 
 @dataclass(frozen=True)
@@ -19,31 +18,29 @@ class Answers(Field):
     nested = True
 
     def parse(self, cell: Any) -> list[dict[str, Any]]:
-        if isinstance(cell, str) and re.match(r"""\s*(\[\s*["'{\]]|\{\s*["'])""", cell):
-            with suppress(ValueError):
-                cell = json.loads(cell)
-        if isinstance(cell, Mapping) and isinstance(texts := cell.get("text"), list):
-            starts = cell.get("answer_start") or [None] * len(texts)
-            cell = [{"text": x, "answer_start": y} for x, y in zip(texts, starts, strict=True)]
-        items = cell if isinstance(cell, list) else [] if cell == "" else [cell]
-        found = [x if isinstance(x, Mapping) else {"text": x} for x in items]
-        answers = [{"text": x.get("text"), "start": x.get("answer_start")} for x in found]
-        for text, start in (answer.values() for answer in answers):
-            if not (isinstance(text, str) and text.strip() and isinstance(start, int | None)):
+        value = written_value(cell)
+        if isinstance(value, Mapping) and isinstance(texts := value.get("text"), list):
+            starts = value.get("answer_start") or [None] * len(texts)
+            value = [{"text": x, "answer_start": y} for x, y in zip(texts, starts, strict=True)]
+        items = value if isinstance(value, list) else [] if value == "" else [value]
+        answers = []
+        for answer in (x if isinstance(x, Mapping) else {"text": x} for x in items):
+            if not isinstance(text := answer.get("text"), str | int) or not str(text).strip():
                 raise ValueError('answers such as [{"text": "Rome", "answer_start": 7}] are needed')
+            start = Number().parse(answer.get("answer_start") or 0)
+            answers.append({"text": str(text), "start": int(start)})
         return answers
 
     def parse_in_row(self, value: Any, row: Mapping[str, Any]) -> Any:
-        """An answer without a start is taken to be the first place that has its text."""
+        """An answer goes to the nearest place that has its text: an editor may shift a context."""
         if (context := row.get("context")) is None:
             return value
         found = []
         for text, given in (answer.values() for answer in value):
-            start = context.find(text) if given is None else given
-            if start < 0 or not context.startswith(text, start):
-                place = "in" if given is None else f"at character {given} of"
-                raise ValueError(f"has the answer {text!r:.60}, which is not {place} its context")
-            found.append({"text": text, "start": start})
+            places = context.find(text, given), context.rfind(text, 0, given + len(text))
+            if not (starts := [start for start in places if start >= 0]):
+                raise ValueError(f"has the answer {text!r:.60}, which is not in its context")
+            found.append({"text": text, "start": min((abs(x - given), x) for x in starts)[1]})
         return found
 
     def learn(self, values: Iterable[Any]) -> bool:

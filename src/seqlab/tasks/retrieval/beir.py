@@ -1,7 +1,6 @@
 """A folder in BEIR's layout (Thakur et al., 2021): corpus.jsonl, queries.jsonl and qrels/."""
 
 import json
-import re
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +8,9 @@ from typing import Any
 
 from datasets import Dataset
 
+from seqlab.data.fields import Number
 from seqlab.data.module import TextDataModule
+from seqlab.data.schema import parse_cell
 from seqlab.data.splits import WHERE
 from seqlab.errors import InputError
 from seqlab.readers.base import Column, Settings
@@ -22,7 +23,7 @@ COLUMNS = {x: Column([x], "the file's header") for x in ("query-id", "corpus-id"
 
 class Beir(TextDataModule):
     def __init__(self, path: str | None = None, **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(**options, judgements_column="judgements")
         if path is None:
             raise InputError("Name a folder in BEIR's layout with data.path=.")
         self.folder = Path(path).expanduser()
@@ -48,9 +49,8 @@ class Beir(TextDataModule):
             for kind, name, known in ("query", query, queries), ("document", document, self.corpus):
                 if name not in known:
                     raise InputError(f"{where} judges the unknown {kind} {name!r}: fix the row.")
-            if not re.fullmatch(r"-?\d+(\.\d+)?", score):
-                raise InputError(f"{where} has the score {score!r}, and a number is needed.")
-            judged[query][document], places[query] = float(score), str(where)
+            relevance = parse_cell(Number(), score, "score", where.__str__, "data.path")
+            judged[query][document], places[query] = relevance, str(where)
         rows = []
         for query, own in judged.items():
             relevant = [self.corpus[document] for document, score in own.items() if score > 0]
