@@ -79,7 +79,7 @@ def test_any_label_field_is_tidied_and_never_empty(tmp_path):
     [
         ({"row": Text()}, {}, "cannot be called 'row'"),
         ({"text": Text(), "x": Number()}, {"x_column": "text"}, "two roles"),
-        ({"text": Text(), "x": Number()}, {"x_column": None}, "set data.x_column"),
+        ({"text": Text(), "label": Number()}, {"label_column": None}, "set data.label_column"),
         ({"text": Text()}, {"colour": "red"}, "no setting colour"),
     ],
 )

@@ -64,7 +64,7 @@ def choose_columns(
 ) -> dict[str, str]:
     """Each field's column: the one that data.NAME_column names, or else the field's own name.
 
-    `unset` are the fields whose setting is null, which says that the data has no such column.
+    `unset` are the standard fields whose setting is null: the data has no such column.
     """
     columns = {}
     for name, field in in_use(fields, named).items():

@@ -129,7 +129,11 @@ def starting_point(
     name, revision = config["init_from"], config.get("revision")
     source = _read_source(name, revision, config["model"], config, job)
     start = transfer(source, config, labels, learned, job.overrides)
-    base = _identity(name, revision) | {"fresh": list(start.fresh)} if _has_a_base(config) else {}
+    base = (
+        _name_and_digest(name, revision) | {"fresh": list(start.fresh)}
+        if _has_a_base(config)
+        else {}
+    )
     return replace(start, blueprint=replace(start.blueprint, base=base), base_weights=start.weights)
 
 
@@ -143,7 +147,7 @@ def with_base(checkpoint: Checkpoint, given: Config, job: Job) -> Checkpoint:
     if given.get("base_path"):
         name, revision = given["base_path"], None
     try:
-        found = _identity(name, revision)
+        found = _name_and_digest(name, revision)
     except (InputError, OSError) as error:
         raise InputError(f"{needs}: name a copy with base_path=. {name}: {error}") from error
     if found["sha256"] != base["sha256"]:
@@ -172,7 +176,7 @@ def _has_a_base(config: Config) -> bool:
     return bool(config.get("adapter") or is_asked_for)
 
 
-def _identity(name: str, revision: str | None) -> dict[str, Any]:
+def _name_and_digest(name: str, revision: str | None) -> dict[str, Any]:
     """A file or a folder is known by its absolute path, and a hub model by its commit."""
     path = Path(name).expanduser().resolve()
     files, commit = [path], None

@@ -20,8 +20,8 @@ class Choices(Text):
 
     def parse(self, cell: Any) -> Any:
         found = written_value(cell)
-        named = found if isinstance(found, Mapping) else {"text": written_list(cell)}
-        texts: Any = named.get("text")
+        named: Any = found if isinstance(found, Mapping) else {"text": written_list(cell)}
+        texts = named.get("text")
         is_list = isinstance(texts, list) and all(isinstance(x, str | int | float) for x in texts)
         if not (is_list and texts and all(str(x).strip() for x in texts)):
             raise ValueError('a list of choices is needed, none of them empty, as ["yes", "no"]')
