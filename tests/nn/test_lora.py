@@ -123,3 +123,17 @@ def test_sharded_adapters_have_the_gradients_of_one_process(cli, trained):
     one = cli.train(*flags, "trainer.accumulate_grad_batches=2")
     assert_same_gradients(cli.folder / "two", one)
     assert stored(cli.folder / "two")["state_dict"].keys() == stored(one)["state_dict"].keys()
+
+
+def test_a_layer_that_is_as_wide_as_the_vocabulary_gets_an_adapter_too():
+    from seqlab.nn.lora import Lora  # which needs peft
+
+    def adapted(vocab_size):
+        config = transformers.LlamaConfig(
+            vocab_size=vocab_size, hidden_size=8, intermediate_size=32, num_attention_heads=2
+        )
+        Lora().insert(model := transformers.LlamaForCausalLM(config), fresh=())
+        return list(model.state_dict())
+
+    assert adapted(32) == adapted(33)
+    assert not any("lm_head" in name for name in adapted(32))

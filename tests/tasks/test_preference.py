@@ -134,3 +134,16 @@ def test_a_long_pair_loses_the_start_of_its_prompt_and_is_counted(cli):
     assert '"cut": 2' in (run / "truncation.json").read_text()
     lines = (run / "predictions.jsonl").read_text().splitlines()
     assert len({line.partition('"loss"')[2] for line in lines}) == 1
+
+
+def test_a_model_without_a_limit_on_its_length_reads_the_whole_prompt(cli):
+    sizes = {"vocab_size": 290, "hidden_size": 8, "n_head": 2, "bos_token_id": 0, "eos_token_id": 0}
+    folder = write_chat_model(cli.folder / "base")
+    transformers.BloomForCausalLM(transformers.BloomConfig(**sizes)).save_pretrained(folder)
+    model, seen = seqlab.load(cli.train(*recipe(cli, TEXTS), "trainer.max_epochs=1")), []
+    model.model.inner.get_input_embeddings().register_forward_pre_hook(
+        lambda _, inputs: seen.append(inputs[0])
+    )
+    model.predict(["the cat eats fish, and the dog eats"])
+    read = torch.cat([ids[0] for ids in seen]).tolist()
+    assert "the cat eats fish, and the dog eats" in model.preprocessor.tokenizer.decode(read)

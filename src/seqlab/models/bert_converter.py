@@ -6,9 +6,10 @@ from typing import Any
 from torch import Tensor
 
 from seqlab.errors import InputError
-from seqlab.interop.defaults import REGRESSION, TAGGING, Translated, labelling_task
+from seqlab.interop.defaults import Translated
 from seqlab.interop.storage import refuse_missing, refuse_spare
 from seqlab.models.bert import with_preset
+from seqlab.models.hub_tasks import REGRESSION, TAGGING, labelling_task
 
 PRETRAINER, CLASSIFIER = "seqlab.models.bert.BertPretrainer", "seqlab.models.bert.BertClassifier"
 TAGGER = "seqlab.models.bert_tagger.BertTagger"

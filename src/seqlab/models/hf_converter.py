@@ -11,23 +11,25 @@ from torch import Tensor
 from seqlab.errors import InputError, brief
 from seqlab.interop.defaults import (
     ABOUT_THE_HEAD,
-    CLASSIFICATION,
-    LANGUAGE_MODEL,
-    REGRESSION,
-    SEQ2SEQ,
     SPANS,
-    TAGGING,
     Translated,
     base_classes,
     has_head,
     is_causal,
-    labelling_task,
 )
 from seqlab.interop.storage import read_tensors, refuse_missing
 from seqlab.models.hf import HfClassifier, HfEncoder, HfSeq2Seq
 from seqlab.models.hf_causal import HfCausal
 from seqlab.models.hf_spans import HfSpans
 from seqlab.models.hf_tagger import HfTagger
+from seqlab.models.hub_tasks import (
+    CLASSIFICATION,
+    LANGUAGE_MODEL,
+    REGRESSION,
+    SEQ2SEQ,
+    TAGGING,
+    labelling_task,
+)
 from seqlab.settings.instantiate import instantiate
 
 ADAPTERS: dict[str, Any] = {

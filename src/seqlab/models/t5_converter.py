@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seqlab.interop.defaults import SEQ2SEQ, Translated
+from seqlab.interop.defaults import Translated
 from seqlab.interop.storage import refuse_missing, refuse_spare
+from seqlab.models.hub_tasks import SEQ2SEQ
 
 # Ours: theirs, and what transformers assumes when config.json is silent.
 SETTINGS = {

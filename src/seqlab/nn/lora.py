@@ -83,11 +83,13 @@ class Lora:
         """Never the output layer over the vocabulary: it may be tied, or read by a fused loss."""
         tables = (x for x in model.modules() if isinstance(x, nn.Embedding))
         vocabulary = next((table.num_embeddings for table in tables), None)
+        stacks = (x for x in model.modules() if isinstance(x, nn.ModuleList))
+        inner = {x for stack in stacks for x in stack.modules()}  # which may be as wide, by chance
         layers = [
             name
             for name, x in model.named_modules()
-            if _is_transposed(x) or (isinstance(x, nn.Linear) and x.out_features != vocabulary)
-            if x.weight not in whole
+            if _is_transposed(x) or isinstance(x, nn.Linear)
+            if x.weight not in whole and (x in inner or getattr(x, "out_features", 0) != vocabulary)
         ]
         wanted: Sequence[str] = self.target_modules or layers or ["a linear layer"]
         wanted = [wanted] if isinstance(wanted, str) else wanted

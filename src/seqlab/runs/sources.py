@@ -129,11 +129,9 @@ def starting_point(
     name, revision = config["init_from"], config.get("revision")
     source = _read_source(name, revision, config["model"], config, job)
     start = transfer(source, config, labels, learned, job.overrides)
-    base = (
-        _name_and_digest(name, revision) | {"fresh": list(start.fresh)}
-        if _has_a_base(config)
-        else {}
-    )
+    base: dict[str, Any] = {}
+    if _has_a_base(config):
+        base = _name_and_digest(name, revision) | {"fresh": list(start.fresh)}
     return replace(start, blueprint=replace(start.blueprint, base=base), base_weights=start.weights)
 
 

@@ -37,7 +37,7 @@ def encode_row(row: dict[str, Any], context: Context) -> dict[str, Any]:
     # A token may span the end of the prompt and the start of a reply. It then counts as reply.
     agree = (len(set(tokens)) == 1 for tokens in zip(prompt_ids, *wholes, strict=False))
     shared = max(sum(takewhile(bool, agree)), 1)
-    window = context.max_source_length or max(map(len, [prompt_ids, *wholes]))
+    window = context.max_source_length or 2 * max(map(len, [prompt_ids, *wholes]))
     # The prompt loses its start, down to half of the window, and then the replies their ends.
     longest = max(map(len, wholes), default=0)
     first = max(min(longest - window, shared - window // 2), 0)
