@@ -11,16 +11,17 @@ test_before: true
 max_source_length: 1024
 
 adapter:
-  target_modules: [q_proj, k_proj, v_proj, o_proj]
+  r: 4
+  alpha: 32
 data:
   messages_column: messages
-  batch_size: 4
+  batch_size: 2
 search:
   max_new_tokens: 96
 optimizer:
-  lr: 0.001
+  lr: 0.0015
 schedule:
-  warmup_steps: 5
+  warmup_steps: 10
 trainer:
-  max_steps: 100
+  max_steps: 320
   gradient_clip_val: 1.0
