@@ -49,6 +49,8 @@ def test_every_shipped_config_is_valid_and_its_mistakes_are_not():
         Draft7Validator.check_schema(schema)
         config = yaml.safe_load((CONFIGS / f"{name}.yaml").read_bytes()) or {}
         Draft7Validator(schema).validate(config)
+        if name == "task/from_checkpoint":  # whose class, and so its keys, only a checkpoint knows
+            continue
         if name.startswith(("model/", "task/", "experiment/", "trainer/", "tokenizer/")):
             assert not Draft7Validator(schema).is_valid(config | {"misspelt": 1}), name
         if name.startswith("experiment/"):
