@@ -43,7 +43,7 @@ class HfCausal(Adapter):
 
     def forward(self, ids: Tensor, wanted: Tensor) -> Tensor:
         """Logits (N, vocabulary) after the N `wanted` positions. Padding is on the right."""
-        # The output layer is spared the positions before the first that is wanted.
+        # No logits are computed for the positions before the first that is wanted.
         kept = ids.size(1) - int(on_host(wanted).any(axis=0).argmax())
         output = self.inner(
             input_ids=ids,

@@ -83,8 +83,9 @@ class Lora:
         """Never the output layer over the vocabulary: it may be tied, or read by a fused loss."""
         tables = (x for x in model.modules() if isinstance(x, nn.Embedding))
         vocabulary = next((table.num_embeddings for table in tables), None)
+        # A layer within a block is no output layer, even if it is as wide as the vocabulary.
         stacks = (x for x in model.modules() if isinstance(x, nn.ModuleList))
-        inner = {x for stack in stacks for x in stack.modules()}  # which may be as wide, by chance
+        inner = {x for stack in stacks for x in stack.modules()}
         layers = [
             name
             for name, x in model.named_modules()

@@ -183,8 +183,9 @@ class _SkipRandomInit(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def bare_model(blueprint: Blueprint, is_drawn: bool = False) -> nn.Module:
-    with nullcontext() if is_drawn else _SkipRandomInit():
+def bare_model(blueprint: Blueprint, random_init: bool = False) -> nn.Module:
+    """Without an adapter. Unless `random_init`, its weights are left to be loaded."""
+    with nullcontext() if random_init else _SkipRandomInit():
         model: nn.Module = instantiate(blueprint.architecture, "model")
     return model
 
@@ -193,7 +194,7 @@ def build_model(
     blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None
 ) -> tuple[nn.Module, Preprocessor]:
     """Also returns its preprocessor, whose length limits depend on the model."""
-    model = bare_model(blueprint, is_drawn=weights is None)
+    model = bare_model(blueprint, random_init=weights is None)
     adapter = instantiate(blueprint.config.get("adapter"), "adapter")
     plain, adapters = adapter.split(weights or {}) if adapter else (weights or {}, {})
     if weights is not None:

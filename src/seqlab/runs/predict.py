@@ -45,7 +45,8 @@ def run(given: build.Config, job: Job) -> None:
     refuse_to_overwrite_a_run(output)
     if not source.exists():  # before a model is downloaded
         raise InputError(f"There is no file at {source}: check the path.")
-    given = {key: x for key, x in given.items() if key != "data"}  # which a task= names as its own
+    # task= brings its default data= along, which must not replace the checkpoint's columns.
+    given = {key: x for key, x in given.items() if key != "data"}
     checkpoint = trained_model(given, job)
     pipeline = ready_pipeline(checkpoint, given, job)
     columns = _columns(given, pipeline.fields, checkpoint.blueprint.config["data"])

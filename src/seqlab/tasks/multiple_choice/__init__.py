@@ -50,7 +50,7 @@ class MultipleChoice(Task):
 
     @classmethod
     def training_rows(cls, settings: Mapping[str, Any]) -> int:
-        """One is spare, since a row must not be shown its own answer."""
+        """One more than `shots`: a row that is itself among them gets the others as its shots."""
         return settings["shots"] + 1 if settings.get("shots") else 0
 
     @classmethod

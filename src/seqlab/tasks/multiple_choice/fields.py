@@ -28,7 +28,7 @@ class Choices(Text):
         return {"text": [*map(str, texts)], "label": [*map(str, named.get("label", []))]}
 
     def parse_in_row(self, value: Any, row: Mapping[str, Any]) -> list[str]:
-        """The names have served `RightChoice`, which comes first among the fields."""
+        """Drops the names. Only `RightChoice` reads them, and it is parsed before this field."""
         return list(value["text"])
 
     def as_text(self, value: list[str]) -> str:

@@ -69,4 +69,5 @@ def _conversations(prompt: Any, replies: list[Any], context: Context) -> list[li
             raise ValueError(f"is no conversation, since {error}") from error
     if start[-1]["role"] != "user" or any(x[:-1] != start for x in wholes):
         raise ValueError("needs one prompt that ends with the user, and one message in each reply")
-    return [ChatTemplate(context.preprocessor).ids(x) for x in [start, *wholes]]
+    template = ChatTemplate(context.preprocessor)
+    return [template.ids(x) for x in [start, *wholes]]

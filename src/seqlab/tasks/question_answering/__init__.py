@@ -98,7 +98,7 @@ class QuestionAnswering(Task):
         ]
 
     def merge(self, records: list[Answer]) -> Answer:
-        """No answer wins only if even the window that believes it least prefers it."""
+        """The answer is empty only if every window scores "no answer" above the best span."""
         none = min(record["no_answer_score"] for record in records)
         best = max(records, key=lambda record: record["score"]) | {"no_answer_score": none}
         if (self.no_answer and none > best["score"]) or not best["prediction"]:

@@ -70,12 +70,11 @@ class RetrievalData(DataWrapper):
         """For the split that is being scored. Data without a corpus has its own passages as one."""
         assert self.trainer is not None
         if corpus := getattr(self.source, "corpus", None):
-            if self.trainer.sanity_checking:  # which need not wait for all of it
+            if self.trainer.sanity_checking:  # which is not worth embedding the whole corpus for
                 corpus = {x: corpus[x] for judged in references for x in judged}
             return corpus, references
-        if (
-            split := self.test_split if self.trainer.testing else "validation"
-        ) not in self._corpora:
+        split = self.test_split if self.trainer.testing else "validation"
+        if split not in self._corpora:
             rows = (texts for chunk in self.split(split).chunks() for texts in chunk["positive"])
             texts = dict.fromkeys(text for row in rows for text in row)
             ids = {text: str(number) for number, text in enumerate(texts)}
