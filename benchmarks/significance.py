@@ -29,7 +29,7 @@ def trial(
         return shared + own > 0
 
     old, new = system(0), system(gain)
-    (diffs,) = resampled([mean_of(new.mean(axis=0) - old.mean(axis=0)).compute], rows)
+    (diffs,) = resampled([mean_of(new.mean(axis=0) - old.mean(axis=0)).compute], np.arange(rows))
     ours = difference_of_means(old.mean(axis=1), new.mean(axis=1), diffs, rows)
     low, high = np.quantile(diffs, [LEVEL / 2, 1 - LEVEL / 2])
     variance = old.mean(axis=1).var(ddof=1) if seeds > 1 else 0

@@ -28,6 +28,10 @@ pytestmark = [pytest.mark.gpu, pytest.mark.slow, *[needs_cuda] * (DEVICE == "cud
 RECIPES = {
     "bow": "experiment=toy_bow task.metrics=[mcc]",
     "bow regression": "experiment=toy_regression",
+    "multilabel": "experiment=toy_multilabel",
+    "ngram": "model=ngram optimizer=sgd optimizer.lr=0.5 model.sparse=false model.buckets=4096",
+    "fused lstm": "experiment=toy_seq2seq model.variant=fused trainer.max_epochs=2",
+    "pointer": "experiment=toy_seq2seq model.copy=true model.coverage=true trainer.max_epochs=1",
     "lstm": "experiment=toy_seq2seq trainer.max_epochs=2",
     "bert": "experiment=toy_bert",
     "t5": "experiment=toy_t5 trainer.max_epochs=2",
@@ -65,10 +69,10 @@ def test_each_model_learns_on_the_gpu_in_float16(cli, name):
     assert_learns(cli, name, "16-mixed")
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", RECIPES_TO_LEARN)
 def test_a_gradient_is_the_cpus(cli, name, monkeypatch):
     monkeypatch.setattr(torch.nn.Module, "train", in_training_without_dropout)
-    flags = *RECIPES[name].split(), *SMALL, *ONE_STEP, "trainer.accumulate_grad_batches=2"
+    flags = *RECIPES_TO_LEARN[name].split(), *SMALL, *ONE_STEP, "trainer.accumulate_grad_batches=2"
     cpu, gpu = (gradients(cli.train(*flags, *x)) for x in ([], [*GPU, "tf32=false"]))
     torch.testing.assert_close(gpu, cpu, rtol=1e-3, atol=1e-5, check_device=False)
 
@@ -93,6 +97,22 @@ def test_predictions_are_the_cpus(cli, name):
         for device in (["device=cpu"], ["device=auto", "padded=true"])
     )
     assert gpu == (pytest.approx(cpu, abs=1e-4) if isinstance(cpu[0], float) else cpu)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_scores_are_the_cpus(cli, name):
+    run = cli.train(f"experiment=toy_{name}", *GPU, "tf32=false", "seed=0", "data.eval_size=40")
+    on_cpu = metrics(cli.evaluate(f"ckpt_path={best(run)}", "trainer=cpu"))
+    scores = {key: x for key, x in on_cpu.items() if key.startswith("test/")}
+    assert scores and scores == pytest.approx({key: metrics(run)[key] for key in scores}, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", RECIPES_TO_LEARN)
+def test_each_model_resumes_exactly(cli, name):
+    flags = *RECIPES_TO_LEARN[name].split(), *SMALL, *GPU, "trainer.deterministic=true"
+    flags += "trainer.precision=bf16-mixed", "schedule=constant", "trainer.max_steps=-1"
+    half, whole = cli.train(*flags), cli.train(*flags, "trainer.max_epochs=2")
+    assert_same_run(cli.train(f"ckpt_path={last(half)}", "trainer.max_epochs=2"), whole)
 
 
 @pytest.mark.parametrize("name", ["t5", "bert", "gpt"])
@@ -134,10 +154,11 @@ class Synchronisations(Callback):
 
 
 @needs_cuda
-@pytest.mark.parametrize("name", ["t5", "bert", "gpt"])
+@pytest.mark.parametrize("name", RECIPES_TO_LEARN)
 def test_a_training_step_synchronises_once(cli, name):
     probe = f"+callbacks.probe._target_={__name__}.Synchronisations"
-    cli.train(*RECIPES[name].split(), *SMALL, *GPU, "data.batch_size=2", "test=false", probe)
+    flags = *RECIPES_TO_LEARN[name].split(), *SMALL, *GPU, "trainer.max_steps=3"
+    cli.train(*flags, "data.batch_size=2", "test=false", probe)
     assert len(Synchronisations.found) == 1, Synchronisations.found
 
 

@@ -5,6 +5,7 @@ label_column: null # for a task that takes several labels, also a list with a co
 target_column: null
 messages_column: null # conversations, which a language model reads in place of texts and targets
 choices_column: null # for task=multiple_choice; by default, choices
+group_column: null # rows with one value here stay together in a hold-out, a fold and the report's test
 label_names: null # of 0, 1, ... as in [neg, pos] or in a file's lines; or a map, as in {1: neg}
 label_separator: null # joins the labels within a cell, for a task that takes several
 label_flags: null # whether [0,1] is a flag for each label; needed only if the rows fit both readings

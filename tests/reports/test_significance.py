@@ -13,7 +13,9 @@ from seqlab.tasks.scorers import mean_of
 
 def compared(old, new):
     """Each is (seeds, rows) of scores."""
-    samples = resampled([mean_of(x.mean(axis=0)).compute for x in (old, new)], old.shape[1])
+    samples = resampled(
+        [mean_of(x.mean(axis=0)).compute for x in (old, new)], np.arange(old.shape[1])
+    )
     means = (x.mean(axis=1) for x in (old, new))
     return difference_of_means(*means, samples[1] - samples[0], old.shape[1])
 

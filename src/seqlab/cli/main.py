@@ -62,6 +62,24 @@ def run(command: str, project: str | None = None) -> None:
 
     `project` is the package of a thin project: by default, the one around the working directory.
     """
+    with setting_up() as brief:
+        arguments, name = quote_text(sys.argv[1:]), command
+        job = new_job(get_args_parser().parse_known_args(arguments)[0].config_dir, project)
+        folders = job.config_folders
+        if command == "train" and (resumed := resume.prepare(arguments, folders, job.project)):
+            arguments, name = resumed.arguments, resume.NAME
+            job = replace(job, choices=resumed.choices)
+        try:
+            launch(JobRunner(command, job, brief), name, arguments)
+        except Exception:
+            sweeps.account_for_failures(job.launch)  # Optuna raises when all trials have failed
+            raise
+        sweeps.account_for_failures(job.launch)
+
+
+@contextmanager
+def setting_up() -> Iterator[bool]:
+    """Around a whole command. Yields whether bad input is reported without its traceback."""
     brief = os.environ.get("HYDRA_FULL_ERROR") != "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # has Hydra pass errors on instead of printing them
     OmegaConf.register_new_resolver("seqlab.direction", _direction, replace=True)
@@ -69,34 +87,30 @@ def run(command: str, project: str | None = None) -> None:
     hide_library_bars_from_files()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a text that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
-
     with _exit_on_bad_input(brief):
-        typed, arguments, name = sys.argv[:], quote_text(sys.argv[1:]), command
-        extra = get_args_parser().parse_known_args(arguments)[0].config_dir
-        project = project or current_project()
-        OmegaConf.register_new_resolver("seqlab.package", lambda: project or "seqlab", replace=True)
-        folders = config_folders(extra, project)
-        job = Job(typed, config_folders=folders, project=project)
-        make_importable(folders)
-        if command == "train" and (resumed := resume.prepare(arguments, folders, project)):
-            arguments, name = resumed.arguments, resume.NAME
-            job = replace(job, choices=resumed.choices)
-        sys.argv[1:] = arguments
-        try:
-            with users_first(folders):
-                task = _Task(command, job, brief)
-                with_primary(name, lambda x: hydra.main(str(CONFIGS), x, "1.3")(task)())
-        except Interrupted as stop:
-            _leave_slow_uploads(stop)
-            raise
-        except Exception:
-            sweeps.account_for_failures(job.launch)  # Optuna raises when all trials have failed
-            raise
-        sweeps.account_for_failures(job.launch)
+        yield brief
+
+
+def new_job(config_dir: str | None, project: str | None) -> Job:
+    project = project or current_project()
+    OmegaConf.register_new_resolver("seqlab.package", lambda: project or "seqlab", replace=True)
+    folders = config_folders(config_dir, project)
+    make_importable(folders)
+    return Job(sys.argv[:], config_folders=folders, project=project)
+
+
+def launch(runner: "JobRunner", config_name: str, arguments: list[str]) -> None:
+    sys.argv[1:] = arguments
+    try:
+        with users_first(runner.job.config_folders):
+            with_primary(config_name, lambda x: hydra.main(str(CONFIGS), x, "1.3")(runner)())
+    except Interrupted as stop:
+        _leave_slow_uploads(stop)
+        raise
 
 
 @dataclass
-class _Task:
+class JobRunner:
     """What Hydra calls for each job. A launcher may pickle it, and call it on another machine."""
 
     command: str
@@ -106,7 +120,7 @@ class _Task:
     def __call__(self, composed: DictConfig) -> Any:
         sys.argv[:] = self.job.command  # Lightning starts the other ranks with these
         make_importable(self.job.config_folders)
-        folder, job = HydraConfig.get().runtime.output_dir, self._describe(composed)
+        folder, job = HydraConfig.get().runtime.output_dir, describe(self.job, composed)
         config: Any = {"output_dir": folder}
         held = HeldFiles(composed, job.is_first_rank)
         job = replace(job, name=Path(folder).name, on_claim=held.release)
@@ -143,18 +157,20 @@ class _Task:
                 signal.raise_signal(signal.SIGUSR2)  # submitit's own handler requeues the job
             raise
 
-    def _describe(self, composed: DictConfig) -> Job:
-        hydra_config, raw = HydraConfig.get(), OmegaConf.to_container(composed)
-        overrides: Any = OmegaConf.to_container(hydra_config.overrides.task)
-        sweeping = hydra_config.mode == RunMode.MULTIRUN
-        folder = Path(hydra_config.runtime.cwd, str(hydra_config.sweep.dir)) if sweeping else None
-        return replace(
-            self.job,
-            overrides=overrides,
-            choices=self.job.choices + resume.choices_in(overrides, self.job.config_folders),
-            links=resume.links_in(raw),  # type: ignore[arg-type]
-            sweep=folder and folder.resolve(),
-        )
+
+def describe(job: Job, composed: DictConfig) -> Job:
+    """With what Hydra knows once it has composed the job's config."""
+    hydra_config, raw = HydraConfig.get(), OmegaConf.to_container(composed)
+    overrides: Any = OmegaConf.to_container(hydra_config.overrides.task)
+    sweeping = hydra_config.mode == RunMode.MULTIRUN
+    folder = Path(hydra_config.runtime.cwd, str(hydra_config.sweep.dir)) if sweeping else None
+    return replace(
+        job,
+        overrides=overrides,
+        choices=job.choices + resume.choices_in(overrides, job.config_folders),
+        links=resume.links_in(raw),  # type: ignore[arg-type]
+        sweep=folder and folder.resolve(),
+    )
 
 
 def _leave_slow_uploads(stop: Interrupted) -> None:

@@ -25,8 +25,13 @@ def quote_text(arguments: list[str]) -> list[str]:
     return [_quote(argument, sweeping) for argument in arguments]
 
 
+def literal(text: str) -> str:
+    """As an override's value, which Hydra takes as it stands."""
+    return QuotedString(_as_word(text), Quote.single).with_quotes()
+
+
 def _quoted_item(match: re.Match[str]) -> str:
-    return QuotedString(_as_word(match[1]), Quote.single).with_quotes() if match[1] else match[0]
+    return literal(match[1]) if match[1] else match[0]
 
 
 def _as_word(text: str) -> str:

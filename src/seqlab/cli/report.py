@@ -16,7 +16,9 @@ from seqlab.errors import InputError, brief
 from seqlab.outputs.files import replacing
 from seqlab.outputs.terminal import PrintableFormatter, printable
 from seqlab.reports import tables
-from seqlab.reports.summary import Group, choose_metrics, learning_curves, read_groups
+from seqlab.reports.runs import find_runs
+from seqlab.reports.summary import Group, checked, choose_metrics, grouped, learning_curves
+from seqlab.reports.tuning import tuned_groups
 from seqlab.runs.folder import refuse_to_overwrite_a_run
 
 if TYPE_CHECKING:
@@ -27,7 +29,6 @@ FORMATS: dict[str, Any] = {
     "markdown": tables.as_markdown,
     "latex": tables.as_latex,
 }
-DEFAULTS: dict[str, Any] = {"more_folders": [], "baseline": [], "digits": None, "errors": None}
 
 
 def main() -> None:
@@ -42,6 +43,8 @@ def main() -> None:
     add("--metrics", metavar="NAME", nargs="+", default=[], help="as in 'test/*'")
     text = "test each group against the one that has these settings"
     add("--baseline", metavar="KEY=VALUE", nargs="+", action="extend", default=[], help=text)
+    text = "choose these settings by the validation score, and show the chosen runs alone"
+    add("--tuned", metavar="KEY", nargs="+", action="extend", default=[], help=text)
     add("--digits", metavar="N", type=int, choices=range(17), help="after the decimal point")
     add("--errors", metavar="N", type=int, help="show the N worst predictions of each group")
     warnings = logging.StreamHandler()
@@ -56,13 +59,13 @@ def main() -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    options = argparse.Namespace(**DEFAULTS | vars(options))
     if options.errors is not None and options.errors < 1:
         raise InputError(f"--errors is a number of rows, so at least 1, not {options.errors}.")
     for target in options.curves, *(getattr(options, name) for name in FORMATS):
         if target not in (None, "-"):
             refuse_to_overwrite_a_run(Path(target).expanduser())
-    groups = read_groups(options.folder, *options.more_folders)
+    runs = find_runs(Path(x).expanduser() for x in (options.folder, *options.more_folders))
+    groups = tuned_groups(runs, options.tuned) if options.tuned else checked(grouped(runs))
     metrics, comparison = choose_metrics(groups, options.metrics), None
     if options.baseline:
         from seqlab.reports.comparison import compare, find_baseline  # SciPy is slow to import
@@ -76,7 +79,7 @@ def run(options: argparse.Namespace) -> None:
 
     console = Console(markup=False, emoji=False, highlight=False, stderr="-" in targets.values())
     if not console.stderr:
-        _show(console, groups, metrics, comparison, options.digits)
+        show_table(console, groups, metrics, comparison, options.digits)
     for note in tables.notes(groups, metrics, comparison):
         console.print(printable(note), soft_wrap=True)
     if options.errors:
@@ -103,7 +106,7 @@ def _write(text: str, target: str) -> None:
             draft.write_text(text, encoding="utf-8", newline="")
 
 
-def _show(
+def show_table(
     console: Console,
     groups: Sequence[Group],
     metrics: Sequence[str],

@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 # Where the column is needed. "input": always, also to predict. "reference", the right answer: to
 # train and to score. "training": in the training split alone, as a weight for each example is.
-Role = Literal["input", "reference", "training"]
+# "group" is for data.group_column alone.
+Role = Literal["input", "reference", "training", "group"]
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,9 @@ class FileData(TextDataModule):
 
     def _read(self, split: str) -> Dataset:
         wanted, (path, answers) = self._columns_of(split), self._paths(split)
-        references = [x for x in wanted if x not in with_role(self.fields, "input", "training")]
+        references = [
+            x for x in wanted if x not in with_role(self.fields, "input", "training", "group")
+        ]
         may_lack = [] if answers else references if is_test(split) else self.read_if_present()
         read, left = list_folder(path, self.settings) if path.is_dir() else (_files_at(path), [])
         read += _files_at(answers)

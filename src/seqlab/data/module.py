@@ -18,6 +18,7 @@ from seqlab.data.class_names import LabelNames, read_label_names
 from seqlab.data.examples import RowEncoder
 from seqlab.data.fields import STANDARD_FIELDS, Pair
 from seqlab.data.flags import FlagReader
+from seqlab.data.groups import GROUP, GroupName
 from seqlab.data.loaders import Loader, TrainingLoader
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import (
@@ -119,6 +120,8 @@ class TextDataModule(LightningDataModule):
 
     def use_fields(self, fields: Fields) -> None:
         """Read the columns of these fields, which are the task's, and no others."""
+        if GROUP in self.columns:  # a task's own field of that name keeps the setting for itself
+            fields = {**fields, GROUP: fields.get(GROUP, GroupName())}
         for name, column in self.columns.items():
             if name not in fields and isinstance(STANDARD_FIELDS.get(name), Pair):
                 raise InputError(

@@ -32,7 +32,7 @@ def in_use(fields: Fields, given: Collection[str]) -> dict[str, Field]:
 
 
 def needed_in(fields: Fields, split: str) -> dict[str, Field]:
-    return dict(fields) if split == "train" else with_role(fields, "input", "reference")
+    return dict(fields) if split == "train" else with_role(fields, "input", "reference", "group")
 
 
 def reference_name(fields: Fields) -> str | None:

@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from seqlab.data.class_names import by_number
 from seqlab.data.fields import STANDARD_FIELDS, Label, Target
+from seqlab.data.groups import GROUP, strata_of_groups
 from seqlab.data.labels import as_whole_number, check_classes
 from seqlab.data.lists import as_list
 from seqlab.data.schema import (
@@ -144,39 +145,77 @@ class Split:
         name = class_field(self.fields_read)
         return self._learn(name) if name else []
 
+    @cached_property
+    def groups(self) -> np.ndarray | None:
+        """Under data.group_column, each row's group, numbered in the order of their first rows."""
+        if not with_role(self.fields_read, "group"):
+            return None
+        return self._of_column(GROUP)._read(Split._read_groups)["groups"]
+
+    def _read_groups(self) -> Arrays:
+        numbers, names = dict[str, int](), (x for chunk in self.chunks() for x in chunk[GROUP])
+        return {"groups": np.array([numbers.setdefault(name, len(numbers)) for name in names])}
+
+    def _units(self, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Each row's unit, the units shuffled, and their strata. A unit is a group or a row."""
+        if self.groups is None:
+            return np.arange(len(self.rows)), self._shuffled(seed), self._strata()
+        shuffled, strata = (
+            np.random.default_rng(seed).permutation(self.groups.max() + 1),
+            self._strata(),
+        )
+        return (
+            self.groups,
+            shuffled,
+            None if strata is None else strata_of_groups(self.groups, strata),
+        )
+
     def hold_out(self, fraction: float, seed: int, least: int = 1) -> tuple["Split", "Split"]:
         """What remains of this split, and a seeded random part of it for validation."""
-        if len(self.rows) < 2 * least:
+        units, order, strata = self._units(seed)
+        if len(order) < 2 * least:
+            kind = "texts" if self.groups is None else "groups"
             raise InputError(
-                f"The {self.name} split has too few texts to spare {least} for validation and keep "
-                f"{least}: it has {len(self.rows)}. Add texts, or divide a long one into several."
+                f"The {self.name} split has too few {kind} to spare {least} for validation and "
+                f"keep {least}: it has {len(order)}. Add {kind}, or divide a long one into several."
             )
-        size = min(max(round(fraction * len(self.rows)), least), len(self.rows) - least)
-        return self._divide(self._in_order(seed, spare_one=True)[:size])
+        order = order if strata is None else proportional_order(order, strata, spare_one=True)
+        rows_so_far = np.bincount(units)[order].cumsum()
+        wanted = 1 + int(abs(rows_so_far - round(fraction * len(units))).argmin())
+        held = order[: min(max(wanted, least), len(order) - least)]
+        return self._divide(np.flatnonzero(np.isin(units, held)))
 
     def fold(self, number: int, count: int, seed: int, least: int = 1) -> tuple["Split", "Split"]:
         """As `hold_out`, for one of `count` parts that together hold each row once."""
-        if len(self.rows) < count * least:
+        units, order, strata = self._units(seed)
+        if len(order) < count * least:
             raise InputError(
-                f"The {self.name} split has {len(self.rows)} rows, too few for {count} folds: "
-                "lower data.num_folds."
+                f"The {self.name} split has {len(order)} {self._unit_name}, too few for {count} "
+                "folds: lower data.num_folds."
             )
-        if (strata := self._strata()) is None:
-            return self._divide(np.array_split(self._shuffled(seed), count)[number])
-        self._check_each_fold_has_each_class(strata, count)
-        return self._divide(rows_of_fold(self._shuffled(seed), strata, number, count))
+        if strata is None:
+            held = np.array_split(order, count)[number]
+        else:
+            self._check_each_fold_has_each_class(units, count)
+            held = rows_of_fold(order, strata, number, count)
+        return self._divide(np.flatnonzero(np.isin(units, held)))
 
-    def _check_each_fold_has_each_class(self, strata: np.ndarray, count: int) -> None:
+    @property
+    def _unit_name(self) -> str:
+        return "rows" if self.groups is None else "groups"
+
+    def _check_each_fold_has_each_class(self, units: np.ndarray, count: int) -> None:
         """A fold's scores would say nothing of a class that it lacks."""
-        name, sizes = class_field(self.fields_read) or "", np.bincount(strata)[strata]
+        name, strata = class_field(self.fields_read) or "", np.asarray(self._strata())
+        sizes = np.bincount(np.unique([strata, units], axis=1)[0])[strata]
         if sizes.min() < count and not self.fields[name].listed:
             self.labels()  # which has a better error if the column holds no classes at all
             row = int(sizes.argmin())
             rare = self._parse(name, [self.rows[row][self.columns[name]]], row)[0]
             raise InputError(
-                f"The class {rare!r} has {sizes.min()} rows, too few for {count} folds: lower "
-                "data.num_folds, or merge rare classes. With data.stratify=false, some folds would "
-                "be scored without it."
+                f"The class {rare!r} has {sizes.min()} {self._unit_name}, too few for {count} "
+                "folds: lower data.num_folds, or merge rare classes. With data.stratify=false, "
+                "some folds would be scored without it."
             )
 
     def subset(self, size: int, seed: int) -> "Split":
@@ -186,17 +225,17 @@ class Split:
                 f"data.train_rows={size} is more than the {len(self.rows)} rows that train has, "
                 "apart from validation: lower it, or set it to null for all."
             )
-        chosen = self._in_order(seed, spare_one=False)[:size]
-        return replace(self, rows=self._select(chosen), whole=self.whole or self)
+        order, strata = self._shuffled(seed), self._strata()
+        order = order if strata is None else proportional_order(order, strata, spare_one=False)
+        return replace(self, rows=self._select(order[:size]), whole=self.whole or self)
 
-    def _in_order(self, seed: int, spare_one: bool) -> np.ndarray:
-        shuffled, strata = self._shuffled(seed), self._strata()
-        return shuffled if strata is None else proportional_order(shuffled, strata, spare_one)
+    def _of_column(self, name: str) -> "Split":
+        return replace(self, columns={name: self.columns[name]})
 
     def _strata(self) -> np.ndarray | None:
         if not (self.stratify and (name := class_field(self.fields_read))):
             return None
-        return replace(self, columns={name: self.columns[name]})._read(Split._read_strata)["strata"]
+        return self._of_column(name)._read(Split._read_strata)["strata"]
 
     def _read_strata(self) -> Arrays:
         (name,) = self.columns
@@ -220,7 +259,7 @@ class Split:
         field = self.fields[name]
         # A rare class may have fallen to validation alone. Nothing else is learned from there.
         split = self.whole if self.whole and field.categorical else self
-        one_column = replace(split, columns={name: self.columns[name]})
+        one_column = split._of_column(name)
         learned = field.learn(value for chunk in one_column.chunks() for value in chunk[name])
         is_predicted = name == class_field(self.fields) and field.nested == field.listed
         if self.check_labels and is_predicted and isinstance(field, Label):

@@ -49,9 +49,9 @@ def _unique() -> str:
     return secrets.token_hex(6)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, newline: str | None = None) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", newline=newline)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -7,6 +7,7 @@ from textwrap import fill
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from seqlab.outputs.files import replacing
@@ -39,7 +40,7 @@ def heatmap(
     return figure
 
 
-def curves(panels: Mapping[str, Mapping[str, Sequence[Curve]]]) -> Figure:
+def curves(panels: Mapping[str, Mapping[str, Sequence[Curve]]], x_label: str = "step") -> Figure:
     """A panel for each metric. In it, each group's mean is a line and its runs' range a band."""
     names = list(dict.fromkeys(name for groups in panels.values() for name in groups))
     figure = Figure((max(4.5 * len(panels), 7), 3.5 + 0.25 * len(names)), layout="constrained")
@@ -47,7 +48,8 @@ def curves(panels: Mapping[str, Mapping[str, Sequence[Curve]]]) -> Figure:
     all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
     for axes, (metric, groups) in zip(all_axes, panels.items(), strict=True):
         axes.set_title(metric, parse_math=False)
-        axes.set_xlabel("step")
+        axes.set_xlabel(x_label)
+        axes.locator_params("x", integer=True)
         for name, runs in groups.items():
             steps = sorted({step for run in runs for step in run})
             found = [[run[step] for run in runs if step in run] for step in steps]
@@ -57,10 +59,14 @@ def curves(panels: Mapping[str, Mapping[str, Sequence[Curve]]]) -> Figure:
             marker = "." if len(steps) < 30 else ""
             (lines[name],) = axes.plot(steps, mean, color=colour, linestyle=dashes, marker=marker)
             axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+    add_legend(figure, lines)
+    return figure
+
+
+def add_legend(figure: Figure, lines: Mapping[str, Line2D]) -> None:
     legend = figure.legend(lines.values(), ["-"] * len(lines), loc="outside lower center")
     for text, name in zip(legend.get_texts(), lines, strict=True):
         text.set(text=fill(name, 90), parse_math=False)  # a label's "_" or "$" is no markup
-    return figure
 
 
 def save_picture(figure: Figure, path: Path) -> None:

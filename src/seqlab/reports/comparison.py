@@ -17,6 +17,7 @@ from seqlab.reports.runs import Run
 from seqlab.reports.significance import Difference
 from seqlab.reports.summary import Group
 from seqlab.tasks.scorers import Scorer, scorer_for
+from seqlab.training.predictions import ROW_GROUP
 
 _BOOTSTRAP = f"paired bootstrap over the rows ({significance.RESAMPLES:,} resamples)"
 ROWS_AND_SEEDS = f"{_BOOTSTRAP} plus the variance between seeds, in a Cochran-Cox t-test"
@@ -36,15 +37,14 @@ class Comparison:
     # Both by a group's name and a metric.
     differences: dict[tuple[str, str], Difference] = with_default(default_factory=dict)
     methods: dict[tuple[str, str], str] = with_default(default_factory=dict)
+    verdicts: dict[str, str] = with_default(default_factory=dict)  # of a study, by a group's name
 
     def of(self, group: Group, metric: str) -> Difference | None:
         return self.differences.get((group.name, metric))
 
     def is_significant(self, group: Group, metric: str) -> bool:
         found = self.of(group, metric)
-        if found is None or found.p is None or found.low is None or found.high is None:
-            return False
-        return found.p < significance.LEVEL and not found.low <= 0 <= found.high
+        return found is not None and found.is_significant
 
     def notes(self) -> list[str]:
         """The method, to go under a table."""
@@ -106,20 +106,23 @@ class ScoredRows:
 
     def __init__(self, groups: Sequence[Group], prefix: str, metrics: Sequence[str]) -> None:
         self.prefix = prefix
-        self.rows: dict[Any, tuple[int, str]] = {}  # by folder: their number, and a digest
+        self.rows: dict[Any, str] = {}  # by folder, their digest
+        self.groups: dict[str, np.ndarray] = {}  # by that digest, the group of each row
         self.scorers: dict[tuple[Any, str], Scorer] = {}
         for run in (run for group in groups for run in group.scored_on(prefix)):
             if records := run.predictions(prefix):
-                texts = json.dumps([[x.get("text"), x.get("reference")] for x in records])
-                self.rows[run.folder] = len(records), hashlib.sha256(texts.encode()).hexdigest()
+                groups_of_rows = [x.get(ROW_GROUP, i) for i, x in enumerate(records)]
+                texts = [[x.get("text"), x.get("reference")] for x in records]
+                digest = hashlib.sha256(json.dumps([texts, groups_of_rows]).encode()).hexdigest()
+                self.rows[run.folder] = digest
+                self.groups[digest] = np.unique(groups_of_rows, return_inverse=True)[1]
                 for metric in metrics:
                     if scorer := _checked_scorer(run, records, metric):
                         self.scorers[run.folder, metric] = scorer
         self.samples: dict[tuple[Any, str], np.ndarray] = {}
-        for count in {count for count, _ in self.rows.values()}:
-            keys = [key for key in self.scorers if self.rows[key[0]][0] == count]
-            if keys:
-                found = significance.resampled([self.scorers[x].compute for x in keys], count)
+        for digest, of_rows in self.groups.items():
+            if keys := [key for key in self.scorers if self.rows[key[0]] == digest]:
+                found = significance.resampled([self.scorers[x].compute for x in keys], of_rows)
                 self.samples |= zip(keys, found, strict=True)
 
     def check_same_rows(self, baseline: Group, group: Group) -> None:
@@ -155,12 +158,20 @@ class ScoredRows:
             return found, UNTESTED if found.p is None else SEEDS
         means = [np.mean([self.samples[key] for key in side], axis=0) for side in keys]
         first, resampled = keys[0][0], means[1] - means[0]
-        found = significance.difference_of_means(old, new, resampled, self.rows[first[0]][0])
-        if len(old) + len(new) > 2:
-            return found, ROWS_AND_SEEDS
-        if self.scorers[first].from_sacre:
-            return found._replace(p=significance.koehn_p_value(found.diff, resampled)), SACRE
-        return found, ROWS
+        of_rows = self.groups[self.rows[first[0]]]
+        if (count := int(of_rows.max()) + 1) == 1 < len(of_rows):
+            raise InputError(
+                f"All rows in {self.prefix}/ are in one group, so they cannot be resampled: score "
+                "them with another data.group_column, or with none."
+            )
+        found = significance.difference_of_means(old, new, resampled, count)
+        method = ROWS_AND_SEEDS if len(old) + len(new) > 2 else ROWS
+        if method == ROWS and self.scorers[first].from_sacre:
+            found = found._replace(p=significance.koehn_p_value(found.diff, resampled))
+            method = SACRE
+        if count < len(of_rows):
+            method += f"; the rows were resampled in {count:,} groups"
+        return found, method
 
 
 def _checked_scorer(run: Run, records: list[dict[str, Any]], metric: str) -> Scorer | None:

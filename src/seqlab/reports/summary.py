@@ -47,6 +47,7 @@ class Score(NamedTuple):
 class Group:
     labels: dict[str, str]  # what sets it apart from the other groups
     runs: list[Run]
+    note: str = ""  # to go under a table, such as how its settings were chosen
 
     @property
     def name(self) -> str:
@@ -90,7 +91,10 @@ class Group:
 
 def read_groups(folder: str | Path, *more: str | Path) -> list[Group]:
     """For runs, sweeps, or any folders that hold some."""
-    runs = find_runs(Path(x).expanduser() for x in (folder, *more))
+    return checked(grouped(find_runs(Path(x).expanduser() for x in (folder, *more))))
+
+
+def grouped(runs: list[Run]) -> list[Group]:
     by_settings: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
         by_settings[json.dumps(without_nulls(_settings(run, runs)), sort_keys=True)].append(run)
@@ -100,10 +104,13 @@ def read_groups(folder: str | Path, *more: str | Path) -> list[Group]:
         for distinguishing, members in _told_apart(alike)
     ]
     labels = _labels([members[0] for _, members in parts], [settings for settings, _ in parts])
-    groups = [Group(own, members) for own, (_, members) in zip(labels, parts, strict=True)]
+    return [Group(own, members) for own, (_, members) in zip(labels, parts, strict=True)]
+
+
+def checked(groups: list[Group]) -> list[Group]:
     for group in groups:
         check_repeats(group.name, group.runs)
-    check_code(runs)
+    check_code([run for group in groups for run in group.runs])
     return groups
 
 

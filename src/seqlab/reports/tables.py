@@ -29,14 +29,17 @@ def as_csv(
     writer = csv.writer(text)
     parts = [*Score._fields, *(_COMPARED if comparison else ())]
     names = [f"{metric} {part}" for metric in metrics for part in parts]
-    writer.writerow(map(_no_formula, [*groups[0].labels, *groups[0].counts, *names]))
-    for group in groups:
+    title, *verdicts = _verdicts(groups, comparison)
+    writer.writerow(map(_no_formula, [*groups[0].labels, *groups[0].counts, *names, *title]))
+    for group, verdict in zip(groups, verdicts, strict=True):
         scores: list[float | None] = []
         for metric in metrics:
             scores += group.score(metric)
             if comparison:
-                scores += comparison.of(group, metric) or [None] * len(_COMPARED)
-        writer.writerow([*map(_no_formula, group.labels.values()), *group.counts.values(), *scores])
+                found = comparison.of(group, metric)
+                scores += [found.diff, found.low, found.high, found.p] if found else [None] * 4
+        labels = map(_no_formula, group.labels.values())
+        writer.writerow([*labels, *group.counts.values(), *scores, *verdict])
     # Excel takes a file without a byte-order mark for its local code page.
     return ("" if text.getvalue().isascii() else "\ufeff") + text.getvalue()
 
@@ -47,12 +50,11 @@ def as_markdown(
     comparison: Comparison | None = None,
     digits: int | None = None,
 ) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\r\n]+", " ", re.sub(r"([\\`*_\[\]<>|~$&])", r"\\\1", text))
-
-    header, *body = rows(groups, metrics, escape, comparison=comparison, digits=digits)
+    header, *body = rows(groups, metrics, markdown_text, comparison=comparison, digits=digits)
     table = "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *body])
-    return table + "".join(f"\n{escape(note)}\n" for note in notes(groups, metrics, comparison))
+    return table + "".join(
+        f"\n{markdown_text(note)}\n" for note in notes(groups, metrics, comparison)
+    )
 
 
 def as_latex(
@@ -62,17 +64,13 @@ def as_latex(
     digits: int | None = None,
 ) -> str:
     """A tabular for the booktabs package. The method is in comments below it, for the caption."""
-
-    def escape(text: str) -> str:
-        return text.translate(str.maketrans(_LATEX))
-
     counts = _counts(groups) if any(x.counts["finished"] < len(x.runs) for x in groups) else []
     labels = [
-        [*map(escape, x.labels.values()), *(str(x.counts[c]) for c in counts)] for x in groups
+        [*map(latex_text, x.labels.values()), *(str(x.counts[c]) for c in counts)] for x in groups
     ]
-    header = [*map(escape, [*groups[0].labels, *counts])]
+    header = [*map(latex_text, [*groups[0].labels, *counts])]
     for metric in metrics:
-        header.append(escape(metric))
+        header.append(latex_text(metric))
         best, decimals = _best(groups, metric), _decimals(groups, metric, digits)
         for group, row in zip(groups, labels, strict=True):
             mean, *rest = _cell(group, metric, decimals, r"$\pm$").split(" ", 1)
@@ -80,11 +78,13 @@ def as_latex(
             mean = rf"\textbf{{{mean}}}" if group.name in best else mean
             mean += "$^{*}$" if comparison and comparison.is_significant(group, metric) else ""
             row.append(" ".join([mean, *rest]))
+    for row, verdict in zip([header, *labels], _verdicts(groups, comparison), strict=True):
+        row += verdict
     first, *body = (" & ".join(row) + r" \\" for row in [header, *labels])
     columns = "l" * len(groups[0].labels) + "r" * (len(header) - len(groups[0].labels))
     lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
     lines += [first, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    lines += [f"% {escape(note)}" for note in notes(groups, metrics, comparison)]
+    lines += [f"% {latex_text(note)}" for note in notes(groups, metrics, comparison)]
     return "\n".join([*lines, ""])
 
 
@@ -107,6 +107,8 @@ def rows(
             row.append(_cell(group, metric, decimals, plus_minus))
             if comparison:
                 row += map(escape, _compared(comparison, group, metric, decimals))
+    for row, verdict in zip([header, *body], _verdicts(groups, comparison), strict=True):
+        row += verdict
     return [[*map(escape, header)], *body]
 
 
@@ -119,7 +121,23 @@ def notes(
     signatures = dict.fromkeys(
         f"{metric}: {signature}" for metric, signature in signed if signature
     )
-    return [*(comparison.notes() if comparison else []), *signatures]
+    own = dict.fromkeys(group.note for group in groups if group.note)
+    return [*own, *(comparison.notes() if comparison else []), *signatures]
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\r\n]+", " ", re.sub(r"([\\`*_\[\]<>|~$&])", r"\\\1", text))
+
+
+def latex_text(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX))
+
+
+def _verdicts(groups: Sequence[Group], comparison: Comparison | None) -> list[list[str]]:
+    """The last cell of the header and of each row. Only a study has that column."""
+    if comparison and comparison.verdicts:
+        return [["verdict"], *([comparison.verdicts[x.name]] for x in groups)]
+    return [[] for _ in range(1 + len(groups))]
 
 
 def _counts(groups: Sequence[Group]) -> list[str]:

@@ -8,6 +8,7 @@
 | Another run | Is refused or, in a sweep, gets a folder of its own |
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -212,16 +213,19 @@ def _in_use(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _noting_the_end(path: Path, status: Status, job: Job) -> Iterator[None]:
+    start = time.monotonic()
+
+    def note(ended: Status) -> None:
+        if job.is_first_rank and status.state != "finished":
+            write_status(path, replace(ended, seconds=status.seconds + time.monotonic() - start))
+
     try:
         yield
     except BaseException as error:
-        if isinstance(error, Exception):
-            status = replace(status, state="failed", error=redact_text(brief(error)))
-        else:
-            status = replace(status, state="interrupted")
-        if job.is_first_rank:
-            with suppress(OSError):  # there is a better error on its way
-                write_status(path, status)
+        with suppress(OSError):  # there is a better error on its way
+            if isinstance(error, Exception):
+                note(replace(status, state="failed", error=redact_text(brief(error))))
+            else:
+                note(replace(status, state="interrupted"))
         raise
-    if job.is_first_rank:
-        write_status(path, replace(status, state="finished"))
+    note(replace(status, state="finished"))

@@ -28,6 +28,7 @@ class Status:
     error: str | None = None
     inputs: dict[str, str] = field(default_factory=dict)  # by setting, the digest of what it names
     job_name: str = ""  # Hydra's, within the launch
+    seconds: float = 0.0  # of training and scoring, over all launches that were not killed
     format_version: int = FORMAT_VERSION  # under which the run was started
 
 

@@ -40,6 +40,15 @@ def instantiate(node: Any, where: str, /, **runtime_kwargs: Any) -> Any:
     return call if node.get("_partial_") else call()
 
 
+def check_targets(node: Any, where: str = "") -> None:
+    """Check the values that `instantiate` would check, and build nothing."""
+    if isinstance(node, dict):
+        if "_target_" in node:
+            check_types(node, hints_of(locate(node, where)), where)
+        for key, value in node.items():
+            check_targets(value, f"{where}.{key}".lstrip("."))
+
+
 def hints_of(target: Any) -> dict[str, Any]:
     """Its arguments' type hints, with the ranges that we add for a library's class."""
     bases = (x for x in getattr(target, "__mro__", ()) if x.__module__.startswith(_LIBRARIES))

@@ -34,7 +34,7 @@ ADDED: dict[int, dict[str, Settings]] = {
     3: {
         "monitor": {"special_tokens_in_text": False, "base_path": None},
         "data.text_column": {"stratify": False, "label_flags": None}
-        | {"messages_column": None, "choices_column": None},
+        | {"messages_column": None, "choices_column": None, "group_column": None},
         "search.num_beams": {"eos_token_id": None},
     },
 }

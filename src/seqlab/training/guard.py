@@ -10,7 +10,7 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor
 from torch.optim import Optimizer
 
-from seqlab.errors import InputError
+from seqlab.errors import DIVERGED, InputError
 from seqlab.training import lightning_internals as internals
 from seqlab.training.callbacks import Pace, log_number
 from seqlab.training.ranks import whole
@@ -95,8 +95,8 @@ class StepGuard(Callback):
             log.warning("Skipping step %d: its loss or its gradients are not finite.", step + 1)
         if self.in_a_row >= PATIENCE:
             raise InputError(
-                f"{PATIENCE} steps in a row had a loss or gradients that are not finite: "
-                f"{'lower a fixed loss_scale.value, ' if scaled else ''}{REMEDY}."
+                f"{DIVERGED}. {PATIENCE} steps in a row had a loss or gradients that are not "
+                f"finite: {'lower a fixed loss_scale.value, ' if scaled else ''}{REMEDY}."
             )
 
     def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
@@ -113,14 +113,14 @@ class StepGuard(Callback):
                 raise _diverged(trainer, f"{name} is not finite")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"skipped": self.skipped}
+        return {"skipped": self.skipped, "in_a_row": self.in_a_row}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.skipped = state_dict["skipped"]
+        self.skipped, self.in_a_row = state_dict["skipped"], state_dict.get("in_a_row", 0)
 
 
 def _diverged(trainer: Trainer, sign: str) -> InputError:
     return InputError(
-        f"Training has diverged by step {trainer.global_step}: {sign}. These weights were not "
+        f"{DIVERGED} by step {trainer.global_step}: {sign}. These weights were not "
         f"saved, and earlier checkpoints are as they were. Next time, {REMEDY}."
     )

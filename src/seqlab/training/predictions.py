@@ -3,7 +3,7 @@
 import json
 import logging
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -18,6 +18,7 @@ from seqlab.training.ranks import gather
 log = logging.getLogger(__name__)
 
 SHOWN = "text", "reference", "prediction"  # the keys of a record that tables of samples show
+ROW_GROUP = "row_group"  # under data.group_column, a record's key for the number of its group
 
 
 class PredictionWriter(Callback):
@@ -54,19 +55,20 @@ class PredictionWriter(Callback):
             return
         with closing(self.waiting):
             if trainer.is_global_zero:
-                self._write(task, trainer.validating, _rows_in_file(trainer))
+                self._write(trainer, task)
         del self.waiting, self.last_batch, self.arrivals
 
     on_validation_start: Any = on_test_start
     on_validation_batch_end: Any = on_test_batch_end
     on_validation_end: Any = on_test_end
 
-    def _write(self, task: Any, validating: bool, numbers: Sequence[int] | None) -> None:
+    def _write(self, trainer: Trainer, task: Any) -> None:
+        validating = trainer.validating
         # seqlab-eval scores any split as a test.
         is_main = not validating and task.test_prefix in ("train", "val", "test")
         prefix = "val_" if validating else "" if is_main else f"{task.test_prefix}_"
         if next(self._records(), None):
-            records = (x | {"row": numbers[x["row"]]} if numbers else x for x in self._records())
+            records = _with_places(self._records(), trainer)
             write_jsonl(self.folder / f"{prefix}predictions.jsonl", records)
         if validating or (is_main and not task.only_predicts):
             self._draw(task)
@@ -85,8 +87,14 @@ class PredictionWriter(Callback):
         return (json.loads(record) for (record,) in found)
 
 
-def _rows_in_file(trainer: Trainer) -> Sequence[int] | None:
-    data = getattr(trainer, "datamodule", None)
-    if data is None or not hasattr(data, "rows_in_file"):
-        return None
-    return data.rows_in_file("validation" if trainer.validating else data.test_split)
+def _with_places(records: Iterator[dict[str, Any]], trainer: Trainer) -> Iterator[dict[str, Any]]:
+    """With each row's number in the user's file, and its group."""
+    data: Any = getattr(trainer, "datamodule", None)
+    numbers = groups = None
+    if hasattr(data, "rows_in_file"):
+        split = "validation" if trainer.validating else data.test_split
+        numbers, groups = data.rows_in_file(split), data.split(split).groups
+    for record in records:
+        if groups is not None:
+            record[ROW_GROUP] = int(groups[record["row"]])
+        yield record | {"row": numbers[record["row"]]} if numbers else record

@@ -11,6 +11,7 @@ from datasets import Dataset
 from seqlab.data.batching import Batches, EpochBatches
 from seqlab.data.fields import Target, Text
 from seqlab.data.preprocess import Preprocessor
+from seqlab.data.schema import with_role
 from seqlab.data.tokenizers import SPACED
 from seqlab.data.wrapper import DataWrapper
 
@@ -137,7 +138,10 @@ class PackedData(DataWrapper):
     """Training documents are packed, unless the rows have another field, such as a target."""
 
     def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
-        if "seed" not in order or self.fields.keys() - {"text", "pair"}:
+        if "seed" not in order or self.fields.keys() - with_role(self.fields, "group").keys() - {
+            "text",
+            "pair",
+        }:
             return super()._batches(rows, **order)
         layout: Layout = self.collate.keywords["layout"]  # type: ignore[attr-defined]
         windows = PackedWindows(rows, layout)

@@ -1,0 +1,63 @@
+"""Choose settings by their validation score, so that no test score has a say."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from seqlab.errors import InputError
+from seqlab.reports.runs import Run
+from seqlab.reports.summary import Group, checked, direction_of, grouped
+from seqlab.settings.compare import override_key, within
+
+
+def best_index(scores: Sequence[float | None], direction: str) -> int | None:
+    """The first of the best. A score of None, as a run that diverged has, never wins."""
+    valid = {i: x for i, x in enumerate(scores) if x is not None and math.isfinite(x)}
+    return (min if direction == "min" else max)(valid, key=valid.__getitem__, default=None)
+
+
+def tuned_groups(runs: list[Run], keys: Sequence[str]) -> list[Group]:
+    """Of the groups that differ in `keys` alone, the one with the best mean of `monitor`."""
+    keys = [override_key(key) for key in keys]
+    for key in keys:
+        if len({x.value_of(key) for x in grouped(runs)}) < 2:
+            raise InputError(f"--tuned {key} is no setting in which these groups of runs differ.")
+    ignored = [*keys, *(x for key in keys for x in _following(key, runs))]
+    by_folder, chosen = {run.folder: run for run in runs}, []
+    for merged in grouped([_without(ignored, run) for run in runs]):
+        best = _best_group(merged.name, grouped([by_folder[x.folder] for x in merged.runs]))
+        values = {key: best.value_of(key) or "" for key in keys}
+        chosen.append(replace(best, labels=merged.labels | values))
+    return checked(chosen)
+
+
+def _best_group(name: str, candidates: list[Group]) -> Group:
+    """A mean over only those seeds that did not fail would flatter a setting."""
+    monitor = str(candidates[0].runs[0].status.settings.get("monitor"))
+    scores = [x.score(monitor) for x in candidates]
+    means = [
+        x.mean if x.n == len(y.runs) else None for x, y in zip(scores, candidates, strict=True)
+    ]
+    if (index := best_index(means, direction_of(candidates, monitor) or "min")) is None:
+        raise InputError(
+            f"For {name}, no setting has {monitor} from all its runs: --tuned needs training "
+            "runs that have finished."
+        )
+    note = f"For {name}, the best mean {monitor} chose among {len(means)} settings"
+    if None in means:
+        note += f", of which {means.count(None)} had a run without a score"
+    return replace(candidates[index], note=f"{note}. The result holds for the chosen one alone.")
+
+
+def _following(key: str, runs: list[Run]) -> list[str]:
+    """The settings that have the value of `key` in every run, as `${optimizer.lr}` gives them."""
+    settings = [run.status.settings for run in runs if key in run.status.settings]
+    names = {name for own in settings for name in own}
+    varied = (x for x in names if len({str(own[x]) for own in settings if x in own}) > 1)
+    return [x for x in varied if all(own.get(x, own[key]) == own[key] for own in settings)]
+
+
+def _without(keys: Sequence[str], run: Run) -> Run:
+    settings = {key: x for key, x in run.status.settings.items() if not within(key, *keys)}
+    overrides = [x for x in run.status.overrides if not within(override_key(x), *keys)]
+    return replace(run, status=replace(run.status, settings=settings, overrides=overrides))

@@ -1,0 +1,66 @@
+"""The values that a tuned setting can take: a list of choices, or a range as in {log: [1, 9]}."""
+
+import json
+import math
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+KINDS = {"log": "log-uniform", "linear": "uniform", "int": "whole numbers"}
+
+
+def _checked(space: Any) -> Any:
+    if isinstance(space, list) and space:
+        return space
+    if not (isinstance(space, dict) and len(space) == 1 and kind_of(space) in KINDS):
+        raise ValueError("write a list of choices, or one of log, linear and int: {log: [1, 9]}")
+    kind, bounds = kind_of(space), space[kind_of(space)]
+    numbers = (int,) if kind == "int" else (int, float)
+    if not (
+        isinstance(bounds, list) and len(bounds) == 2 and all(type(x) in numbers for x in bounds)
+    ):
+        raise ValueError(f"{kind} takes two {'whole ' * (kind == 'int')}numbers, as in [1, 9]")
+    if not (0 if kind == "log" else -math.inf) < bounds[0] < bounds[1] < math.inf:
+        raise ValueError("the lower end of a range comes first, and under log it is above 0")
+    return space
+
+
+Space = Annotated[Any, AfterValidator(_checked)]
+
+
+def kind_of(space: Space) -> str:
+    return "choices" if isinstance(space, list) else str(next(iter(space)))
+
+
+def corners(space: Space) -> list[Any]:
+    """All choices, or the two ends of a range."""
+    return space if isinstance(space, list) else space[kind_of(space)]
+
+
+def value_at(space: Space, position: float) -> Any:
+    """For a position from 0 up to, and not including, 1."""
+    if (kind := kind_of(space)) == "choices":
+        return space[int(position * len(space))]
+    low, high = corners(space)
+    if kind == "int":
+        return low + int(position * (high - low + 1))
+    value = low * (high / low) ** position if kind == "log" else low + position * (high - low)
+    # About three digits, so that the value in a paper is the one that ran.
+    scale = min(value, high - low) if kind == "log" else high - low
+    return float(min(max(round(value, 2 - math.floor(math.log10(scale))), low), high))
+
+
+def as_typed(value: Any) -> str:
+    """As on the command line."""
+    return (
+        value
+        if isinstance(value, str)
+        else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    )
+
+
+def in_words(space: Space) -> str:
+    ends = [*map(as_typed, corners(space))]
+    if (kind := kind_of(space)) == "choices":
+        return f"one of {', '.join(ends)}"
+    return f"{KINDS[kind]} from {ends[0]} to {ends[1]}"

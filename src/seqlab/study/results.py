@@ -1,0 +1,134 @@
+"""A finished study's table, verdicts and methods paragraph."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from seqlab.contracts import Direction
+from seqlab.outputs.files import write_text
+from seqlab.reports import tables
+from seqlab.reports.comparison import Comparison, compare
+from seqlab.reports.runs import Run
+from seqlab.reports.significance import LEVEL
+from seqlab.reports.summary import Group, checked
+from seqlab.study.plan import Plan, Setup
+from seqlab.study.ranges import as_typed, in_words
+from seqlab.study.verdicts import edge_warnings, sensitivity, verdict
+
+FIGURES = {
+    "trials.png": "The best validation score against the number of trials",
+    "settings.png": "The validation score against each tuned setting",
+}
+FILES = "report.md", "table.tex", "table.csv", *FIGURES
+
+
+@dataclass
+class Search:
+    """All trials of one method, and the final runs that they call for."""
+
+    runs: list[Run]
+    monitor: str
+    direction: Direction  # of `monitor`
+    scores: list[list[float | None]]  # as `Plan.trials_of` has the trials
+    finals: list[Setup]
+
+
+@dataclass
+class Results:
+    plan: Plan
+    direction: Direction  # of the tested metric
+    searches: dict[str, Search]
+    finals: dict[str, list[Run]]
+    tested_plans: int
+
+    def __post_init__(self) -> None:
+        plan, self.metric = self.plan, self.plan.test_metric
+        self.groups = checked([Group({"method": x}, runs) for x, runs in self.finals.items()])
+        self.comparison: Comparison = compare(self.groups, self.groups[0], [self.metric])
+        self.comparison.verdicts[self.groups[0].name] = "baseline"
+        self.findings = []
+        for group in self.groups[1:]:
+            found = self.comparison.differences[group.name, self.metric]
+            word = self.comparison.verdicts[group.name] = verdict(
+                found, self.direction, plan.margin
+            )
+            self.findings.append(f"{group.labels['method']}: {word}. {sensitivity(found, plan)}")
+        self.findings += [
+            f"Warning: {warning}"
+            for name, search in self.searches.items()
+            for warning in edge_warnings(name, plan.trials_of(name), search.finals)
+        ]
+        self.findings.append(
+            f"Plans in this folder that reached the test split: {self.tested_plans}."
+        )
+
+    def write(self, folder: Path) -> None:
+        table = self.groups, [self.metric], self.comparison
+        caption = tables.latex_text(self.caption())
+        latex = [r"\begin{table}", r"\centering", tables.as_latex(*table).strip()]
+        latex += [rf"\caption{{{caption}}}", r"\end{table}", ""]
+        write_text(folder / "table.tex", "\n".join(latex))
+        write_text(folder / "table.csv", tables.as_csv(*table), newline="")
+        parts = [
+            "# The study",
+            tables.markdown_text(self.caption()),
+            tables.as_markdown(*table).strip(),
+        ]
+        parts += ["## Verdicts", "\n".join(f"- {tables.markdown_text(x)}" for x in self.findings)]
+        parts += ["## The searches", *(f"![{text}]({file})" for file, text in FIGURES.items())]
+        parts += ["## Methods", tables.markdown_text(" ".join(self.methods()))]
+        write_text(folder / "report.md", "\n\n".join(parts) + "\n")
+
+    def caption(self) -> str:
+        plan = self.plan
+        text = f"Mean and standard deviation of {self.metric} over {plan.seeds} seeds. "
+        if plan.searches:
+            text += f"All seeds of a method share one search of {plan.trials} trials, so the "
+            text += "result holds for the chosen settings alone. "
+        else:
+            text += f"Each seed has its own search of {plan.trials} trials. "
+        return text + f"A star marks a significant difference from the baseline (p below {LEVEL})."
+
+    def methods(self) -> list[str]:
+        """The paragraph, sentence by sentence."""
+        plan, (baseline, *others) = self.plan, self.plan.methods
+        searches = "one search" if plan.searches else f"{plan.seeds} independent searches"
+        text = [
+            f"We compared {', '.join(others)} with the baseline {baseline}.",
+            f"Each method had {searches} of {plan.trials} trials, at the same quasi-random points "
+            "of a scrambled Halton sequence. Trials were scored on the validation split alone.",
+            *map(self._how_tuned, plan.methods),
+        ]
+        if plan.searches:
+            text.append(f"The chosen settings were trained again under {plan.seeds} fresh seeds.")
+            text.append("The result holds for these settings alone.")
+        else:
+            text.append("The winner of each search was trained again under a fresh seed.")
+        tests = " or ".join(dict.fromkeys(self.comparison.methods.values()))
+        text.append(f"These runs were scored once on the test split, by {self.metric}.")
+        text.append(f"The test of significance was two-sided, at the level {LEVEL}: {tests}.")
+        if others[1:]:
+            text.append(f"Holm's method corrected for the {len(others)} comparisons.")
+        if plan.margin:
+            text.append(f"Methods count as equal if the 95% interval lies within ±{plan.margin:g}.")
+        if self.tested_plans > 1:
+            text.append(
+                f"In all, {self.tested_plans} versions of this plan reached the test split."
+            )
+        return text
+
+    def _how_tuned(self, method: str) -> str:
+        search, spaces = self.searches[method], self.plan.spaces(method)
+        winners = search.finals[: len(search.scores)]
+        settings = (
+            f"{key.lstrip('+')} ({in_words(space)}; chosen: "
+            f"{', '.join(as_typed(x.values[key]) for x in winners)})"
+            for key, space in spaces.items()
+        )
+        text = f"For {method}, we tuned {' and '.join(settings)} by {search.monitor}."
+        if diverged := sum(own.count(None) for own in search.scores):
+            text += f" Of its trials, {diverged} diverged."
+        runs = search.runs + self.finals[method]
+        minutes = sum(run.status.seconds for run in runs) / 60
+        flags = {x: runs[0].status.settings.get(f"trainer.{x}") for x in ("accelerator", "devices")}
+        devices = ", ".join(f"{name}: {value}" for name, value in flags.items())
+        return f"{text} Its {len(runs)} runs took {minutes:.1f} minutes in all ({devices})."
