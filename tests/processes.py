@@ -13,7 +13,7 @@ from lightning import Callback, LightningModule
 from lightning.fabric.utilities.rank_zero import _get_rank
 from lightning.pytorch.utilities import rank_zero_only
 
-from seqlab.cli import main
+from seqlab.cli import main, study
 from seqlab.tasks.base import Task
 from seqlab.training import predictions
 from tests.helpers import speed_up
@@ -64,7 +64,7 @@ def _run(folder, arguments, environment, killer, command):
         Task.configure_callbacks = lambda task: [killer, *own(task)]
         LightningModule.configure_callbacks = lambda module: [killer]
     sys.argv = [f"seqlab-{command}", *map(str, arguments)]
-    main.run(command)
+    study.main() if command == "study" else main.run(command)
 
 
 def free_port():
