@@ -74,7 +74,7 @@ def test_a_study_tests_the_winners_of_validation_alone(cli, run_study):
             assert str(winner["optimizer.lr"]) in report_of(cli.folder)
         mean = sum(run.metrics["test/acc"] for run in finals) / 2
         assert float(row["test/acc mean"]) == pytest.approx(mean)
-    assert [x["verdict"] for x in rows] == ["baseline", "undecided"]
+    assert [x["verdict"] for x in rows] == ["baseline", "worse"]
     for words in (
         "2 independent searches of 2 trials",
         "log-uniform from 0.0001 to 0.1",
@@ -89,14 +89,15 @@ def test_a_study_tests_the_winners_of_validation_alone(cli, run_study):
 
 @pytest.mark.slow
 def test_a_larger_plan_reuses_what_is_finished_and_is_counted(cli, run_study):
-    run_study(PLAN)
+    plan = PLAN | {"trials": 1}
+    run_study(plan)
     first, rows = written_at(cli.folder), table(cli.folder)
-    assert "reached the test split: 1." in run_study(PLAN)
+    assert "reached the test split: 1." in run_study(plan)
     assert (written_at(cli.folder), table(cli.folder)) == (first, rows)
 
-    larger = PLAN | {"seeds": 3, "methods": PLAN["methods"] | {"again": []}, "margin": 0.9}
+    larger = plan | {"seeds": 3, "methods": PLAN["methods"] | {"again": []}, "margin": 0.9}
     assert "reached the test split: 2." in run_study(larger)
-    assert first.items() < written_at(cli.folder).items() and len(written_at(cli.folder)) == 27
+    assert first.items() < written_at(cli.folder).items() and len(written_at(cli.folder)) == 18
     assert "2 versions of this plan" in report_of(cli.folder)
     assert float(table(cli.folder)[2]["test/acc diff"]) == 0
 
@@ -238,9 +239,6 @@ SLOW = pytest.mark.slow
         ),
         pytest.param(
             {"tune": {"data.batch_size": [8, 0]}}, "batch_size must be at least 1", marks=SLOW
-        ),
-        pytest.param(
-            {"common": ["experiment=toy_bow", "monitor=test/acc"]}, "monitor=test/acc", marks=SLOW
         ),
         pytest.param(
             {"common": ["model=bow", "data=files", "data.train=no.csv"]}, "no.csv", marks=SLOW

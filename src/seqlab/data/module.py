@@ -247,6 +247,10 @@ class TextDataModule(LightningDataModule):
         """The same for the rows that `load` returns."""
         return None
 
+    def groups_of(self, split: str) -> np.ndarray | None:
+        """Under data.group_column, the group of each row that is scored."""
+        return self.split(split).groups
+
     def fingerprints(self) -> dict[str, dict[str, Any]]:
         found = {name: {"rows": len(x.rows), "sha256": x.digest} for name, x in self.splits.items()}
         if self._num_folds and "train" in found and (whole := self.split("train").whole):

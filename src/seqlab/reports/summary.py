@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import pkgutil
+import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -119,7 +120,9 @@ def direction_of(groups: Sequence[Group], metric: str) -> str | None:
     runs = [run for group in groups for run in group.runs]
     for run in runs:
         settings = run.status.settings
-        chosen = settings.get("monitor_mode") if settings.get("monitor") == metric else None
+        # The mode of val/NAME also holds for test/NAME.
+        is_monitored = re.sub("^test", "val", metric) == settings.get("monitor")
+        chosen = settings.get("monitor_mode") if is_monitored else None
         if found := chosen or run.detail(metric, "direction"):
             return str(found)
     task = str(runs[0].status.settings.get("task._target_"))

@@ -38,10 +38,11 @@ def _best_group(name: str, candidates: list[Group]) -> Group:
     means = [
         x.mean if x.n == len(y.runs) else None for x, y in zip(scores, candidates, strict=True)
     ]
-    if (index := best_index(means, direction_of(candidates, monitor) or "min")) is None:
+    direction = direction_of(candidates, monitor)
+    if direction is None or (index := best_index(means, direction)) is None:
         raise InputError(
-            f"For {name}, no setting has {monitor} from all its runs: --tuned needs training "
-            "runs that have finished."
+            f"For {name}, no setting has a validation score from all its runs: --tuned needs "
+            "finished training runs, which record whether a lower or a higher `monitor` is better."
         )
     note = f"For {name}, the best mean {monitor} chose among {len(means)} settings"
     if None in means:

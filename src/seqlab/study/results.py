@@ -6,7 +6,7 @@ from pathlib import Path
 from seqlab.contracts import Direction
 from seqlab.outputs.files import write_text
 from seqlab.reports import tables
-from seqlab.reports.comparison import Comparison, compare
+from seqlab.reports.comparison import SEEDS, Comparison, compare
 from seqlab.reports.runs import Run
 from seqlab.reports.significance import LEVEL
 from seqlab.reports.summary import Group, checked
@@ -106,6 +106,8 @@ class Results:
         tests = " or ".join(dict.fromkeys(self.comparison.methods.values()))
         text.append(f"These runs were scored once on the test split, by {self.metric}.")
         text.append(f"The test of significance was two-sided, at the level {LEVEL}: {tests}.")
+        if SEEDS in self.comparison.methods.values():
+            text.append("The test rows were not resampled, so the result holds for these rows.")
         if others[1:]:
             text.append(f"Holm's method corrected for the {len(others)} comparisons.")
         if plan.margin:

@@ -88,7 +88,7 @@ class DecoupledDecay(Optimizer):
 def with_decay(
     params: Iterable[Any],
     inner: Callable[..., Optimizer],
-    lr: float,
+    lr: NonNegativeFloat,
     weight_decay: NonNegativeFloat = 0.0,
     scale_with_lr: bool = True,
     exempt: Literal["biases_and_norms"] | None = "biases_and_norms",

@@ -93,7 +93,7 @@ def _with_places(records: Iterator[dict[str, Any]], trainer: Trainer) -> Iterato
     numbers = groups = None
     if hasattr(data, "rows_in_file"):
         split = "validation" if trainer.validating else data.test_split
-        numbers, groups = data.rows_in_file(split), data.split(split).groups
+        numbers, groups = data.rows_in_file(split), data.groups_of(split)
     for record in records:
         if groups is not None:
             record[ROW_GROUP] = int(groups[record["row"]])

@@ -42,6 +42,9 @@ class PretrainingData(DataWrapper):
     def numbers_in_file(self, split: str) -> None:
         """None, because a pretraining example does not correspond to one row of the file."""
 
+    def groups_of(self, split: str) -> None:
+        """None, because a pretraining example may be drawn from the rows of two groups."""
+
     @property
     def window(self) -> int:
         if self.preprocessor.max_source_length is None:
