@@ -10,6 +10,7 @@ import pytest
 import torch
 from lightning import Callback
 
+from seqlab.nn.mixed import recurrent
 from tests.conftest import SMALL
 from tests.helpers import (
     ONE_STEP,
@@ -167,3 +168,16 @@ def test_sparse_ngram_weights_train_on_two_gpus(cli):
     flags = "model=ngram", "model.sparse=true", "optimizer=sgd", "optimizer.lr=0.5", "seed=0"
     run = cli.train(*flags, *GPU, "trainer.devices=2", "trainer.strategy=ddp_spawn")
     assert metrics(run)["test/acc"] > 0.8
+
+
+@needs_cuda
+def test_cudnn_keeps_small_gradients_under_bf16():
+    layer, inputs = torch.nn.LSTM(64, 64, 2).cuda(), torch.randn(9, 4, 64).cuda()
+
+    def gradient(mixed):
+        with torch.autocast("cuda", torch.bfloat16, enabled=mixed):
+            outputs, _ = recurrent(layer, inputs)
+        return torch.autograd.grad(outputs.float().sum() * 1e-10, layer.weight_ih_l0)[0]
+
+    half, full = gradient(True), gradient(False)
+    assert (half - full).norm() < 0.03 * full.norm()

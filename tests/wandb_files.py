@@ -35,6 +35,7 @@ def read_runs(folder):
             match record.WhichOneof("record_type"):
                 case "run":
                     run |= {"id": record.run.run_id, "group": record.run.run_group}
+                    run["resume"] = record.run.resume
                 case "config" | "summary" as kind:
                     run[kind] |= _values(getattr(record, kind).update)
                 case "history":

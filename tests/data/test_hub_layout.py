@@ -2,7 +2,11 @@
 
 import logging
 import os
+import shutil
+from pathlib import Path
+from unittest.mock import ANY
 
+import datasets
 import pytest
 from datasets import ClassLabel, Dataset
 
@@ -11,7 +15,7 @@ from seqlab.data.files import FileData
 from seqlab.data.hub import HubData
 from seqlab.data.splits import Split
 from seqlab.errors import InputError
-from tests.helpers import best, last, metrics, records, stored, write_splits
+from tests.helpers import best, edit_json, last, metrics, records, stored, write_splits
 
 CLASSES = ["entailment", "neutral", "contradiction"]
 
@@ -108,7 +112,34 @@ def test_a_revision_and_files_reach_the_hub(monkeypatch):
     rows["unsupervised"] = rows["train"]
     loaded = HubData("a/b", "en", revision="0123", data_files={"train": "x-*"}).load()
     assert loaded.keys() == rows.keys()
-    assert asked == [(("a/b", "en"), {"revision": "0123", "data_files": {"train": "x-*"}})]
+    options = {"revision": "0123", "data_files": {"train": "x-*"}, "cache_dir": ANY}
+    assert asked == [(("a/b", "en"), options)]
+
+
+def test_offline_each_revision_is_the_one_that_was_downloaded_under_its_name(tmp_path, monkeypatch):
+    def download(name, subset, revision=None, cache_dir=None):
+        """Leaves the cache as the hub's data set lab/set would, with the revision as its text."""
+        source = write_splits(tmp_path / str(revision), train={"text": [str(revision)]})
+        builder = datasets.load_dataset_builder(str(source), cache_dir=str(tmp_path / "built"))
+        root = Path(cache_dir or datasets.config.HF_DATASETS_CACHE, "lab___set/default/0.0.0")
+        builder.download_and_prepare()
+        shutil.copytree(builder.cache_dir, root / str(revision))
+        for path in (root / str(revision)).glob("*.arrow"):
+            path.rename(path.with_name("set-train.arrow"))
+        edit_json(root / str(revision) / "dataset_info.json", dataset_name="set")
+        return builder.as_dataset()
+
+    def text(revision):
+        return HubData("lab/set", revision=revision).load()["train"][0]["text"]
+
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    with monkeypatch.context() as online:
+        online.setattr(datasets, "load_dataset", download)
+        assert [text(x) for x in (None, "v1", "v2")] == ["None", "v1", "v2"]
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    assert [text(x) for x in (None, "v1", "v2")] == ["None", "v1", "v2"]
+    with pytest.raises(InputError, match="Could not load lab/set"):
+        text("v3")
 
 
 def test_data_files_choose_within_a_folder_by_its_name_or_path(tmp_path):

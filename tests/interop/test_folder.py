@@ -1,8 +1,10 @@
 import shutil
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 import torch
+from huggingface_hub.errors import GatedRepoError
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 
@@ -270,3 +272,11 @@ def test_a_cut_or_missing_file_is_named(folder, name):
     (folder / name).unlink()
     with pytest.raises(InputError, match=f"{name} is missing or damaged"):
         read_pretrained(str(folder))
+
+
+def test_a_gated_model_asks_for_a_login(cli, monkeypatch):
+    def refuse(*arguments, **options):
+        raise GatedRepoError("401 Client Error.\n\nCannot access gated repo.", response=MagicMock())
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
+    assert "hf auth login" in cli.error("eval", "pretrained=lab/gated", "data=toy_digits")

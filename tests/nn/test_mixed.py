@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional as F
 
 from seqlab.models.lstm import LSTMSeq2Seq
-from seqlab.nn.mixed import casting_weights_once, fused_attention
+from seqlab.nn.mixed import casting_weights_once, fused_attention, recurrent
 from tests.helpers import random_texts
 from tests.operators import counting
 
@@ -50,3 +50,18 @@ def test_attention_trains_in_float32_on_a_cpu(is_causal):
     with torch.no_grad(), counting() as seen:
         fused_attention(q, k, v, is_causal=is_causal)
     assert not seen.calls["_to_copy"]
+
+
+def test_a_recurrent_layer_runs_in_the_type_asked_for_and_keeps_small_gradients():
+    """Autocast is off inside the layer, so no rule of a device's own can pick another type."""
+    layer, inputs, seen = torch.nn.LSTM(8, 8, 2), torch.randn(5, 3, 8), []
+    layer.register_forward_pre_hook(lambda *_: seen.append(torch.is_autocast_enabled("cpu")))
+
+    def gradient(mixed):
+        with as_lightning_casts(mixed):
+            outputs, _ = recurrent(layer, inputs)
+        assert outputs.dtype == (torch.bfloat16 if mixed else torch.float32)
+        return torch.autograd.grad(outputs.float().sum() * 1e-10, layer.weight_ih_l0)[0]
+
+    half, full = gradient(True), gradient(False)
+    assert seen == [False, False] and (half - full).norm() < 0.03 * full.norm()

@@ -1,5 +1,6 @@
 """What the settings for a GPU do, as far as a CPU can show it."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -7,8 +8,8 @@ import torch
 
 import seqlab
 from seqlab.runs import sources
+from seqlab.training import tf32
 from seqlab.training.sparse import densify_for_nccl
-from seqlab.training.tf32 import Tf32
 from tests.helpers import ONE_STEP, assert_same_run, best, last, stored
 
 SETTINGS = "tf32", "pin_memory", "persistent_workers"
@@ -20,18 +21,31 @@ def test_the_trainers_for_gpus_turn_them_on(trainer):
     assert [bool(config[key]) for key in SETTINGS] == [trainer != "cpu"] * 3
 
 
-def test_tf32_holds_for_a_run_and_is_then_put_back():
-    def allowed():
-        return torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+USERS_FLAGS = {
+    "none": lambda: None,
+    "high": lambda: torch.set_float32_matmul_precision("high"),
+    "medium": lambda: torch.set_float32_matmul_precision("medium"),
+    "new products": lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32"),
+    "new convolutions": lambda: setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee"),
+}
 
+
+@pytest.mark.parametrize("wanted", [True, False])
+@pytest.mark.parametrize("name", USERS_FLAGS)
+def test_tf32_holds_for_a_run_and_the_users_flags_are_then_put_back(name, wanted, request):
+    def flags():
+        return [x.fp32_precision for x in tf32._backends()]
+
+    request.addfinalizer(partial(tf32._set_flags, "highest", flags()))
     trainer = SimpleNamespace(strategy=SimpleNamespace(root_device=torch.device("cuda")))
-    before = allowed()
-    for wanted in True, False:
-        callback = Tf32(wanted)
-        callback.setup(trainer, None, "fit")
-        assert allowed() == (wanted, wanted)
-        callback.teardown()
-        assert allowed() == before
+    USERS_FLAGS[name]()
+    before, callback = flags(), tf32.Tf32(wanted)
+    callback.setup(trainer, None, "fit")
+    assert torch.get_float32_matmul_precision() == ("high" if wanted else "highest")
+    assert torch.backends.cuda.matmul.allow_tf32 == torch.backends.cudnn.allow_tf32 == wanted
+    callback.teardown()
+    assert flags() == before
+    assert name not in ("high", "medium") or torch.get_float32_matmul_precision() == name
 
 
 @pytest.mark.slow

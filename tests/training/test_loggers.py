@@ -15,7 +15,7 @@ from seqlab.models.lstm import LSTMSeq2Seq
 from seqlab.tasks import classification
 from seqlab.training import wandb_access
 from tests.conftest import SMALL
-from tests.helpers import last, metrics, records, status
+from tests.helpers import last, metrics, records, status, write_rows
 from tests.wandb_files import read_runs
 
 WANDB = "logger=wandb", "trainer.log_every_n_steps=1"
@@ -52,6 +52,7 @@ def test_a_resume_keeps_the_run_id_and_goes_on_counting(cli):
     second = cli.train(f"ckpt_path={last(first)}", "trainer.max_epochs=2")
     (one,), (other,) = read_runs(first), read_runs(second)
     assert one["id"] == other["id"]
+    assert other["resume"]  # or `wandb sync` would start the second piece at wandb's step 0
     assert [x["trainer/global_step"] for x in other["history"] if "train/loss" in x] == [2, 3]
 
 
@@ -105,3 +106,13 @@ def test_attention_has_a_row_of_weights_for_each_target(variant):
     model = LSTMSeq2Seq(10, 1, variant=variant, width=8).eval()
     weights = model.attention(torch.tensor([2, 3, 4, 1]), torch.tensor([0, 5, 6]))
     assert weights.shape == (3, 4) and torch.allclose(weights.sum(dim=1), torch.ones(3))
+
+
+@pytest.mark.slow
+def test_a_table_takes_references_that_are_texts_in_some_rows_and_lists_in_others(cli):
+    rows = [{"text": "a b", "target": "b a"}, {"text": "c d", "target": ["d c", "d"]}]
+    file = write_rows(cli.folder / "rows.jsonl", rows * 3)
+    flags = "data=files", f"data.train={file}", f"data.test={file}", "search.max_length=3"
+    (run,) = read_runs(cli.train("model=lstm", *flags, "trainer.max_epochs=1", *WANDB))
+    table = json.loads((run["folder"] / "files" / run["history"][-1]["samples.path"]).read_text())
+    assert [row[1] for row in table["data"][:2]] == ["b a", '["d c", "d"]']

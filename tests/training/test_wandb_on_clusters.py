@@ -1,11 +1,17 @@
 """wandb without a network, with a slow one, and across resumes. Each job has its own process."""
 
+import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
+import psutil
 import pytest
+from lightning import Callback
 
-from tests.conftest import SMALL
-from tests.helpers import best, last, status
+from tests.conftest import ROOT, SMALL
+from tests.helpers import best, last, status, stored
 from tests.processes import Killer, free_port, launch
 from tests.wandb_files import read_runs
 from tests.wandb_server import login_at, serving
@@ -92,3 +98,27 @@ def test_a_preempted_job_does_not_wait_for_an_upload_that_hangs(cli):
         run = train(cli, "run", *RECIPE, variables=server.variables, killer=killer, code=143)
     assert server.streamed and "took too long" in (run / "train.log").read_text()
     assert status(run)["state"] == "interrupted" and last(run).exists()
+
+
+class TermToAll(Callback):
+    """As SLURM sends it: also to wandb's helper, which is in a process group of its own."""
+
+    def on_before_backward(self, trainer, task, loss):
+        if trainer.global_step == 0:
+            own = psutil.Process()
+            for process in *own.children(), own:
+                process.terminate()
+            assert psutil.wait_procs(own.children(), timeout=20)[0]
+
+
+@pytest.mark.parametrize("logged_every", [1, 50])
+def test_a_job_saves_though_sigterm_has_also_ended_wandbs_helper(cli, logged_every):
+    flags = *RECIPE, f"trainer.log_every_n_steps={logged_every}", "hydra.run.dir=run"
+    flags += (f"+callbacks.term._target_={__name__}.TermToAll",)
+    command = [Path(sys.executable).with_name("seqlab-train"), *flags]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    environment.pop("WANDB_SERVICE", None)
+    done = subprocess.run(command, cwd=cli.folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 143 and "Traceback" not in done.stdout + done.stderr
+    assert "helper process has ended" in done.stdout
+    assert stored(cli.folder / "run", "last")["global_step"] == 1

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import datasets
 from datasets import Dataset
@@ -51,6 +52,8 @@ class HubData(TextDataModule):
     def _download(self) -> Mapping[str, Dataset]:
         given = {"revision": self._revision, "data_files": self._data_files}
         options = {key: value for key, value in given.items() if value}
+        if self._revision:  # offline, `datasets` takes whichever revision it has cached last
+            options["cache_dir"] = str(self.cache.folder / "revisions" / quote(self._revision, ""))
         load = partial(datasets.load_dataset, self.name, self.subset, **options)
         try:
             try:

@@ -20,10 +20,15 @@ def fetch(name: str, *patterns: str, revision: str | None = None) -> Path:
         return folder
     if folder.is_file():
         raise InputError("it is a file. Name a model's folder, or use ckpt_path= for a checkpoint.")
-    from huggingface_hub import snapshot_download  # slow, and a folder does without
+    from huggingface_hub import errors, snapshot_download  # slow, and a folder does without
 
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
+    except errors.GatedRepoError as error:
+        raise InputError(
+            "it is a gated model: ask for access on its page on the hub, and log in with "
+            "`hf auth login` or HF_TOKEN."
+        ) from error
     except Exception as error:  # the hub's clients share no base class for their failures
         raise InputError(
             f"it is not a folder, and the hub did not give it ({brief(error)}). "

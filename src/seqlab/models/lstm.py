@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.attention import attend, attention_weights
 from seqlab.nn.host import on_host, real_rows, to_device
+from seqlab.nn.mixed import recurrent
 from seqlab.nn.pointer import Pointer, Pointing
 from seqlab.nn.scan import scan
 from seqlab.nn.sequences import to_grid
@@ -52,21 +53,12 @@ def stacked_lstm(
     )
 
 
-def autocast(inputs: Tensor) -> Tensor:
-    """`nn.LSTM` picks its kernel by the type before autocast, and a CPU may then lack it."""
-    device = inputs.device.type
-    if device == "cpu" and torch.is_autocast_enabled(device):
-        return inputs.to(torch.get_autocast_dtype(device))
-    return inputs
-
-
 def run_lstm(
     lstm: nn.LSTM, inputs: Tensor, hidden: Tensor, cell: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Call `nn.LSTM` with states that have their rows first, as the search needs them."""
-    inputs = autocast(inputs)
-    start = [x.transpose(0, 1).contiguous().to(inputs.dtype) for x in (hidden, cell)]
-    outputs, (hidden, cell) = lstm(inputs, start)
+    start = [x.transpose(0, 1).contiguous() for x in (hidden, cell)]
+    outputs, (hidden, cell) = recurrent(lstm, inputs, start)
     return outputs, hidden.transpose(0, 1), cell.transpose(0, 1)
 
 
@@ -227,12 +219,12 @@ class LSTMSeq2Seq(nn.Module):
         return pointing.log_probabilities(self.head(pointing.outputs), ids), pointing.overlap()
 
     def encode(self, source: Tensor, mask: Tensor) -> Memory:
-        embedded = autocast(self._embed(self.source_embedding, source))
+        embedded = self._embed(self.source_embedding, source)
         # Packing wants the longest text first. Left to sort by itself, it would wait for a GPU.
         lengths, order = torch.tensor(on_host(mask).sum(axis=1)).sort(descending=True)
         there, back = (to_device(x, source.device) for x in (order, order.argsort()))
         packed = pack_padded_sequence(embedded.index_select(0, there), lengths, batch_first=True)
-        packed, final = self.encoder(packed)
+        packed, final = recurrent(self.encoder, packed)
         values, _ = pad_packed_sequence(packed, batch_first=True, total_length=source.size(1))
         values, final = values.index_select(0, back), [x.index_select(1, back) for x in final]
         # (layers * directions, B, H / directions) -> (B, layers, H)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from seqlab.nn.host import real_rows
+from seqlab.nn.mixed import recurrent
 from seqlab.nn.sequences import WordWindows, to_grid
 from seqlab.ranges import PositiveInt, Probability
 
@@ -29,8 +30,8 @@ class BidirectionalLayer(nn.Module):
         # In float32, since a CPU may have no fused LSTM for half precision.
         with torch.autocast("cpu", enabled=False):
             x = x.to(next(self.parameters()).dtype)
-            both = self.rightward(x)[0], reverse(self.leftward(reverse(x))[0])
-        return torch.cat(both, dim=-1)  # (W, S, 2H)
+            both = recurrent(self.rightward, x)[0], recurrent(self.leftward, reverse(x))[0]
+        return torch.cat([both[0], reverse(both[1])], dim=-1)  # (W, S, 2H)
 
 
 class LstmTagger(nn.Module):

@@ -1,11 +1,12 @@
-"""Two places where mixed precision would otherwise cost more than float32."""
+"""Where autocast alone would be slower than float32, or would compute in the wrong type."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 
@@ -25,6 +26,24 @@ def casting_weights_once() -> Iterator[None]:
     finally:
         torch.set_autocast_cache_enabled(earlier)
         torch.clear_autocast_cache()
+
+
+def recurrent(layer: nn.LSTM, inputs: Any, state: Sequence[Tensor] | None = None) -> Any:
+    """`layer(inputs, state)`, in the type that autocast has been asked for.
+
+    On CUDA, autocast runs cuDNN's recurrent layers in float16 whatever that type is. Under
+    bf16-mixed there is no loss scale, so small gradients would become zero. On a CPU, the layer
+    picks its kernel by the type before autocast, and the processor may then lack that kernel.
+    """
+    device = layer.weight_ih_l0.device.type
+    if not torch.is_autocast_enabled(device):
+        return layer(inputs, state)
+    dtype = torch.get_autocast_dtype(device)
+    weights = {name: x.to(dtype) for name, x in layer.named_parameters()}
+    arguments = inputs.to(dtype), state and [x.to(dtype) for x in state]
+    with torch.autocast(device, enabled=False), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "RNN module weights are not part of single")  # as copies
+        return torch.func.functional_call(layer, weights, arguments)
 
 
 def fused_attention(

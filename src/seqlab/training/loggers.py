@@ -2,11 +2,13 @@
 
 import csv
 import io
+import json
 import logging
 import os
 import secrets
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -106,7 +108,7 @@ class Wandb(WandbLogger):
             log.warning("log_model needs wandb online; the checkpoints stay in the run's folder.")
         if offline:
             # Lightning's `offline` would set WANDB_MODE, for all later jobs of a sweep too.
-            options |= {"mode": "disabled" if is_disabled else "offline", "resume": None}
+            options["mode"] = "disabled" if is_disabled else "offline"
         elif "WANDB_INIT_TIMEOUT" not in os.environ:
             options.setdefault("settings", {"init_timeout": START_SECONDS})
         if hide_command:
@@ -122,6 +124,7 @@ class Wandb(WandbLogger):
         self.upload_checkpoints = log_model and not offline
         # wandb writes in blocks, so a kill loses its latest rows. This copy fills that gap.
         self.copy = Csv(self.save_dir or ".", "wandb")
+        self.is_cut_off = False
 
     def start(self, run_id: str | None = None) -> str:
         """Start the run, and return its id: the user's or an agent's, or else `run_id`."""
@@ -147,13 +150,24 @@ class Wandb(WandbLogger):
             return started
         arguments["id"] = first
         wandb_access.tell_of_no_network(cause, self.wanted_offline)
-        arguments |= {"mode": "offline", "resume": None}
+        arguments["mode"] = "offline"
         self.upload_checkpoints = False
         return str(self.experiment.id)
 
+    @contextmanager
+    def _surviving_its_helper(self) -> Iterator[None]:
+        """SLURM's SIGTERM also ends wandb's helper process, and the job still has to save."""
+        try:
+            yield
+        except ConnectionError:
+            if not self.is_cut_off:
+                log.warning("wandb's helper process has ended. A resume logs what wandb missed.")
+            self.is_cut_off = True
+
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        super().log_metrics(metrics, step)
+        with self._surviving_its_helper():
+            super().log_metrics(metrics, step)
         if numbers := {name: x for name, x in metrics.items() if isinstance(x, int | float)}:
             self.copy.log_metrics(numbers, step)
 
@@ -183,30 +197,45 @@ class Wandb(WandbLogger):
         if predictions is not None:
             records = list(islice(read_jsonl(predictions), SAMPLES))
             columns: list[Any] = [name for name in SHOWN if name in records[0]]
-            rows = [[x.get(name) for name in columns] for x in records]
-            media["samples"] = wandb.Table(columns, rows)
-        self.experiment.log(media)
-        self.experiment.summary.update(metrics)  # the best checkpoint's, not the last epoch's
-        for path in sorted(folder.glob("checkpoints/*.ckpt")) if self.upload_checkpoints else []:
-            name = f"{path.stem}-{self.experiment.id}"
-            self.experiment.log_artifact(str(path), name=name, type="model")
+            cells = [_of_one_type([x.get(name) for x in records]) for name in columns]
+            media["samples"] = wandb.Table(columns, [*map(list, zip(*cells, strict=True))])
+        uploads = sorted(folder.glob("checkpoints/*.ckpt")) if self.upload_checkpoints else []
+        with self._surviving_its_helper():
+            self.experiment.log(media)
+            self.experiment.summary.update(metrics)  # the best checkpoint's, not the last epoch's
+            for path in uploads:
+                name = f"{path.stem}-{self.experiment.id}"
+                self.experiment.log_artifact(str(path), name=name, type="model")
 
     @rank_zero_only
     def close(self, failed: bool, preempted: bool = False) -> None:
         """Without this, the next job of a sweep would log into the same run."""
+        import wandb
+
         if (run := internals.started_wandb_run(self)) is None:
             return
         note, rows = self._note_in(self.copy.save_dir), (self.copy.history() or "").count("\n") - 1
 
         def finish() -> None:
-            if preempted:
-                run.mark_preempting()
-            run.finish(exit_code=int(failed))
-            if rows > 0:
-                write_text(note, str(rows))
+            with self._surviving_its_helper():
+                if preempted:
+                    run.mark_preempting()
+                run.finish(exit_code=int(failed))
+                if rows > 0:
+                    write_text(note, str(rows))
+            if self.is_cut_off:
+                with suppress(ConnectionError):  # or wandb would try it again as Python exits
+                    wandb.teardown()
 
         upload = threading.Thread(target=finish, name=UPLOAD_THREAD, daemon=True)
         upload.start()
         upload.join(UPLOAD_SECONDS if preempted else None)
         if upload.is_alive():
             log.warning("wandb's upload took too long, and was stopped. A resume uploads the rest.")
+
+
+def _of_one_type(cells: list[Any]) -> list[Any]:
+    """As a column of a wandb.Table has to be: all numbers, or else all texts."""
+    if all(type(x) in (int, float) for x in cells):
+        return cells
+    return [x if isinstance(x, str) else json.dumps(x, ensure_ascii=False) for x in cells]
