@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from seqlab.cli import report
+from seqlab.cli import report, study
 from seqlab.runs import evaluate, train
 from tests.conftest import ROOT
 from tests.helpers import write_splits
@@ -82,6 +82,10 @@ PAGES = [x for x in sorted(ROOT.glob("docs/*.md")) if x.stem not in LEFT_OUT]
 def test_a_pages_commands_run(cli, hub_model, monkeypatch, page):
     write_own_data(cli.folder)
     shutil.copytree(ROOT / "examples", cli.folder / "examples")
+    for name, text in re.findall(
+        r"Save this as `([\w.]+)`:\n\n```yaml\n(.*?)```", page.read_text(), re.DOTALL
+    ):
+        (cli.folder / name).write_text(text)
     monkeypatch.chdir(cli.folder)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for module in train, evaluate:
@@ -90,9 +94,9 @@ def test_a_pages_commands_run(cli, hub_model, monkeypatch, page):
         for name in re.findall(r"(?:pretrained|init_from)=(?!logs)(\S+)", line):
             hub_model(name)
         program, *arguments = shlex.split(line, comments=True)
-        if program == "seqlab-report":
+        if program in ("seqlab-report", "seqlab-study"):
             monkeypatch.setattr(sys, "argv", [program, *arguments])
-            report.main()
+            (report if program == "seqlab-report" else study).main()
         elif program.startswith("seqlab-") and not re.search(SEVERAL_PROCESSES, line):
             cli(program.removeprefix("seqlab-"), *arguments)
         else:

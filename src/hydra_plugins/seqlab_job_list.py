@@ -15,3 +15,6 @@ class JobList(basic_sweeper.BasicSweeper):
         (shared,) = super().get_job_batch()
         jobs = json.loads(Path(self.config.hydra.sweep.dir, "jobs.json").read_bytes())
         return [[*shared, *own] for own in jobs]
+
+    def validate_batch_is_legal(self, batch: Sequence[Sequence[str]]) -> None:
+        """A study has checked its configs, and composing each once more would slow every job."""

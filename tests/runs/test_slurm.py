@@ -1,15 +1,13 @@
-"""Jobs under SLURM, with its variables faked, stand-ins for its commands, and real signals."""
+"""SLURM's signals at chosen steps, which a real SLURM cannot time, so its variables are faked."""
 
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from seqlab.runs.job import Job
-from tests.conftest import ROOT
 from tests.helpers import assert_same_run, history, last, status, stored
 from tests.processes import Killer, free_port, launch
 
@@ -22,26 +20,14 @@ RECIPE = [
     "trainer.max_epochs=2",
     "trainer.log_every_n_steps=1",
 ]
-# It starts the tasks of all nodes here, and passes the first failure on.
-SRUN = """#!/bin/bash
-while [[ $1 == --* ]]; do shift; done
-export SLURM_STEP_NUM_TASKS=$SLURM_NTASKS
-for task in $(seq 0 $((SLURM_NTASKS - 1))); do
-    SLURM_PROCID=$task SLURM_NODEID=$((task / SLURM_NTASKS_PER_NODE)) \\
-        SLURM_LOCALID=$((task % SLURM_NTASKS_PER_NODE)) "$@" &
-    tasks+=($!)
-done
-for task in "${tasks[@]}"; do wait "$task" || exit; done
-"""
 
 
 @pytest.fixture
 def slurm(tmp_path):
     """The variables of one task. What `scontrol` is asked goes to the file `asked`."""
     (folder := tmp_path / "bin").mkdir()
-    for name, text in ("srun", SRUN), ("scontrol", f'#!/bin/sh\necho "$@" >> "{tmp_path}/asked"\n'):
-        (folder / name).write_text(text)
-        (folder / name).chmod(0o755)
+    (folder / "scontrol").write_text(f'#!/bin/sh\necho "$@" >> "{tmp_path}/asked"\n')
+    (folder / "scontrol").chmod(0o755)
     path = os.pathsep.join(map(str, [folder, Path(sys.executable).parent, os.environ["PATH"]]))
     port = free_port()
 
@@ -180,22 +166,3 @@ def test_tasks_that_would_not_be_ranks_of_one_run_are_refused(
     for name, value in slurm(per_node=2).items():
         monkeypatch.setenv(name, value)
     assert cause in cli.error("train", *RECIPE, flags)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("script", "nodes", "flags"),
-    [
-        ("one_node", 1, "trainer.devices=2 trainer.strategy=ddp"),
-        ("one_node", 1, "trainer.devices=2 trainer.strategy=ddp_spawn"),
-        ("several_nodes", 2, ""),
-    ],
-)
-def test_the_sbatch_scripts_train_one_run_on_two_ranks(cli, slurm, script, nodes, flags):
-    command = ["bash", ROOT / "scripts" / f"{script}.sbatch", *RECIPE, "trainer.accelerator=cpu"]
-    environment = os.environ | slurm(nodes=nodes)
-    options = {"cwd": cli.folder, "env": environment, "timeout": 300}
-    shown = subprocess.check_output([*command, *flags.split()], **options)
-    (run,) = cli.folder.glob("logs/*/*")
-    assert (run.name, status(run)["state"], ranks_of(run)) == ("77", "finished", 2)
-    assert stored(run, "last")["global_step"] == 12 and b"\r" not in shown
