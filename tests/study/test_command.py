@@ -8,8 +8,9 @@ import torch
 import yaml
 from lightning import Callback
 
+from seqlab.errors import DIVERGED
 from seqlab.reports.runs import find_runs
-from tests.conftest import ROOT
+from tests.conftest import ROOT, SMALL
 from tests.processes import Killer, launch
 
 BOW = ["experiment=toy_bow", "data.train_size=64", "data.eval_size=30", "trainer.max_epochs=2"]
@@ -168,6 +169,13 @@ def test_a_trial_that_diverges_is_a_bad_trial(cli, run_study):
     hopeless = PLAN | {"tune": {"optimizer.lr": [1e30]}, "output": "hopeless"}
     assert "plain has no good trial" in error_of(run_study, hopeless)
     assert not (cli.folder / "hopeless/final").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("beams", [1, 3])
+def test_a_model_that_writes_text_is_known_to_have_diverged(cli, beams):
+    flags = *SMALL, "experiment=toy_seq2seq", "optimizer.lr=1e30", "data.batch_size=16"
+    assert cli.error("train", *flags, f"search.num_beams={beams}").startswith(f"Error: {DIVERGED}")
 
 
 class Failure(Callback):

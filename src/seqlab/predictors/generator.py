@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import secrets
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import cast
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from seqlab.errors import InputError
+from seqlab.errors import DIVERGED, InputError
 from seqlab.nn.host import on_host
 from seqlab.nn.mixed import casting_weights_once
 from seqlab.nn.sequences import Ids, pad
@@ -65,6 +66,11 @@ class Generator:
                 raise InputError(
                     "The search's settings ban every token that could come next: lower "
                     "search.min_length, or raise search.no_repeat_ngram_size."
+                )
+            if math.isnan(hypotheses[0].score):
+                raise InputError(
+                    f"{DIVERGED}, or the precision is too narrow for this model: its logits are "
+                    "not finite. Use a wider precision, or train with a lower optimizer.lr."
                 )
             self._count_cut(hypotheses[0].tokens)
             best, *others = (self._answer(x, ids) for x in hypotheses)

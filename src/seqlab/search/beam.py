@@ -3,6 +3,7 @@
 B is the number of texts still being searched, K of beams, T of tokens and V the vocabulary size.
 """
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
@@ -53,12 +54,15 @@ class Pool(NamedTuple):
         return follow_beams(merged, merged.scores.topk(self.scores.size(1)).indices)
 
     def best(self, row: int, count: int, length_penalty: float = 1.0) -> list[Hypothesis]:
-        """Without empty slots, and without what an unused beam or a banned token has led to."""
+        """Without empty slots, and without what an unused beam or a banned token has led to.
+
+        A score that is NaN stays, so that the caller can tell a broken model from a ban.
+        """
         slots = zip(*(field[row].tolist() for field in self), strict=True)
         return [
             Hypothesis(tokens[1:length], score)
             for tokens, length, score, filled in slots
-            if filled and score * (length - 1) ** length_penalty > UNUSED / 2
+            if math.isnan(score) or (filled and score * (length - 1) ** length_penalty > UNUSED / 2)
         ][:count]
 
 
