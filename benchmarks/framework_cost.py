@@ -1,7 +1,8 @@
-"""Time steady-state training of the LSTM: `seqlab-train`'s loop against a bare PyTorch one.
+"""Time steady-state training: `seqlab-train`'s loop against a bare one and a plain LightningModule.
 
-Both train the same model on the same batches. The bare loop gets them ready-made; ours reads and
-collates them, logs to CSV and draws its progress bar. The two take turns, and medians are compared.
+All train the same model on the same batches. The bare loop gets them ready-made. The plain module
+reads them from the same loader, and logs its loss to CSV. The loops take turns, and medians are
+compared.
 """
 
 import argparse
@@ -13,7 +14,9 @@ from statistics import median
 from typing import Any
 
 import torch
+from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import LambdaCallback
+from lightning.pytorch.loggers import CSVLogger
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
 from seqlab.runs import build
@@ -38,12 +41,16 @@ def ours(config: build.Config) -> list[float]:
     return starts
 
 
+def adamw(model: torch.nn.Module, config: build.Config) -> torch.optim.Optimizer:
+    settings = {key: config["optimizer"][key] for key in ("lr", "betas", "weight_decay", "fused")}
+    return torch.optim.AdamW(model.parameters(), **settings)
+
+
 def bare(config: build.Config) -> list[float]:
     task, data = prepare(config)
     steps, starts = config["trainer"]["max_steps"], []
     batches = list(islice(data.train_dataloader(), steps))
-    settings = {key: config["optimizer"][key] for key in ("lr", "betas", "weight_decay", "fused")}
-    optimizer = torch.optim.AdamW(task.model.parameters(), **settings)
+    optimizer = adamw(task.model, config)
     schedule = task.make_schedule(optimizer, steps)
     for batch in batches:
         starts.append(time.perf_counter())
@@ -55,9 +62,39 @@ def bare(config: build.Config) -> list[float]:
     return starts
 
 
+class Plain(LightningModule):
+    def __init__(self, task: Any, config: build.Config) -> None:
+        super().__init__()
+        self.model, self.config = task.model, config
+        self.loss, self.make_schedule = task.loss, task.make_schedule
+
+    def training_step(self, batch: Any) -> torch.Tensor:
+        self.log("train/loss", loss := self.loss(batch), prog_bar=True, batch_size=1)
+        return loss
+
+    def transfer_batch_to_device(self, batch: Any, *args: Any) -> Any:
+        return batch  # this benchmark is for a CPU
+
+    def configure_optimizers(self) -> Any:
+        optimizer = adamw(self.model, self.config)
+        schedule = self.make_schedule(optimizer, self.trainer.max_steps)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+
+def lightning(config: build.Config) -> list[float]:
+    task, data = prepare(config)
+    starts: list[float] = []
+    clock = LambdaCallback(on_train_batch_start=lambda *_: starts.append(time.perf_counter()))
+    flags = {key: config["trainer"][key] for key in ("max_steps", "gradient_clip_val")}
+    logger = CSVLogger(config["output_dir"])
+    trainer = Trainer(accelerator="cpu", logger=logger, callbacks=[clock], **flags)
+    trainer.fit(Plain(task, config), data.train_dataloader())
+    return starts
+
+
 def take_turns(overrides: list[str], steps: int, rounds: int) -> dict[str, list[float]]:
-    seconds: dict[str, list[float]] = {"bare": [], "ours": []}
-    for loop in [bare, ours] * rounds:
+    seconds: dict[str, list[float]] = {"bare": [], "lightning": [], "ours": []}
+    for loop in [bare, lightning, ours] * rounds:
         with tempfile.TemporaryDirectory() as folder:
             limits = f"trainer.max_steps={WARM_UP + steps + 1}", "trainer.limit_val_batches=0"
             starts = loop(train_config(*overrides, *limits, "seed=0", f"output_dir={folder}"))

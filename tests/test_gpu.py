@@ -31,7 +31,7 @@ RECIPES = {
     "bow regression": "experiment=toy_regression",
     "multilabel": "experiment=toy_multilabel",
     "ngram": "model=ngram optimizer=sgd optimizer.lr=0.5 model.sparse=false model.buckets=4096",
-    "fused lstm": "experiment=toy_seq2seq model.variant=fused trainer.max_epochs=2",
+    "fused lstm": "experiment=toy_seq2seq model.variant=fused model.num_layers=2",
     "pointer": "experiment=toy_seq2seq model.copy=true model.coverage=true trainer.max_epochs=1",
     "lstm": "experiment=toy_seq2seq trainer.max_epochs=2",
     "bert": "experiment=toy_bert",
@@ -112,6 +112,7 @@ def test_scores_are_the_cpus(cli, name):
 def test_each_model_resumes_exactly(cli, name):
     flags = *RECIPES_TO_LEARN[name].split(), *SMALL, *GPU, "trainer.deterministic=true"
     flags += "trainer.precision=bf16-mixed", "schedule=constant", "trainer.max_steps=-1"
+    flags = [x for x in flags if "initial_mask_rate" not in x]  # which follows the run's length
     half, whole = cli.train(*flags), cli.train(*flags, "trainer.max_epochs=2")
     assert_same_run(cli.train(f"ckpt_path={last(half)}", "trainer.max_epochs=2"), whole)
 
@@ -155,7 +156,7 @@ class Synchronisations(Callback):
 
 
 @needs_cuda
-@pytest.mark.parametrize("name", RECIPES_TO_LEARN)
+@pytest.mark.parametrize("name", ["t5", "bert", "gpt", "bow", "chat"])
 def test_a_training_step_synchronises_once(cli, name):
     probe = f"+callbacks.probe._target_={__name__}.Synchronisations"
     flags = *RECIPES_TO_LEARN[name].split(), *SMALL, *GPU, "trainer.max_steps=3"

@@ -1,5 +1,6 @@
 """Follow docs/tutorial.md on a few synthetic rows. test_installed.py covers `make install`."""
 
+import importlib
 import re
 import shlex
 import subprocess
@@ -33,6 +34,8 @@ def test_the_tutorial_leads_to_its_table(tmp_path, monkeypatch, hub_model, capsy
         monkeypatch.setattr(sys, "argv", [program, *arguments])
         if program in ("seqlab-new", "mylab-report"):
             (new if program == "seqlab-new" else report).main()
+        elif program == "mylab-study":
+            importlib.import_module("mylab.cli").study()
         elif program.startswith("mylab-"):
             project(program.removeprefix("mylab-"), *arguments)
         elif program == "cd":
@@ -44,13 +47,15 @@ def test_the_tutorial_leads_to_its_table(tmp_path, monkeypatch, hub_model, capsy
 
     for path, kind, block in BLOCK.findall(PAGE):
         if path:
-            (project.folder / path).write_text(block)
+            smaller = block.replace("trials: 3\nseeds: 5", "trials: 1\nseeds: 2\nsearches: 1")
+            (project.folder / path).write_text(smaller)
         elif kind == "bash":
             for line in block.splitlines():
                 run(line)
 
     table = (project.folder / "table.tex").read_text()
     assert all(name in table for name in ("baseline", "encoder", r"mean\_pooled"))
+    assert "bag_of_words,2,0," in (project.folder / "logs/tuned/table.csv").read_text()
     assert "disagree on" in capsys.readouterr().out
     trained = stored(project.folder / "logs/study/6")["seqlab"]["architecture"]["_target_"]
     assert trained == "mylab.models.mean_pooled.MeanPooled"
@@ -65,5 +70,5 @@ def write_data(folder):
 
 
 def test_the_readme_shows_the_tutorials_table():
-    (table,) = [block for _, _, block in BLOCK.findall(PAGE) if "95% interval" in block]
-    assert table in (ROOT / "README.md").read_text()
+    (table,) = [block for _, _, block in BLOCK.findall(PAGE) if "verdict" in block]
+    assert table.partition("\n\n")[0] in (ROOT / "README.md").read_text()

@@ -1,4 +1,5 @@
 import csv
+import secrets
 import shutil
 import signal
 import subprocess
@@ -159,6 +160,15 @@ def test_a_study_runs_under_another_launcher(cli, run_study):
     assert (cli.folder / "out/final/wide/.submitit").is_dir()
     assert "reached the test split: 1." in run_study(plan, *EXAMPLE)
     assert (table(cli.folder), written_at(cli.folder)) == (rows, before)
+
+
+@pytest.mark.slow
+def test_a_secret_among_the_settings_is_not_stored(cli, run_study):
+    secret = secrets.token_hex()
+    run_study(STRIPES | {"searches": 1, "trials": 1}, f"+api_key={secret}", *EXAMPLE)
+    files = [x for x in (cli.folder / "out").rglob("*") if x.is_file()]
+    assert not [x for x in files if secret.encode() in x.read_bytes()]
+    assert "api_key=<hidden>" in (cli.folder / "out/plan.json").read_text()
 
 
 @pytest.mark.slow

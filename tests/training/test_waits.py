@@ -59,8 +59,7 @@ class Waits(Callback):
     on_validation_batch_start = on_train_batch_start
 
 
-@pytest.mark.parametrize("name", slow_but_the_first(RECIPES))
-def test_a_training_step_waits_once(cli, monkeypatch, name):
+def waits_of(cli, monkeypatch, recipe):
     def enter(*args, enter=AccumulationStep.enter):
         """This reads a batch that has yet to move to the device."""
         waits = Waits.found.get("training", [])
@@ -76,7 +75,22 @@ def test_a_training_step_waits_once(cli, monkeypatch, name):
         "+trainer.inference_mode=false",
         "search.max_length=3",
     )
-    cli.train_briefly(*RECIPES[name].split(), *flags, f"+callbacks.w._target_={__name__}.Waits")
+    cli.train_briefly(*recipe.split(), *flags, f"+callbacks.w._target_={__name__}.Waits")
+    return Waits.found["training"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("recipe", "count"),
+    [("model=bow", 1), ("model=ngram", 2), ("model=bow callbacks=averaging", 4)],
+)
+def test_the_further_waits_are_those_that_the_manual_lists(cli, monkeypatch, recipe, count):
+    assert len(waits_of(cli, monkeypatch, recipe)) == count
+
+
+@pytest.mark.parametrize("name", slow_but_the_first(RECIPES))
+def test_a_training_step_waits_once(cli, monkeypatch, name):
+    waits_of(cli, monkeypatch, RECIPES[name])
     # torch reads a packed batch's sizes, which stay on the host.
     on_host = 2 * ("model=lstm " in RECIPES[name])
     assert Waits.found["training"][on_host:] == ["tolist"]

@@ -74,13 +74,14 @@ class BagOfNgrams(nn.Module):
         """The distinct (text, bucket) pairs of a batch, as two flat tensors."""
         prime, multiplier = 2**31 - 1, 1_000_003  # their products stay within int64
         text = torch.repeat_interleave(lengths, output_size=len(ids))  # (N,)
-        hashes, keys = torch.zeros_like(ids), []
+        hashes, keys = torch.zeros_like(ids), list[Tensor]()
         for n in range(self.order):
             # Position i takes in token i + n, and now stands for the n + 1 tokens from i on.
             count = len(ids[n:])
             hashes = (hashes[:count] + ids[n:] + 1) * multiplier % prime
-            within_text = text[:count] == text[n:]
-            keys.append((text[n:] * self.buckets + hashes % self.buckets)[within_text])
+            key = text[n:] * self.buckets + hashes % self.buckets
+            # One that spans two texts becomes a repeat of a unigram. A mask would wait for a GPU.
+            keys.append(key.where(text[:count] == text[n:], keys[0][n:]) if n else key)
         distinct = torch.cat(keys).unique()
         return distinct // self.buckets, distinct % self.buckets
 

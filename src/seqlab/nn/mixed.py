@@ -35,7 +35,7 @@ def recurrent(layer: nn.LSTM, inputs: Any, state: Sequence[Tensor] | None = None
     bf16-mixed there is no loss scale, so small gradients would become zero. On a CPU, the layer
     picks its kernel by the type before autocast, and the processor may then lack that kernel.
     """
-    device = layer.weight_ih_l0.device.type
+    device = next(layer.parameters()).device.type
     if not torch.is_autocast_enabled(device):
         return layer(inputs, state)
     dtype = torch.get_autocast_dtype(device)

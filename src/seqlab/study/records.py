@@ -6,6 +6,8 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_json
+from seqlab.runs.redaction import redact_text
+from seqlab.settings.compare import map_texts
 from seqlab.study.plan import Plan
 from seqlab.study.results import FILES, Search
 
@@ -15,7 +17,7 @@ PLAN, TESTED = "plan.json", "tested_plans"
 def store_plan(folder: Path, plan: Plan) -> None:
     if not (folder / PLAN).exists() and (own := [x for x in FILES if (folder / x).exists()]):
         raise InputError(f"The study would overwrite {folder / own[0]}: name another output.")
-    write_json(folder / PLAN, plan.model_dump())
+    write_json(folder / PLAN, map_texts(plan.model_dump(), redact_text))
 
 
 def record_test(folder: Path, plan: Plan, searches: dict[str, Search]) -> int:
@@ -27,6 +29,6 @@ def record_test(folder: Path, plan: Plan, searches: dict[str, Search]) -> int:
     record["common"] = [x for x in plan.common if not x.lstrip("+").startswith("hydra")]
     record["chosen"] = {name: [x.overrides for x in own.finals] for name, own in searches.items()}
     record["trial_ids"] = {name: [x.status.id for x in own.runs] for name, own in searches.items()}
-    digest = hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]
-    write_json(folder / TESTED / f"{digest}.json", record)
+    digest = hashlib.sha256(json.dumps(record).encode()).hexdigest()[:16]
+    write_json(folder / TESTED / f"{digest}.json", map_texts(record, redact_text))
     return len(list((folder / TESTED).glob("*.json")))

@@ -130,7 +130,8 @@ class Results:
         if diverged := sum(own.count(None) for own in search.scores):
             text += f" Of its trials, {diverged} diverged."
         runs = search.runs + self.finals[method]
-        minutes = sum(run.status.seconds for run in runs) / 60
+        seconds = sum(run.status.seconds for run in runs)
+        took = f"{seconds:.0f} seconds" if seconds < 120 else f"{seconds / 60:.0f} minutes"
         flags = {x: runs[0].status.settings.get(f"trainer.{x}") for x in ("accelerator", "devices")}
         devices = ", ".join(f"{name}: {value}" for name, value in flags.items())
-        return f"{text} Its {len(runs)} runs took {minutes:.1f} minutes in all ({devices})."
+        return f"{text} Its {len(runs)} runs took {took} in all ({devices})."

@@ -97,4 +97,4 @@ class Pace(Callback):
 
 def log_number(task: LightningModule, name: str, value: float) -> None:
     """Lightning would copy a plain number to the device, and wait for that."""
-    task.log(name, torch.as_tensor(value, dtype=torch.float32, device="cpu"))
+    internals.log_cheaply(task, name, torch.as_tensor(value, dtype=torch.float32, device="cpu"))

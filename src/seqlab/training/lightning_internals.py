@@ -8,6 +8,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, WeightAveraging
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.strategies import ModelParallelStrategy
+from torch import Tensor
 
 
 def callbacks_of(trainer: Trainer) -> list[Callback]:
@@ -71,6 +72,18 @@ def trainer_of(task: LightningModule) -> Trainer | None:
 def show_in_progress_bar(trainer: Trainer, figures: dict[str, float]) -> None:
     """`log(prog_bar=True)` would read each figure from the device at every step."""
     trainer._logger_connector._progress_bar_metrics.update(figures)
+
+
+def log_cheaply(task: LightningModule, name: str, value: Tensor) -> None:
+    """`task.log(name, value)` for a step's figure. Lightning's checks run for the first value only.
+
+    For the engine's few figures they would take as long as the whole step of a small model.
+    """
+    results, key = task.trainer._results, f"{task._current_fx_name}.{name}"
+    if results is not None and key in results:
+        results.update_metrics(key, value, batch_size=1)
+    else:
+        task.log(name, value)
 
 
 def cluster_environment_of(trainer: Trainer) -> Any:

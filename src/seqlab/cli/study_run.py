@@ -1,0 +1,96 @@
+"""A whole study: check its plan, run the trials and then the final runs, and report."""
+
+import re
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+from rich.console import Console
+
+from seqlab.cli.job_lists import Overrides, Sweeps
+from seqlab.cli.main import JobRunner
+from seqlab.cli.quoting import quote_text
+from seqlab.cli.report import show_table
+from seqlab.cli.study_checks import Recipe, checked_recipe
+from seqlab.errors import DIVERGED, InputError
+from seqlab.outputs.locks import locked
+from seqlab.outputs.terminal import printable
+from seqlab.reports.runs import Run
+from seqlab.study import figures, records
+from seqlab.study.plan import Plan, Setup, parse_plan
+from seqlab.study.results import Results, Search
+
+
+def run(plan: Plan, runner: JobRunner, dry_run: bool) -> None:
+    recipes = {name: checked_recipe(plan, name, runner.job) for name in plan.methods}
+    trials = sum(len({x.overrides for x in chain(*plan.trials_of(name))}) for name in recipes)
+    total = trials + plan.seeds * len(recipes)
+    print(f"The study has {total} jobs: {trials} trials and {total - trials} final runs.")
+    if not dry_run:
+        folder = Path(plan.output).expanduser().resolve()
+        with locked(folder / ".study.lock", "another study in this folder to end"):
+            _report(_tune_and_test(plan, folder, recipes, Sweeps(runner, total)), folder)
+
+
+def read_plan(path: Path, overrides: list[str]) -> Plan:
+    """OmegaConf reads 1e-4 as a number and refuses a key that occurs twice. PyYAML does neither."""
+    with path.expanduser().open("rb") as file:  # from bytes, YAML finds the encoding itself
+        content: Any = OmegaConf.to_container(OmegaConf.load(file))
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is no study: it needs the keys output, methods, tune and metric.")
+    if isinstance(common := content.get("common") or [], list):
+        content["common"] = common + overrides
+    return parse_plan(content, path)
+
+
+def _tune_and_test(plan: Plan, folder: Path, recipes: dict[str, Recipe], sweeps: Sweeps) -> Results:
+    def run_jobs(stage: str, method: str, setups: list[Setup]) -> list[Run]:
+        shared = [*recipes[method].overrides, f"test={stage == 'final'}"]
+        jobs: list[Overrides] = [tuple(quote_text([*x.overrides])) for x in setups]
+        found = sweeps.run(folder / stage / re.sub(r"[^\w-]", "_", method), shared, jobs)
+        return [found[job] for job in jobs]
+
+    records.store_plan(folder, plan)
+    searches = {}
+    for name, (_, monitor, direction, _) in recipes.items():
+        runs = run_jobs("trials", name, [*chain(*plan.trials_of(name))])
+        flat = [_trial_score(run, monitor) for run in runs]
+        scores = [flat[first : first + plan.trials] for first in range(0, len(flat), plan.trials)]
+        distinct = list({run.folder: run for run in runs}.values())
+        chosen = plan.finals_of(name, scores, direction)
+        searches[name] = Search(distinct, monitor, direction, scores, chosen)
+
+    tested_plans = records.record_test(folder, plan, searches)
+    finals = {name: run_jobs("final", name, search.finals) for name, search in searches.items()}
+    for final in chain(*finals.values()):
+        _check_final(final, plan.test_metric)
+    direction = next(iter(recipes.values())).metric_direction
+    return Results(plan, direction, searches, finals, tested_plans)
+
+
+def _report(results: Results, folder: Path) -> None:
+    results.write(folder)
+    figures.draw(results, folder)
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    show_table(console, results.groups, [results.metric], results.comparison, None)
+    for line in *results.findings, f"The report is in {folder / 'report.md'}":
+        console.print(printable(line), soft_wrap=True)
+
+
+def _trial_score(run: Run, monitor: str) -> float | None:
+    """None if it diverged. Any other failure would leave its method with less tuning."""
+    if (error := run.status.error) and not error.startswith(DIVERGED):
+        raise InputError(f"The trial in {run.folder} failed, so nothing was tested: {error}")
+    return run.metrics.get(monitor)
+
+
+def _check_final(run: Run, metric: str) -> None:
+    if run.status.state == "finished" and metric not in run.metrics:
+        raise InputError(f"At metric: {run.folder} has no {metric}, only {', '.join(run.metrics)}.")
+    if run.metrics.get(metric) is None:
+        raise InputError(
+            f"The final run in {run.folder} has no {metric}, and a mean over the other seeds would "
+            f"flatter its method. {run.status.error or 'The score is not finite.'}"
+        )
