@@ -24,7 +24,7 @@ def test_over_seeds_alone_it_is_welchs_test():
     old, new = [0.8, 0.82, 0.85], [0.86, 0.87, 0.875, 0.9]
     theirs = stats.ttest_ind(new, old, equal_var=False)
     expected = (np.mean(new) - np.mean(old), *theirs.confidence_interval(), theirs.pvalue)
-    assert difference_of_means(old, new) == pytest.approx(expected)
+    assert difference_of_means(old, new)[:4] == pytest.approx(expected)
 
 
 def test_over_rows_alone_it_is_the_paired_t_test():
@@ -46,7 +46,7 @@ def test_a_difference_within_the_spread_of_the_seeds_is_not_significant():
 
 def test_without_any_spread():
     same = np.ones((3, 4))
-    assert compared(same, same) == (0, 0, 0, 1)
+    assert compared(same, same)[:4] == (0, 0, 0, 1)
     assert compared(same, same + 1).p == stats.binomtest(4, 4).pvalue
     assert difference_of_means([0.5], [0.7]).p is None
 
