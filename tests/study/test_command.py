@@ -172,6 +172,13 @@ def test_a_secret_among_the_settings_is_not_stored(cli, run_study):
 
 
 @pytest.mark.slow
+def test_a_figure_that_the_runs_lack_is_not_taken_for_divergence(run_study):
+    plan = STRIPES | {"searches": 1, "trials": 1, "metric": "f1"}
+    message = error_of(run_study, plan, "monitor=val/loss", *EXAMPLE)
+    assert "has no test/f1, only val/loss, val/acc" in message
+
+
+@pytest.mark.slow
 def test_a_trial_that_diverges_is_a_bad_trial(cli, run_study):
     run_study(PLAN | {"tune": {"optimizer.lr": [0.01, 1e30]}, "searches": 1})
     assert "chosen: 0.01) by val/acc. Of its trials, 1 diverged." in report_of(cli.folder)

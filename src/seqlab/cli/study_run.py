@@ -83,14 +83,21 @@ def _trial_score(run: Run, monitor: str) -> float | None:
     """None if it diverged. Any other failure would leave its method with less tuning."""
     if (error := run.status.error) and not error.startswith(DIVERGED):
         raise InputError(f"The trial in {run.folder} failed, so nothing was tested: {error}")
-    return run.metrics.get(monitor)
+    return _score(run, monitor)
 
 
 def _check_final(run: Run, metric: str) -> None:
-    if run.status.state == "finished" and metric not in run.metrics:
-        raise InputError(f"At metric: {run.folder} has no {metric}, only {', '.join(run.metrics)}.")
-    if run.metrics.get(metric) is None:
+    if _score(run, metric) is None:
         raise InputError(
             f"The final run in {run.folder} has no {metric}, and a mean over the other seeds would "
             f"flatter its method. {run.status.error or 'The score is not finite.'}"
         )
+
+
+def _score(run: Run, name: str) -> float | None:
+    if run.status.state == "finished" and name not in run.metrics:
+        raise InputError(
+            f"The run in {run.folder} has no {name}, only {', '.join(run.metrics)}: change metric "
+            "or monitor=."
+        )
+    return run.metrics.get(name)

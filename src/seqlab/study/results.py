@@ -48,9 +48,8 @@ class Results:
         self.findings = []
         for group in self.groups[1:]:
             found = self.comparison.differences[group.name, self.metric]
-            word = self.comparison.verdicts[group.name] = verdict(
-                found, self.direction, plan.margin
-            )
+            word = verdict(found, self.direction, plan.margin)
+            self.comparison.verdicts[group.name] = word
             self.findings.append(f"{group.labels['method']}: {word}. {sensitivity(found, plan)}")
         self.findings += [
             f"Warning: {warning}"
