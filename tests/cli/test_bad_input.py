@@ -34,7 +34,7 @@ def in_a_process(folder, *arguments, **environment):
         ("data.batch_size=many", "data.batch_size='many'"),
         ("data.batch_size=0", "batch_size must be at least 1"),
         ("optimizer.lr=fast", "optimizer.lr='fast'"),
-        ("optimizer.lr=-1", "learning rate"),
+        ("optimizer.lr=-1", "optimizer.lr=-1 is out of range"),
         ("model.variant=luong", "'plain', 'attention' or 'fused'"),
         ("model=lstm model.dropout=2", "dropout"),
         ("+model.depth=3", "depth"),
