@@ -38,7 +38,7 @@ def test_a_real_sweep(cli, run_report):
     losses = [metrics(cli.folder / "sweep" / job)["test/loss"] for job in "012"]
     found = [float(rows[0][f"test/loss {part}"]) for part in ("mean", "std", "n")]
     assert found == pytest.approx([statistics.mean(losses), statistics.stdev(losses), 3])
-    assert rows[1]["test/loss mean"] == "" and "±" in shown and "learning rate" in shown
+    assert rows[1]["test/loss mean"] == "" and "±" in shown and "lr=-1 is out of range" in shown
     assert imread(cli.folder / "sweep" / "curves.png").std() > 0
     assert "val/loss" in run_report("sweep/0")
 
