@@ -1,7 +1,7 @@
 """The ways in which a command gives up without a traceback."""
 
 UPLOAD_THREAD = "upload"  # the name of a thread that an interrupted command does not wait for
-DIVERGED = "Training has diverged"  # how such a run's error starts, by which a study knows it
+DIVERGED = "Training has diverged"  # starts each such error; a study looks for this prefix
 
 
 class InputError(ValueError):

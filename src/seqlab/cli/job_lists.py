@@ -66,6 +66,7 @@ class Sweeps:
 
 
 def _ended(folder: Path, launch_id: str | None = None) -> list[Run]:
+    """The sweep's finished and failed jobs: those of one launch, or else of all."""
     runs = (Run(*x) for x in runs_beside(folder / "0").items())
     ended = (x for x in runs if x.status.state in ("finished", "failed"))
     return [x for x in ended if launch_id in (None, x.status.launch)]

@@ -64,7 +64,7 @@ def run(options: argparse.Namespace) -> None:
     for target in options.curves, *(getattr(options, name) for name in FORMATS):
         if target not in (None, "-"):
             refuse_to_overwrite_a_run(Path(target).expanduser())
-    runs = find_runs(Path(x).expanduser() for x in (options.folder, *options.more_folders))
+    runs = find_runs([options.folder, *options.more_folders])
     groups = tuned_groups(runs, options.tuned) if options.tuned else checked(grouped(runs))
     metrics, comparison = choose_metrics(groups, options.metrics), None
     if options.baseline:

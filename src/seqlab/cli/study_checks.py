@@ -18,7 +18,7 @@ from seqlab.runs.train import settle
 from seqlab.settings.compare import Config, override_key
 from seqlab.settings.instantiate import check_targets
 from seqlab.study.plan import Plan, Setup
-from seqlab.study.ranges import corners
+from seqlab.study.ranges import choices_or_ends
 
 
 class Recipe(NamedTuple):
@@ -50,7 +50,7 @@ def checked_recipe(plan: Plan, method: str, job: Job) -> Recipe:
 
         for key, space in plan.spaces(method).items():
             where = f"tune.{key}, for the method {method}"
-            for value in corners(space):
+            for value in choices_or_ends(space):
                 _settled([*overrides, *quote_text([*Setup(1, {key: value}).overrides])], job)
     except Exception as error:
         if message := explain(error):

@@ -158,17 +158,11 @@ class Split:
 
     def _units(self, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Each row's unit, the units shuffled, and their strata. A unit is a group or a row."""
-        if self.groups is None:
-            return np.arange(len(self.rows)), self._shuffled(seed), self._strata()
-        shuffled, strata = (
-            np.random.default_rng(seed).permutation(self.groups.max() + 1),
-            self._strata(),
-        )
-        return (
-            self.groups,
-            shuffled,
-            None if strata is None else strata_of_groups(self.groups, strata),
-        )
+        units = np.arange(len(self.rows)) if self.groups is None else self.groups
+        strata = self._strata()
+        if self.groups is not None and strata is not None:
+            strata = strata_of_groups(self.groups, strata)
+        return units, np.random.default_rng(seed).permutation(units.max() + 1), strata
 
     def hold_out(self, fraction: float, seed: int, least: int = 1) -> tuple["Split", "Split"]:
         """What remains of this split, and a seeded random part of it for validation."""

@@ -80,7 +80,8 @@ class BagOfNgrams(nn.Module):
             count = len(ids[n:])
             hashes = (hashes[:count] + ids[n:] + 1) * multiplier % prime
             key = text[n:] * self.buckets + hashes % self.buckets
-            # One that spans two texts becomes a repeat of a unigram. A mask would wait for a GPU.
+            # An n-gram that spans two texts gets the key of its last token, which `unique` then
+            # drops as a repeat. Indexing with a mask would wait for a GPU.
             keys.append(key.where(text[:count] == text[n:], keys[0][n:]) if n else key)
         distinct = torch.cat(keys).unique()
         return distinct // self.buckets, distinct % self.buckets

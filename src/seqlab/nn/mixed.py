@@ -42,7 +42,8 @@ def recurrent(layer: nn.LSTM, inputs: Any, state: Sequence[Tensor] | None = None
     weights = {name: x.to(dtype) for name, x in layer.named_parameters()}
     arguments = inputs.to(dtype), state and [x.to(dtype) for x in state]
     with torch.autocast(device, enabled=False), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "RNN module weights are not part of single")  # as copies
+        # cuDNN warns that the cast weights do not lie in one block of memory.
+        warnings.filterwarnings("ignore", "RNN module weights are not part of single")
         return torch.func.functional_call(layer, weights, arguments)
 
 

@@ -54,9 +54,10 @@ class Run:
             raise InputError(f"{path} is damaged ({brief(error)}): copy it again.") from error
 
 
-def find_runs(folders: Iterable[Path]) -> list[Run]:
+def find_runs(folders: Iterable[str | Path]) -> list[Run]:
     """A run is counted once, though the folders may overlap."""
-    runs = list({run.folder.resolve(): run for folder in folders for run in _find(folder)}.values())
+    found = (run for folder in folders for run in _find(Path(folder).expanduser()))
+    runs = list({run.folder.resolve(): run for run in found}.values())
     # A run that was interrupted, and then resumed in another folder, is one run.
     finished = {run.status.id for run in runs if run.status.state == "finished"}
     runs = [x for x in runs if x.status.state == "finished" or x.status.id not in finished]

@@ -92,7 +92,7 @@ class Group:
 
 def read_groups(folder: str | Path, *more: str | Path) -> list[Group]:
     """For runs, sweeps, or any folders that hold some."""
-    return checked(grouped(find_runs(Path(x).expanduser() for x in (folder, *more))))
+    return checked(grouped(find_runs([folder, *more])))
 
 
 def grouped(runs: list[Run]) -> list[Group]:
@@ -109,6 +109,7 @@ def grouped(runs: list[Run]) -> list[Group]:
 
 
 def checked(groups: list[Group]) -> list[Group]:
+    """The same groups, after any warnings of repeated seeds, uneven folds or changed code."""
     for group in groups:
         check_repeats(group.name, group.runs)
     check_code([run for group in groups for run in group.runs])

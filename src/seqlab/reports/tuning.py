@@ -18,11 +18,11 @@ def best_index(scores: Sequence[float | None], direction: str) -> int | None:
 
 def tuned_groups(runs: list[Run], keys: Sequence[str]) -> list[Group]:
     """Of the groups that differ in `keys` alone, the one with the best mean of `monitor`."""
-    keys = [override_key(key) for key in keys]
+    keys, untuned = [override_key(key) for key in keys], grouped(runs)
     for key in keys:
-        if len({x.value_of(key) for x in grouped(runs)}) < 2:
+        if len({x.value_of(key) for x in untuned}) < 2:
             raise InputError(f"--tuned {key} is no setting in which these groups of runs differ.")
-    ignored = [*keys, *(x for key in keys for x in _following(key, runs))]
+    ignored = [*keys, *(x for key in keys for x in _linked_to(key, runs))]
     by_folder, chosen = {run.folder: run for run in runs}, []
     for merged in grouped([_without(ignored, run) for run in runs]):
         best = _best_group(merged.name, grouped([by_folder[x.folder] for x in merged.runs]))
@@ -50,7 +50,7 @@ def _best_group(name: str, candidates: list[Group]) -> Group:
     return replace(candidates[index], note=f"{note}. The result holds for the chosen one alone.")
 
 
-def _following(key: str, runs: list[Run]) -> list[str]:
+def _linked_to(key: str, runs: list[Run]) -> list[str]:
     """The settings that have the value of `key` in every run, as `${optimizer.lr}` gives them."""
     settings = [run.status.settings for run in runs if key in run.status.settings]
     names = {name for own in settings for name in own}

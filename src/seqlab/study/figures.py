@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from seqlab.outputs.pictures import Curve, add_legend, curves, save_picture
-from seqlab.study.ranges import as_typed, corners, kind_of
+from seqlab.study.ranges import as_typed, choices_or_ends, kind_of
 from seqlab.study.results import FIGURES, Results
 
 
@@ -39,7 +39,11 @@ def by_settings(results: Results) -> Figure:
         values = {x: [trial.values[key] for trial in chain(*plan.trials_of(x))] for x in methods}
         spaces = [plan.spaces(name)[key] for name in methods]
         if "choices" in map(kind_of, spaces):
-            ticks = [*dict.fromkeys(map(as_typed, chain(*map(corners, spaces), *values.values())))]
+            ticks = [
+                *dict.fromkeys(
+                    map(as_typed, chain(*map(choices_or_ends, spaces), *values.values()))
+                )
+            ]
             values = {x: [ticks.index(as_typed(value)) for value in values[x]] for x in methods}
             axes.set_xticks(range(len(ticks)), ticks, parse_math=False)
             axes.set_xlim(-0.5, len(ticks) - 0.5)

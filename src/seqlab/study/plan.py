@@ -72,6 +72,7 @@ class Plan(BaseModel):
 
     @property
     def validation_metric(self) -> str:
+        """val/NAME for test/NAME and for test_news/NAME, and val_NAME for test_NAME."""
         return re.sub("^test(_[^/]*(?=/))?", "val", self.test_metric)
 
     def spaces(self, method: str) -> dict[str, Space]:

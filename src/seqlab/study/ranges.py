@@ -32,7 +32,7 @@ def kind_of(space: Space) -> str:
     return "choices" if isinstance(space, list) else str(next(iter(space)))
 
 
-def corners(space: Space) -> list[Any]:
+def choices_or_ends(space: Space) -> list[Any]:
     """All choices, or the two ends of a range."""
     return space if isinstance(space, list) else space[kind_of(space)]
 
@@ -41,7 +41,7 @@ def value_at(space: Space, position: float) -> Any:
     """For a position from 0 up to, and not including, 1."""
     if (kind := kind_of(space)) == "choices":
         return space[int(position * len(space))]
-    low, high = corners(space)
+    low, high = choices_or_ends(space)
     if kind == "int":
         return low + int(position * (high - low + 1))
     value = low * (high / low) ** position if kind == "log" else low + position * (high - low)
@@ -60,7 +60,7 @@ def as_typed(value: Any) -> str:
 
 
 def in_words(space: Space) -> str:
-    ends = [*map(as_typed, corners(space))]
+    ends = [*map(as_typed, choices_or_ends(space))]
     if (kind := kind_of(space)) == "choices":
         return f"one of {', '.join(ends)}"
     return f"{KINDS[kind]} from {ends[0]} to {ends[1]}"

@@ -124,7 +124,7 @@ class Wandb(WandbLogger):
         self.upload_checkpoints = log_model and not offline
         # wandb writes in blocks, so a kill loses its latest rows. This copy fills that gap.
         self.copy = Csv(self.save_dir or ".", "wandb")
-        self.is_cut_off = False
+        self.helper_has_ended = False
 
     def start(self, run_id: str | None = None) -> str:
         """Start the run, and return its id: the user's or an agent's, or else `run_id`."""
@@ -155,18 +155,18 @@ class Wandb(WandbLogger):
         return str(self.experiment.id)
 
     @contextmanager
-    def _surviving_its_helper(self) -> Iterator[None]:
+    def _ignoring_an_ended_helper(self) -> Iterator[None]:
         """SLURM's SIGTERM also ends wandb's helper process, and the job still has to save."""
         try:
             yield
         except ConnectionError:
-            if not self.is_cut_off:
+            if not self.helper_has_ended:
                 log.warning("wandb's helper process has ended. A resume logs what wandb missed.")
-            self.is_cut_off = True
+            self.helper_has_ended = True
 
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        with self._surviving_its_helper():
+        with self._ignoring_an_ended_helper():
             super().log_metrics(metrics, step)
         if numbers := {name: x for name, x in metrics.items() if isinstance(x, int | float)}:
             self.copy.log_metrics(numbers, step)
@@ -200,7 +200,7 @@ class Wandb(WandbLogger):
             cells = [_of_one_type([x.get(name) for x in records]) for name in columns]
             media["samples"] = wandb.Table(columns, [*map(list, zip(*cells, strict=True))])
         uploads = sorted(folder.glob("checkpoints/*.ckpt")) if self.upload_checkpoints else []
-        with self._surviving_its_helper():
+        with self._ignoring_an_ended_helper():
             self.experiment.log(media)
             self.experiment.summary.update(metrics)  # the best checkpoint's, not the last epoch's
             for path in uploads:
@@ -217,13 +217,13 @@ class Wandb(WandbLogger):
         note, rows = self._note_in(self.copy.save_dir), (self.copy.history() or "").count("\n") - 1
 
         def finish() -> None:
-            with self._surviving_its_helper():
+            with self._ignoring_an_ended_helper():
                 if preempted:
                     run.mark_preempting()
                 run.finish(exit_code=int(failed))
                 if rows > 0:
                     write_text(note, str(rows))
-            if self.is_cut_off:
+            if self.helper_has_ended:
                 with suppress(ConnectionError):  # or wandb would try it again as Python exits
                     wandb.teardown()
 

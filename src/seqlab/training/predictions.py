@@ -68,7 +68,7 @@ class PredictionWriter(Callback):
         is_main = not validating and task.test_prefix in ("train", "val", "test")
         prefix = "val_" if validating else "" if is_main else f"{task.test_prefix}_"
         if next(self._records(), None):
-            records = _with_places(self._records(), trainer)
+            records = _with_row_and_group(self._records(), trainer)
             write_jsonl(self.folder / f"{prefix}predictions.jsonl", records)
         if validating or (is_main and not task.only_predicts):
             self._draw(task)
@@ -87,7 +87,9 @@ class PredictionWriter(Callback):
         return (json.loads(record) for (record,) in found)
 
 
-def _with_places(records: Iterator[dict[str, Any]], trainer: Trainer) -> Iterator[dict[str, Any]]:
+def _with_row_and_group(
+    records: Iterator[dict[str, Any]], trainer: Trainer
+) -> Iterator[dict[str, Any]]:
     """With each row's number in the user's file, and its group."""
     data: Any = getattr(trainer, "datamodule", None)
     numbers = groups = None

@@ -138,10 +138,8 @@ class PackedData(DataWrapper):
     """Training documents are packed, unless the rows have another field, such as a target."""
 
     def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
-        if "seed" not in order or self.fields.keys() - with_role(self.fields, "group").keys() - {
-            "text",
-            "pair",
-        }:
+        trained = with_role(self.fields, "input", "reference", "training")
+        if "seed" not in order or trained.keys() - {"text", "pair"}:
             return super()._batches(rows, **order)
         layout: Layout = self.collate.keywords["layout"]  # type: ignore[attr-defined]
         windows = PackedWindows(rows, layout)
