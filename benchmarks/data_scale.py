@@ -2,8 +2,8 @@
 
 Preparing is all that comes before the first step, from a cold cache: reading, splitting, fitting
 the tokenizer, tokenising every split and sorting an epoch's batches. Imports are not timed.
-Peak memory counts the pages of mapped files too, which the system can take back at any time;
---unmapped leaves them out.
+The first peak is the process's own memory. The second also counts the pages of mapped files, which
+the system can take back at any time.
 """
 
 import argparse
@@ -32,10 +32,9 @@ def enlarge(source: Path, folder: Path, times: int, count: int | None) -> None:
                 writer.write_table(rows.set_column(column, "text", texts), row_group_size=1000)
 
 
-def prepare(folder: Path, experiment: str, unmapped: bool) -> dict[str, float]:
+def prepare(folder: Path, experiment: str) -> dict[str, float]:
     samples: list[float] = []
-    if unmapped:
-        Thread(target=watch_unmapped, args=[samples], daemon=True).start()
+    Thread(target=watch_unmapped, args=[samples], daemon=True).start()
     paths = f"data.path='{folder}'", f"data.cache_dir='{folder}/cache'", f"output_dir='{folder}'"
     config = train_config(f"experiment={experiment}", "seed=0", *paths)
     for section in "data", "task":
@@ -46,8 +45,8 @@ def prepare(folder: Path, experiment: str, unmapped: bool) -> dict[str, float]:
     for loader in data.train_dataloader(), data.val_dataloader(), data.test_dataloader():
         next(iter(loader))
     rows = sum(len(split.rows) for split in data.splits.values())
-    peak = max(samples) if unmapped else megabytes("VmHWM")
-    return {"rows": rows, "seconds": time.perf_counter() - start, "peak": peak}
+    peaks = {"own": max(samples), "with_mapped": megabytes("VmHWM")}
+    return {"rows": rows, "seconds": time.perf_counter() - start} | peaks
 
 
 def main() -> None:
@@ -55,11 +54,10 @@ def main() -> None:
     parser.add_argument("imdb", type=Path, help="a folder with train.parquet and test.parquet")
     parser.add_argument("--experiment", default="imdb_bow")
     parser.add_argument("--rows", type=int, help="of each file, in place of all")
-    parser.add_argument("--unmapped", action="store_true")
     parser.add_argument("--worker", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:
-        print(json.dumps(prepare(args.worker, args.experiment, args.unmapped)))
+        print(json.dumps(prepare(args.worker, args.experiment)))
         return
 
     results = []
@@ -69,17 +67,11 @@ def main() -> None:
             results.append(
                 in_own_process("benchmarks.data_scale", "--worker", folder, *sys.argv[1:])
             )
-    first = results[0]
+    first, figures = results[0], ["seconds", "own", "with_mapped"]
     print_table(
-        ["Rows", "Seconds", "Ratio", "Peak MB", "Ratio"],
+        ["Rows", "Seconds", "Own MB", "With mapped files, MB"],
         (
-            [
-                f"{x['rows']:,}",
-                f"{x['seconds']:.1f}",
-                f"{x['seconds'] / first['seconds']:.2f}",
-                f"{x['peak']:.0f}",
-                f"{x['peak'] / first['peak']:.2f}",
-            ]
+            [f"{x['rows']:,}", *(f"{x[key]:,.0f} ({x[key] / first[key]:.2f})" for key in figures)]
             for x in results
         ),
     )

@@ -1,5 +1,6 @@
 """The entry points: compose a command's config with Hydra, run it, and report bad input briefly."""
 
+import gc
 import importlib
 import io
 import os
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import hydra
@@ -138,7 +140,7 @@ class JobRunner:
             if job.sweep and "trainer" in config:
                 check_ranks(config["trainer"])
             # Imported late, so that --help and a mistyped override do not wait for torch.
-            module = importlib.import_module(_module_of(self.command))
+            module = imported(_module_of(self.command))
             if self.command == "train":
                 config = module.settle(config, job)
             return module.run(config, job)
@@ -156,6 +158,22 @@ class JobRunner:
             if "SUBMITIT_EXECUTOR" in os.environ and stop.signal == signal.SIGUSR2:
                 signal.raise_signal(signal.SIGUSR2)  # submitit's own handler requeues the job
             raise
+
+
+def imported(name: str) -> ModuleType:
+    """Import a command's module, and exempt all that exists by then from garbage collection.
+
+    torch and Lightning make a million objects that stay. Scanning them for cycles would take a
+    second during the import, another at the exit, and a third of one after each job of a sweep.
+    """
+    if name in sys.modules:
+        return sys.modules[name]
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def describe(job: Job, composed: DictConfig) -> Job:

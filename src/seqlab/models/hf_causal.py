@@ -7,9 +7,34 @@ from typing import Any, Self
 import torch
 import transformers
 from torch import Tensor, nn
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
 
 from seqlab.models.hf import Adapter, Past, build, max_positions_of, token_states_of, untie
 from seqlab.nn.host import mask_where, on_host, real_rows
+from seqlab.nn.prefix_tree import PrefixTree, prefix_tree
+
+# The model types that can be run on a prefix tree: their tokens interact only through attention,
+# and they take positions from `position_ids`. A test compares each with the padded batch.
+TREE_TYPES = ["gemma", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral", "olmo2"]
+TREE_TYPES += ["phi", "phi3", "qwen2", "qwen3", "smollm3"]
+TREE_ATTENTION = "seqlab_tree_sdpa"
+
+
+def tree_attention(
+    layer: nn.Module, *tensors: Any, tree: PrefixTree | None = None, **options: Any
+) -> tuple[Tensor, None]:
+    """transformers' own attention. A tree's nodes are first laid out as their texts."""
+    if tree is None:
+        return sdpa_attention_forward(layer, *tensors, **options)
+    # From (1, heads, nodes, size) to (B, heads, length, size).
+    query, key, value = (tree.pad(x[0].transpose(0, 1)).transpose(1, 2) for x in tensors[:3])
+    grid, _ = sdpa_attention_forward(layer, query, key, value, None, **options)
+    return tree.pack(grid)[None], None
+
+
+transformers.AttentionInterface.register(TREE_ATTENTION, tree_attention)
+transformers.AttentionMaskInterface.register(TREE_ATTENTION, sdpa_mask)
 
 
 @dataclass
@@ -39,10 +64,15 @@ class HfCausal(Adapter):
         self.start_id, self.end_id = end_id if start_id is None else start_id, end_id
         ids = {"vocab_size": vocab_size, "bos_token_id": self.start_id, "eos_token_id": end_id}
         self.inner = untie(build(self.auto, config | ids, config_overrides), untied)
-        self.max_positions = max_positions_of(self.inner)
+        self.max_positions, built = max_positions_of(self.inner), self.inner.config
+        if built.model_type in TREE_TYPES and built._attn_implementation == "sdpa":
+            built._attn_implementation = TREE_ATTENTION
 
     def forward(self, ids: Tensor, wanted: Tensor) -> Tensor:
         """Logits (N, vocabulary) after the N `wanted` positions. Padding is on the right."""
+        window = getattr(self.inner.config, "sliding_window", None) or ids.size(1)
+        if self.inner.config._attn_implementation == TREE_ATTENTION and ids.size(1) <= window:
+            return self._from_tree(ids, prefix_tree(ids, wanted))
         # No logits are computed for the positions before the first that is wanted.
         kept = ids.size(1) - int(on_host(wanted).any(axis=0).argmax())
         output = self.inner(
@@ -52,6 +82,18 @@ class HfCausal(Adapter):
             logits_to_keep=kept,
         )
         return real_rows(output.logits[:, -kept:], mask_where(wanted, lambda x: x[:, -kept:]))
+
+    def _from_tree(self, ids: Tensor, tree: PrefixTree) -> Tensor:
+        """The model reads all nodes as one text. Only its attention sees the separate texts."""
+        output = self.inner(
+            input_ids=tree.pack(ids[:, : tree.nodes.size(1)])[None],
+            position_ids=tree.positions[None],
+            attention_mask=ids.new_ones(1, 1, 1, 1),  # unused; given four axes, it builds no other
+            tree=tree,
+            use_cache=False,
+            logits_to_keep=tree.wanted,
+        )
+        return output.logits[0]
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return token_states_of(self.inner, ids, lengths)

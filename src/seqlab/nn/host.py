@@ -56,6 +56,11 @@ def mask_where(x: Tensor, test: Callable[[Any], Any]) -> Any:
     return test(x) if x.is_meta else to_device(torch.from_numpy(test(on_host(x))), x.device)
 
 
+def joined(*parts: Tensor) -> Tensor:
+    """`torch.cat(parts)`, worked out on the host so that it is known there."""
+    return to_device(torch.cat([torch.tensor(on_host(x)) for x in parts]), parts[0].device)
+
+
 @uncompiled
 def true_places(mask: Tensor) -> Tensor:
     """Where `mask.flatten()` is true."""

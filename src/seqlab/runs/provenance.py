@@ -3,7 +3,7 @@
 import platform
 import shlex
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import distributions
 from itertools import count
 from pathlib import Path
@@ -20,8 +20,7 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
     """Each further launch in the same folder gets files of its own, numbered from 2."""
     suffixes = (f".{number}" if number > 1 else "" for number in count(1))
     suffix = next(x for x in suffixes if not (folder / f"provenance{x}.json").exists())
-    package = package_folder(job.project) if job.project else Path(__file__).parent
-    git, diff = git_state(package) or git_state(Path.cwd()) or (None, b"")
+    git, diff = _repository(job.project, job.launch)
     if diff:
         with replacing(folder / f"git{suffix}.diff") as draft:
             draft.write_bytes(diff)
@@ -39,6 +38,14 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
     write_json(folder / f"provenance{suffix}.json", record)
 
 
+@lru_cache(maxsize=1)
+def _repository(project: str | None, launch: str) -> tuple[dict[str, Any] | None, bytes]:
+    """Once for a sweep's `launch`: its later jobs run the code that the first one has loaded."""
+    package = package_folder(project) if project else Path(__file__).parent
+    return git_state(package) or git_state(Path.cwd()) or (None, b"")
+
+
 @cache
 def _packages() -> dict[str, str]:
-    return dict(sorted((x.name, x.version) for x in distributions() if x.name))
+    found = (x.metadata for x in distributions())  # which parses a file at each reading
+    return dict(sorted((x["Name"], x["Version"]) for x in found if x["Name"]))

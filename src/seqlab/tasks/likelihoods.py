@@ -11,7 +11,8 @@ from seqlab.contracts import ContinuesSource, implements
 from seqlab.data.batch import Tokens
 from seqlab.data.examples import Context
 from seqlab.errors import InputError
-from seqlab.nn.host import on_host, real_rows, to_device
+from seqlab.nn.host import on_host, to_device
+from seqlab.nn.sequences import to_grid
 
 
 def check_is_causal(model: Any) -> None:
@@ -34,10 +35,11 @@ def open_ended(texts: Sequence[str], context: Context) -> list[list[int]]:
 
 def log_likelihoods(model: Any, texts: Tokens, counts: Tensor) -> Tensor:
     """For each of B texts, the summed log-probability of its last `counts` (B,) tokens."""
-    ids, _ = texts.padded()
-    lengths, scored = (torch.tensor(on_host(x))[:, None] for x in (texts.lengths, counts))
-    places = torch.arange(1, ids.size(1))
-    wanted = to_device((lengths - scored <= places) & (places < lengths), ids.device)
-    logits = model(ids[:, :-1], wanted).float()
-    losses = cross_entropy(logits, real_rows(ids[:, 1:], wanted), reduction="none")
+    # The grids are made on the host, so that the model can read them there without waiting.
+    flat, lengths, scored = (torch.tensor(on_host(x)) for x in (*texts, counts))
+    grid, real = to_grid(flat, lengths)
+    is_scored = real[:, 1:] & (torch.arange(1, grid.size(1)) >= (lengths - scored)[:, None])
+    made = grid[:, :-1], is_scored, grid[:, 1:][is_scored]
+    ids, wanted, gold = (to_device(x, counts.device) for x in made)
+    losses = cross_entropy(model(ids, wanted).float(), gold, reduction="none")
     return -losses.new_zeros(wanted.shape).masked_scatter(wanted, losses).sum(dim=1)

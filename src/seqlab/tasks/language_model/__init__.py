@@ -209,10 +209,10 @@ class LanguageModel(Task):
         step = max(tokens // batch.ids.size(1), 1)
         losses, done = [], 0
         for first in range(0, len(batch.ids), step):
-            ids, part = batch.ids[first : first + step], on_host(batch.wanted)[first : first + step]
-            longest = part.any(axis=0).nonzero()[0].max(initial=0) + 1
-            wanted = to_device(torch.tensor(part[:, :longest]), ids.device)
-            logits = self.logits(ids[:, :longest], wanted).float()
+            ids, wanted = (on_host(x)[first : first + step] for x in (batch.ids, batch.wanted))
+            longest = wanted.any(axis=0).nonzero()[0].max(initial=0) + 1
+            part = (to_device(torch.tensor(x[:, :longest]), batch.ids.device) for x in (ids, wanted))
+            logits = self.logits(*part).float()
             gold, done = batch.gold[done : done + len(logits)], done + len(logits)
             losses.append(F.cross_entropy(logits, gold, reduction="none"))
         return torch.cat(losses)

@@ -16,11 +16,12 @@ from torch.func import functional_call
 from torch.nn.functional import logsigmoid
 
 from seqlab.contracts import Logged, Loss, Terms, Units
-from seqlab.data.batch import Batch
+from seqlab.data.batch import Batch, Tokens
 from seqlab.data.examples import Context
 from seqlab.data.fields import Pair
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
+from seqlab.nn.host import joined
 from seqlab.predictors.base import Answer
 from seqlab.predictors.generator import Generator
 from seqlab.ranges import PositiveFloat
@@ -81,10 +82,13 @@ class Preference(Task):
 
     def log_ratio_gaps(self, batch: Batch) -> Tensor:
         """(B,): log p - log p_reference of the chosen reply, minus that of the rejected one."""
+        # In one call, so that the model can compute each prompt once for its two replies.
+        texts = Tokens(*map(joined, batch.chosen, batch.rejected))
+        counts = joined(batch.chosen_length, batch.rejected_length)
 
         def gaps(model: Any) -> Tensor:
-            chosen = log_likelihoods(model, batch.chosen, batch.chosen_length)
-            return chosen - log_likelihoods(model, batch.rejected, batch.rejected_length)
+            chosen, rejected = log_likelihoods(model, texts, counts).chunk(2)
+            return chosen - rejected
 
         with _without_dropout(self.model):  # which would be noise in the difference
             with torch.no_grad():
