@@ -72,7 +72,9 @@ def peer_reads(args: argparse.Namespace) -> dict[str, float]:
 
 def we_read(args: argparse.Namespace) -> dict[str, float]:
     data = "data=files", f"data.test={write_rows('test.jsonl', questions(args))}"
-    found = command("eval", f"pretrained={READER}", *data, "max_source_length=384", "data.batch_size=8")
+    found = command(
+        "eval", f"pretrained={READER}", *data, "max_source_length=384", "data.batch_size=8"
+    )
     return {"f1": found["test/f1"]}
 
 

@@ -1,100 +1,12 @@
-"""How often whole steps of seqlab-train would wait for a GPU, with Lightning's part in them."""
-
-from contextlib import ExitStack
+"""What spares a training step its waits for a GPU. test_stand_in_device.py counts them."""
 
 import pytest
 import torch
-from lightning import Callback
 
 from seqlab.nn.host import on_host, real_rows, to_device
 from seqlab.tasks.base import Task
-from seqlab.training.accumulation import AccumulationStep
-from tests.helpers import ONE_STEP, assert_same_gradients, gradients, slow_but_the_first
+from tests.helpers import ONE_STEP, assert_same_gradients, gradients
 from tests.operators import counting
-
-RECIPES = {
-    "t5": "model=t5 task.decode_validation=false",
-    "bert": "experiment=toy_bert",
-    "bert classifier": "model=bert_classifier",
-    "bert tagger": "model=bert_tagger",
-    "lstm tagger": "model=lstm_tagger",
-    "gpt": "experiment=toy_gpt",
-    "lstm": "model=lstm task.decode_validation=false",
-    "lstm pointer": "model=lstm task.decode_validation=false model.copy=true model.coverage=true",
-    "transformer": "model=transformer task.decode_validation=false",
-    "modern": "model=modern task.bag_weight=1",
-    "modern classifier": "model=modern_classifier",
-    "chat": "experiment=toy_chat adapter=lora",
-    "preference": "experiment=toy_preference",
-    "multiple choice": "experiment=toy_multiple_choice",
-}
-# A validation batch waits for what is worked out on the host, such as its answers.
-VALIDATION = {
-    "bert classifier": 3,
-    "bert tagger": 1,
-    "lstm tagger": 1,
-    "gpt": 1,
-    "modern classifier": 3,
-    "chat": 1,
-    "preference": 2,
-    "multiple choice": 2,
-}
-
-
-class Waits(Callback):
-    """From the start of the second batch to the start of the third, in each loop."""
-
-    found = None
-
-    def on_fit_start(self, trainer, task):
-        Waits.found, self.stack = {}, ExitStack()
-
-    def on_train_batch_start(self, trainer, task, batch, index):
-        name = "training" if trainer.training else "validation"
-        if index == 1 and trainer.state.fn == "fit":
-            Waits.found[name] = self.stack.enter_context(counting()).waits
-        elif index == 2:
-            self.stack.close()
-
-    on_validation_batch_start = on_train_batch_start
-
-
-def waits_of(cli, monkeypatch, recipe):
-    def enter(*args, enter=AccumulationStep.enter):
-        """This reads a batch that has yet to move to the device."""
-        waits = Waits.found.get("training", [])
-        before = len(waits)
-        enter(*args)
-        del waits[before:]
-
-    monkeypatch.setattr(AccumulationStep, "enter", enter)
-    flags = "padded=true", "trainer.gradient_clip_val=0.5", "trainer.max_steps=4", "test=false"
-    flags += (
-        "data.batch_size=2",
-        "data.num_workers=1",
-        "+trainer.inference_mode=false",
-        "search.max_length=3",
-    )
-    cli.train_briefly(*recipe.split(), *flags, f"+callbacks.w._target_={__name__}.Waits")
-    return Waits.found["training"]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("recipe", "count"),
-    [("model=bow", 1), ("model=ngram", 2), ("model=bow callbacks=averaging", 4)],
-)
-def test_the_further_waits_are_those_that_the_manual_lists(cli, monkeypatch, recipe, count):
-    assert len(waits_of(cli, monkeypatch, recipe)) == count
-
-
-@pytest.mark.parametrize("name", slow_but_the_first(RECIPES))
-def test_a_training_step_waits_once(cli, monkeypatch, name):
-    waits_of(cli, monkeypatch, RECIPES[name])
-    # torch reads a packed batch's sizes, which stay on the host.
-    on_host = 2 * ("model=lstm " in RECIPES[name])
-    assert Waits.found["training"][on_host:] == ["tolist"]
-    assert len(Waits.found["validation"]) - on_host <= VALIDATION.get(name, 0), Waits.found
 
 
 def test_the_count_sees_each_kind_of_wait():

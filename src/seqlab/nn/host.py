@@ -36,8 +36,8 @@ def remember(moved: Tensor, original: Tensor) -> None:
 @uncompiled
 def to_device(original: Tensor, device: torch.device) -> Tensor:
     with torch.inference_mode(False):
-        # A copy on a CPU too, so that the same code runs there.
-        moved = original.to(device, non_blocking=device.type == "cuda", copy=True)
+        # A copy on a CPU too, so that the same code runs there. On MPS, not waiting is unsafe.
+        moved = original.to(device, non_blocking=device.type not in ("cpu", "mps"), copy=True)
     remember(moved, original)
     return moved
 

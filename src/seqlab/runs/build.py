@@ -178,7 +178,8 @@ class _SkipRandomInit(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if getattr(func, "__module__", None) == "torch.nn.init" and kwargs["tensor"].requires_grad:
+        # By identity, since transformers puts functions of its own into nn.init for a while.
+        if func is getattr(nn.init, func.__name__, None) and kwargs["tensor"].requires_grad:
             return kwargs["tensor"]
         return func(*args, **kwargs or {})
 

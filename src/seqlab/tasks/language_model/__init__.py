@@ -211,7 +211,9 @@ class LanguageModel(Task):
         for first in range(0, len(batch.ids), step):
             ids, wanted = (on_host(x)[first : first + step] for x in (batch.ids, batch.wanted))
             longest = wanted.any(axis=0).nonzero()[0].max(initial=0) + 1
-            part = (to_device(torch.tensor(x[:, :longest]), batch.ids.device) for x in (ids, wanted))
+            part = (
+                to_device(torch.tensor(x[:, :longest]), batch.ids.device) for x in (ids, wanted)
+            )
             logits = self.logits(*part).float()
             gold, done = batch.gold[done : done + len(logits)], done + len(logits)
             losses.append(F.cross_entropy(logits, gold, reduction="none"))
