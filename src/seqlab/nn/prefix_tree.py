@@ -5,9 +5,10 @@ such as a question with each of its choices, have equal states there. A node is 
 B is the number of texts, T their padded length, and N the number of nodes.
 """
 
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,22 +37,19 @@ class PrefixTree(NamedTuple):
 @uncompiled
 def prefix_tree(ids: Tensor, wanted: Tensor) -> PrefixTree:
     """Of the tokens in `ids` (B, T) that the `wanted` positions (B, T) depend on."""
-    grid, is_wanted = on_host(ids), on_host(wanted)
-    ends = (is_wanted * np.arange(grid.shape[1])).max(axis=1) + 1
-    texts = [row[:end].tolist() for row, end in zip(grid, ends, strict=True)]
-    nodes, places = np.zeros((len(texts), ends.max()), dtype=np.int64), list[int]()
+    is_wanted = torch.tensor(on_host(wanted))
+    ends = ((is_wanted * torch.arange(ids.size(1))).amax(dim=1) + 1).tolist()
+    texts = [row[:end].tolist() for row, end in zip(on_host(ids), ends, strict=True)]
+    nodes, places = torch.zeros(len(texts), max(ends), dtype=torch.long), list[int]()
 
     # In sorted order, no earlier text shares a longer start with a text than the previous one.
-    previous = None
+    previous, path = list[int](), list[int]()
     for row in sorted(range(len(texts)), key=texts.__getitem__):
-        shared, end, first = 0, ends[row], row * nodes.shape[1]
-        if previous is not None:
-            both = min(end, ends[previous])
-            shared = (grid[row, :both] == grid[previous, :both]).cumprod().sum()
-            nodes[row, :shared] = nodes[previous, :shared]
-        nodes[row, shared:end] = len(places) + np.arange(end - shared)
-        places += range(first + shared, first + end)
-        previous = row
+        text, first = texts[row], row * nodes.size(1)
+        shared = sum(takewhile(bool, map(eq, text, previous)))
+        path[shared:] = range(len(places), len(places) + len(text) - shared)
+        places += range(first + shared, first + len(text))
+        nodes[row, : len(text)], previous = torch.tensor(path), text
 
-    parts = nodes, places, nodes[is_wanted[:, : nodes.shape[1]]]
-    return PrefixTree(*(to_device(torch.as_tensor(x), ids.device) for x in parts))
+    parts = nodes, torch.tensor(places), nodes[is_wanted[:, : nodes.size(1)]]
+    return PrefixTree(*(to_device(x, ids.device) for x in parts))
