@@ -33,6 +33,7 @@ def harness(args: argparse.Namespace) -> dict[str, float]:
     from lm_eval.models.huggingface import HFLM
 
     rows, shots = questions_and_shots(args)
+    shots = [shots[i] for i in np.random.default_rng(0).permutation(len(shots))]  # as we draw them
     start = "".join(
         f"{TEMPLATE.format(text=x['query'])} {x['choices'][x['gold']]}\n\n" for x in shots
     )

@@ -60,6 +60,7 @@ def profile(args: argparse.Namespace) -> dict[str, Any]:
         function = getattr(owner, name)
         setattr(owner, name, timed)
 
+    peaks = Peaks(*map(max, zip(*(measure_peaks() for _ in range(4)), strict=True)))
     watch(PackedLinear, "forward", of_product)
     watch(t5, "within_texts", of_encoder_attention)
     watch(t5, "to_sources", of_source_attention)
@@ -74,7 +75,6 @@ def profile(args: argparse.Namespace) -> dict[str, Any]:
     search(sorted(sources, key=len, reverse=True))
     total = time.perf_counter() - start
 
-    peaks = Peaks(*map(max, zip(*(measure_peaks() for _ in range(4)), strict=True)))
     seconds, least = Counter[str](), Counter[str]()
     for taken, (name, operations, size) in calls:
         seconds.update({name: taken})
