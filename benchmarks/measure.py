@@ -28,7 +28,9 @@ def in_own_process(module: str, *arguments: object, **environment: str) -> Any:
 def whole_process(command: Sequence[object], **environment: str) -> tuple[float, float]:
     """The seconds and the peak megabytes of a command."""
     start, words = time.perf_counter(), list(map(str, command))
-    _, status, usage = os.wait4(os.posix_spawn(words[0], words, os.environ | environment), 0)
+    to_stderr = [(os.POSIX_SPAWN_DUP2, 2, 1)]  # so that stdout holds the benchmark's table alone
+    child = os.posix_spawn(words[0], words, os.environ | environment, file_actions=to_stderr)
+    _, status, usage = os.wait4(child, 0)
     if status:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
     return time.perf_counter() - start, usage.ru_maxrss / 1024
