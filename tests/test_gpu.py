@@ -41,6 +41,7 @@ RECIPES = {
     "transformer": "experiment=toy_transformer trainer.max_epochs=1 callbacks=averaging",
     "modern": "model=modern trainer.max_epochs=2 task.bag_weight=1 task.initial_mask_rate=0.3",
     "adapter": "model=hf_classifier trainer.max_epochs=1",
+    "prefix tree": "model=hf_causal trainer.max_epochs=1",
 }
 FAMILIES = ["chat", "preference", "multiple_choice", "question_answering", "retrieval", "lora"]
 RECIPES_TO_LEARN = RECIPES | {name: f"experiment=toy_{name}" for name in FAMILIES}

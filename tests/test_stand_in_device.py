@@ -30,6 +30,7 @@ WAITS = {
     "model=bert_classifier": (1, 2),
     "model=bert_tagger": (1, 1),
     "model=hf_classifier": (2, 3),
+    "model=hf_causal": (1, 1),
     "model=lstm_tagger": (1, 1),
     "model=modern task.bag_weight=1": (1, 0),
     "model=modern_classifier": (1, 2),
@@ -85,7 +86,7 @@ def train_resume_and_predict(cli, recipe):
     return whole, resumed, on_cpu, [[x["prediction"] for x in y.predict(rows)] for y in models]
 
 
-@pytest.mark.parametrize("recipe", TOYS)
+@pytest.mark.parametrize("recipe", [*TOYS, "model=hf_causal"])
 def test_a_toy_experiment_trains_resumes_and_predicts_on_another_device(on_device, recipe):
     whole, resumed, on_cpu, predictions = on_device(train_resume_and_predict, recipe)
     assert_same_run(resumed, whole)
