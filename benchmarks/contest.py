@@ -79,5 +79,7 @@ def absolute(path: str) -> Path:
 
 
 def write_rows(name: str, rows: list[Any]) -> str:
-    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    from seqlab.outputs.files import write_jsonl  # here, so that a peer's process does not load it
+
+    write_jsonl(Path(name), rows)
     return name

@@ -40,7 +40,7 @@ def further_jobs(count: int) -> dict[str, float]:
     """Seconds for each job but the first, in all and outside the Trainer's loops."""
     from seqlab.cli import main as commands
 
-    trainer = commands.imported("seqlab.runs.train").task_training.Trainer
+    trainer = commands.import_without_gc("seqlab.runs.train").task_training.Trainer
     in_loops: list[float] = []
 
     def timed(loop: Callable[..., Any]) -> Callable[..., Any]:

@@ -140,7 +140,7 @@ class JobRunner:
             if job.sweep and "trainer" in config:
                 check_ranks(config["trainer"])
             # Imported late, so that --help and a mistyped override do not wait for torch.
-            module = imported(_module_of(self.command))
+            module = import_without_gc(_module_of(self.command))
             if self.command == "train":
                 config = module.settle(config, job)
             return module.run(config, job)
@@ -160,11 +160,11 @@ class JobRunner:
             raise
 
 
-def imported(name: str) -> ModuleType:
+def import_without_gc(name: str) -> ModuleType:
     """Import a command's module, and exempt all that exists by then from garbage collection.
 
-    torch and Lightning make a million objects that stay. Scanning them for cycles would take a
-    second during the import, another at the exit, and a third of one after each job of a sweep.
+    torch and Lightning make a million objects that are never freed. Scanning them for cycles would
+    take about 1 s during the import, 1 s at the exit, and 0.3 s after each job of a sweep.
     """
     if name in sys.modules:
         return sys.modules[name]

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from seqlab.cli.main import JobRunner, imported, new_job, setting_up
+from seqlab.cli.main import JobRunner, import_without_gc, new_job, setting_up
 
 
 def main(project: str | None = None) -> None:
@@ -15,6 +15,6 @@ def main(project: str | None = None) -> None:
     add("--dry-run", action="store_true", help="check each method's config, and count the jobs")
     options = parser.parse_intermixed_args()
     with setting_up() as brief:
-        study = imported("seqlab.cli.study_run")  # here, so that --help needs no torch
+        study = import_without_gc("seqlab.cli.study_run")  # here, so that --help needs no torch
         runner = JobRunner("train", new_job(options.config_dir, project), brief)
         study.run(study.read_plan(options.file, options.overrides), runner, options.dry_run)

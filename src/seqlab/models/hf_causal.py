@@ -24,7 +24,7 @@ TREE_ATTENTION = "seqlab_tree_sdpa"
 def tree_attention(
     layer: nn.Module, *tensors: Any, tree: PrefixTree | None = None, **options: Any
 ) -> tuple[Tensor, None]:
-    """transformers' own attention. A tree's nodes are first laid out as their texts."""
+    """transformers' sdpa attention. With a tree, it runs on the nodes as a padded batch."""
     if tree is None:
         return sdpa_attention_forward(layer, *tensors, **options)
     # From (1, heads, nodes, size) to (B, heads, length, size).
@@ -88,7 +88,8 @@ class HfCausal(Adapter):
         output = self.inner(
             input_ids=tree.pack(ids[:, : tree.nodes.size(1)])[None],
             position_ids=tree.positions[None],
-            attention_mask=ids.new_ones(1, 1, 1, 1),  # unused; given four axes, it builds no other
+            # Never read. Given a 4D mask, transformers does not build a causal mask of its own.
+            attention_mask=ids.new_ones(1, 1, 1, 1),
             tree=tree,
             use_cache=False,
             logits_to_keep=tree.wanted,

@@ -36,7 +36,7 @@ def remember(moved: Tensor, original: Tensor) -> None:
 @uncompiled
 def to_device(original: Tensor, device: torch.device) -> Tensor:
     with torch.inference_mode(False):
-        # A copy on a CPU too, so that the same code runs there. On MPS, not waiting is unsafe.
+        # A copy on a CPU too, so that the same code runs there. On MPS, non_blocking is unsafe.
         moved = original.to(device, non_blocking=device.type not in ("cpu", "mps"), copy=True)
     remember(moved, original)
     return moved
@@ -56,8 +56,8 @@ def mask_where(x: Tensor, test: Callable[[Any], Any]) -> Any:
     return test(x) if x.is_meta else to_device(torch.from_numpy(test(on_host(x))), x.device)
 
 
-def joined(*parts: Tensor) -> Tensor:
-    """`torch.cat(parts)`, worked out on the host so that it is known there."""
+def cat_on_host(*parts: Tensor) -> Tensor:
+    """`torch.cat(parts)` on their device, made so that `on_host` can read it without waiting."""
     return to_device(torch.cat([torch.tensor(on_host(x)) for x in parts]), parts[0].device)
 
 

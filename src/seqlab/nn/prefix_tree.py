@@ -1,4 +1,4 @@
-"""Compute the start that several texts have in common once, and compute no padding.
+"""A trie over the texts of a batch, so that a prefix that they share is computed once.
 
 In a causal model, a token's state depends only on the tokens up to it. So texts that start alike,
 such as a question with each of its choices, have equal states there. A node is one such state.
@@ -36,13 +36,13 @@ class PrefixTree(NamedTuple):
 
 @uncompiled
 def prefix_tree(ids: Tensor, wanted: Tensor) -> PrefixTree:
-    """Of the tokens in `ids` (B, T) that the `wanted` positions (B, T) depend on."""
+    """The trie of the tokens in `ids` (B, T) that the `wanted` positions (B, T) depend on."""
     is_wanted = torch.tensor(on_host(wanted))
     ends = ((is_wanted * torch.arange(ids.size(1))).amax(dim=1) + 1).tolist()
     texts = [row[:end].tolist() for row, end in zip(on_host(ids), ends, strict=True)]
     nodes, places = torch.zeros(len(texts), max(ends), dtype=torch.long), list[int]()
 
-    # In sorted order, no earlier text shares a longer start with a text than the previous one.
+    # In sorted order, no earlier text shares a longer prefix with a text than the previous one.
     previous, path = list[int](), list[int]()
     for row in sorted(range(len(texts)), key=texts.__getitem__):
         text, first = texts[row], row * nodes.size(1)

@@ -178,7 +178,7 @@ class _SkipRandomInit(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        # Not by __module__, since transformers puts functions of its own into nn.init for a while.
+        # Not by __module__: while transformers builds a model, it patches nn.init's functions.
         if func is getattr(nn.init, func.__name__, None) and kwargs["tensor"].requires_grad:
             return kwargs["tensor"]
         return func(*args, **kwargs or {})

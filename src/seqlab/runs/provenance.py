@@ -20,7 +20,7 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
     """Each further launch in the same folder gets files of its own, numbered from 2."""
     suffixes = (f".{number}" if number > 1 else "" for number in count(1))
     suffix = next(x for x in suffixes if not (folder / f"provenance{x}.json").exists())
-    git, diff = _repository(job.project, job.launch)
+    git, diff = _git_state_of_launch(job.project, job.launch)
     if diff:
         with replacing(folder / f"git{suffix}.diff") as draft:
             draft.write_bytes(diff)
@@ -39,13 +39,13 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
 
 
 @lru_cache(maxsize=1)
-def _repository(project: str | None, launch: str) -> tuple[dict[str, Any] | None, bytes]:
-    """Once for a sweep's `launch`: its later jobs run the code that the first one has loaded."""
+def _git_state_of_launch(project: str | None, launch: str) -> tuple[dict[str, Any] | None, bytes]:
+    """`launch` is only the cache's key: all jobs of one launch run the code that it loaded."""
     package = package_folder(project) if project else Path(__file__).parent
     return git_state(package) or git_state(Path.cwd()) or (None, b"")
 
 
 @cache
 def _packages() -> dict[str, str]:
-    found = (x.metadata for x in distributions())  # which parses a file at each reading
+    found = (x.metadata for x in distributions())  # x.name and x.version would each parse the file
     return dict(sorted((x["Name"], x["Version"]) for x in found if x["Name"]))

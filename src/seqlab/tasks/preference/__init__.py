@@ -21,7 +21,7 @@ from seqlab.data.examples import Context
 from seqlab.data.fields import Pair
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
-from seqlab.nn.host import joined
+from seqlab.nn.host import cat_on_host
 from seqlab.predictors.base import Answer
 from seqlab.predictors.generator import Generator
 from seqlab.ranges import PositiveFloat
@@ -83,8 +83,8 @@ class Preference(Task):
     def log_ratio_gaps(self, batch: Batch) -> Tensor:
         """(B,): log p - log p_reference of the chosen reply, minus that of the rejected one."""
         # In one call, so that the model can compute each prompt once for its two replies.
-        texts = Tokens(*map(joined, batch.chosen, batch.rejected))
-        counts = joined(batch.chosen_length, batch.rejected_length)
+        texts = Tokens(*map(cat_on_host, batch.chosen, batch.rejected))
+        counts = cat_on_host(batch.chosen_length, batch.rejected_length)
 
         def gaps(model: Any) -> Tensor:
             chosen, rejected = log_likelihoods(model, texts, counts).chunk(2)
