@@ -11,17 +11,19 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import torch
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
+from seqlab.data.batch import Batch
 from seqlab.models.bert_converter import to_transformers
 from seqlab.nn.host import to_device
 from seqlab.runs import build
 from seqlab.settings.instantiate import instantiate
-from seqlab.tasks.pretraining.masking import Batch
+from seqlab.training.terms import batch_loss
 
 LR = 1e-4
 IGNORED = -100
@@ -72,6 +74,10 @@ def stepper(
     return step
 
 
+def on_device(batch: Batch, device: str) -> Batch:
+    return Batch(**{name: to_device(x, torch.device(device)) for name, x in vars(batch).items()})
+
+
 def measure(args: argparse.Namespace) -> dict[str, Any]:
     torch.manual_seed(0)
     fixed = "model=bert", "tokenizer=hub", f"optimizer.lr={LR}", "seed=0", "output_dir=unused"
@@ -85,11 +91,11 @@ def measure(args: argparse.Namespace) -> dict[str, Any]:
 
     steps = {
         "transformers": stepper(theirs, lambda x: theirs(**x).loss, their_optimizer, args, False),
-        "seqlab": stepper(task.model, task.loss, our_optimizer, args, True),
+        "seqlab": stepper(task.model, partial(batch_loss, task), our_optimizer, args, True),
     }
     seconds, losses, real, padded = dict.fromkeys(steps, 0.0), {}, 0, 0
     for number, batch in enumerate(islice(data.train_dataloader(), args.warm_up + args.steps)):
-        batch = Batch(*(to_device(x, torch.device(args.device)) for x in batch))
+        batch = on_device(batch, args.device)
         inputs, timed = (
             {"transformers": their_inputs(batch), "seqlab": batch},
             number >= args.warm_up,

@@ -22,6 +22,7 @@ from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_c
 from seqlab.runs import build
 from seqlab.runs.trainer import build_trainer
 from seqlab.settings.instantiate import instantiate
+from seqlab.training.terms import batch_loss
 
 WARM_UP = 10  # steps that are not timed
 
@@ -55,7 +56,7 @@ def bare(config: build.Config) -> list[float]:
     for batch in batches:
         starts.append(time.perf_counter())
         optimizer.zero_grad()
-        task.loss(batch).backward()
+        batch_loss(task, batch).backward()
         torch.nn.utils.clip_grad_norm_(task.model.parameters(), 1.0)
         optimizer.step()
         schedule.step()
@@ -66,10 +67,10 @@ class Plain(LightningModule):
     def __init__(self, task: Any, config: build.Config) -> None:
         super().__init__()
         self.model, self.config = task.model, config
-        self.loss, self.make_schedule = task.loss, task.make_schedule
+        self.losses, self.make_schedule = task.losses, task.make_schedule
 
     def training_step(self, batch: Any) -> torch.Tensor:
-        self.log("train/loss", loss := self.loss(batch), prog_bar=True, batch_size=1)
+        self.log("train/loss", loss := batch_loss(self, batch), prog_bar=True, batch_size=1)
         return loss
 
     def transfer_batch_to_device(self, batch: Any, *args: Any) -> Any:

@@ -7,6 +7,7 @@ same number of tokens for each text, so that they do equal work.
 import argparse
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -15,10 +16,9 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models
 
-from benchmarks.bert_training import LR, stepper, their_inputs, their_model
+from benchmarks.bert_training import LR, on_device, stepper, their_inputs, their_model
 from benchmarks.measure import print_table, train_config
 from seqlab.models.t5_converter import from_transformers
-from seqlab.nn.host import to_device
 from seqlab.nn.precision import DTYPES, for_inference
 from seqlab.nn.sequences import pad
 from seqlab.search.beam import beam_search
@@ -26,7 +26,7 @@ from seqlab.search.options import SearchOptions
 from seqlab.settings.instantiate import instantiate
 from seqlab.tasks.pretraining import Pretraining
 from seqlab.tasks.pretraining.mask_filler import MaskFiller
-from seqlab.tasks.pretraining.masking import Batch
+from seqlab.training.terms import batch_loss
 
 T5_SIZES = {
     "base": {"d_model": 768, "d_ff": 3072, "num_layers": 12, "num_heads": 12},
@@ -90,14 +90,14 @@ def bert_training(args: argparse.Namespace) -> list[Row]:
     their_optimizer = torch.optim.AdamW(theirs.parameters(), LR, fused=True)
     our_optimizer = instantiate(config["optimizer"] | {"lr": LR}, "optimizer")(task.parameters())
     their_step = stepper(theirs, lambda x: theirs(**x).loss, their_optimizer, args, False)
-    our_step = stepper(task.model, task.loss, our_optimizer, args, True)
+    our_step = stepper(task.model, partial(batch_loss, task), our_optimizer, args, True)
     rng = np.random.default_rng(0)
 
     def row(size: int) -> Row:
         lengths = rng.integers(48, (WINDOW - 3) // 2, (size, 2), endpoint=True)
         pairs = [[rng.integers(len(special), BERT_VOCABULARY, n) for n in x] for x in lengths]
         made = task.masker([{"segments": x, "is_random": 0, "rng": rng} for x in pairs])
-        batch = Batch(*(to_device(x, torch.device(args.device)) for x in made))
+        batch = on_device(made, args.device)
         inputs = their_inputs(batch)
         sides = [lambda: their_step(inputs), lambda: our_step(batch)]
         peer, own = [[side() for side in sides] for _ in range(3)][-1]  # the warm-up

@@ -26,6 +26,7 @@ def measure(precision: str, steps: int, overrides: list[str]) -> dict[str, float
     import torch
 
     from seqlab.runs import build
+    from seqlab.training.terms import batch_loss
 
     torch.manual_seed(0)
     config = train_config("seed=0", "output_dir=unused", *overrides)
@@ -37,7 +38,7 @@ def measure(precision: str, steps: int, overrides: list[str]) -> dict[str, float
     for batch in batches:
         start = time.perf_counter()
         with torch.autocast("cpu", torch.bfloat16, precision != "32-true", cache_enabled=False):
-            loss = task.loss(batch)
+            loss = batch_loss(task, batch)
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()

@@ -10,8 +10,8 @@ import argparse
 import numpy as np
 
 from benchmarks.measure import print_table
-from seqlab.reports.significance import LEVEL, difference_of_means, resampled
-from seqlab.tasks.scorers import mean_of
+from seqlab.reports.significance import LEVEL, difference_of_means
+from seqlab.tasks.bootstrap import resampled
 
 CASES = [(1, 0.0), (2, 0.2), (3, 0.0), (3, 0.2), (3, 0.6), (5, 0.2)]  # seeds, and their spread
 PLANTED = 0.4
@@ -29,7 +29,8 @@ def trial(
         return shared + own > 0
 
     old, new = system(0), system(gain)
-    (diffs,) = resampled([mean_of(new.mean(axis=0) - old.mean(axis=0)).compute], np.arange(rows))
+    by_row = new.mean(axis=0) - old.mean(axis=0)
+    (diffs,) = resampled([lambda counts: counts @ by_row / rows], np.arange(rows))
     ours = difference_of_means(old.mean(axis=1), new.mean(axis=1), diffs, rows)
     low, high = np.quantile(diffs, [LEVEL / 2, 1 - LEVEL / 2])
     variance = old.mean(axis=1).var(ddof=1) if seeds > 1 else 0

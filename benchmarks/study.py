@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.measure import print_table
-from seqlab.reports.significance import difference_of_means, resampled
+from seqlab.reports.significance import difference_of_means
 from seqlab.study.plan import Plan, Setup, parse_plan
 from seqlab.study.verdicts import verdict
-from seqlab.tasks.scorers import mean_of
+from seqlab.tasks.bootstrap import resampled
 
 TUNE = {"lr": {"log": [1e-4, 1e-1]}, "dropout": {"linear": [0, 0.5]}}
 ROWS, SEED_SPREAD, PLANTED = 1000, 0.05, 0.3
@@ -59,8 +59,8 @@ def study(case: Case, rng: np.random.Generator, gain: float) -> tuple[float, str
     old, new = (final_runs(plan, rng, ease, case, x) for x in (0, gain))
     diffs = None
     if case.tests_rows:
-        scorer = mean_of(new.mean(axis=0) - old.mean(axis=0))
-        (diffs,) = resampled([scorer.compute], np.arange(ROWS))
+        by_row = new.mean(axis=0) - old.mean(axis=0)
+        (diffs,) = resampled([lambda counts: counts @ by_row / ROWS], np.arange(ROWS))
     found = difference_of_means(old.mean(axis=1), new.mean(axis=1), diffs, ROWS)
     return found.diff, verdict(found, "max", None)
 

@@ -73,7 +73,9 @@ def compare(args: argparse.Namespace) -> None:
     def rouge(run: Run) -> list[str]:
         if not references:
             return []
-        scores = Rouge()(tokenizer.decode_batch(run["outputs"]), [references[i] for i in order])
+        rouge = Rouge()
+        rouge.update(tokenizer.decode_batch(run["outputs"]), [references[i] for i in order])
+        scores = rouge.compute()
         return [" / ".join(f"{scores[f'rouge{kind}']:.1f}" for kind in ("1", "2", "Lsum"))]
 
     best = {name: min(by.items(), key=lambda x: x[1]["seconds"]) for name, by in runs.items()}

@@ -11,8 +11,11 @@ from hydra._internal.hydra import Hydra
 from lightning import Callback
 from torch.testing import assert_close
 
+from seqlab.data.batch import Batch
 from seqlab.nn.sequences import pad
+from seqlab.reports.stored_metrics import metric_for
 from seqlab.runs import build
+from seqlab.tasks.bootstrap import Scorer
 
 
 def metrics(run):
@@ -21,6 +24,15 @@ def metrics(run):
 
 def records(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def from_stored(rows, figure, signature=""):
+    """The figure as the report computes it again from a run's predictions."""
+    return Scorer(metric_for(rows, figure, signature), rows).whole[figure]
+
+
+def seq2seq_batch(source, source_mask, target, target_mask):
+    return Batch(source=source, source_mask=source_mask, target=target, target_mask=target_mask)
 
 
 def history(run, *without):
@@ -118,7 +130,7 @@ class Probe(Callback):
     def on_train_batch_end(self, trainer, task, outputs, batch, index):
         gradients = [p.grad for p in task.parameters() if p.grad is not None]
         self.notes["norms"].append(torch.nn.utils.get_total_norm(gradients).item())
-        self.notes["batches"].append(batch[0].tolist())
+        self.notes["batches"].append(batch.ids.tolist())
 
 
 PROBE = f"+callbacks.probe._target_={__name__}.Probe"

@@ -14,7 +14,8 @@ REASON = "needs a family that this copy has left out"
 MISSING = re.compile(
     r"No module named '(seqlab\.(tasks|models)|tests|benchmarks)\.|from 'seqlab\.(tasks|models)'"
     r"|names (seqlab\.(tasks|models)|tests\.)\S+, which cannot be imported"
-    r"|There is no (experiment|model|task)=|Could not (find|load) '(experiment|model|task)/"
+    r"|There is no (experiment|model|task|data)="
+    r"|Could not (find|load) '(experiment|model|task|data)/"
     r"|can be exchanged with transformers"
 )
 needs_all_families = pytest.mark.skipif(not IS_WHOLE, reason=REASON)
@@ -22,7 +23,7 @@ needs_all_families = pytest.mark.skipif(not IS_WHOLE, reason=REASON)
 
 def skip_if_left_out(arguments):
     """For a command whose failure a test might not see, or might take for the expected one."""
-    for group, name in re.findall(r"\b(experiment|model|task)=(\w+)", str(arguments)):
+    for group, name in re.findall(r"\b(experiment|model|task|data(?==toy_))=(\w+)", str(arguments)):
         if not (IS_WHOLE or (ROOT / "configs" / group / f"{name}.yaml").exists()):
             pytest.skip(REASON)
 

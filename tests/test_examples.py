@@ -30,7 +30,7 @@ from tests.helpers import (
 from tests.processes import Killer, launch
 
 EXAMPLES = ROOT / "examples"
-PAGE = (ROOT / "docs" / "extending.md").read_text()
+PAGE = (EXAMPLES / "README.md").read_text()
 
 
 def example(name, *overrides):
@@ -43,11 +43,13 @@ def write_csv(path, rows):
     return path
 
 
-IDEAS = sorted({x.name for x in EXAMPLES.glob("*/")} - {"lightning"})  # which has its own page
+IDEAS = sorted(
+    {x.name for x in EXAMPLES.glob("*/")} - {"lightning", "decoder", "dataset"}
+)  # which have their own pages
 
 
 def test_the_page_links_to_each_file():
-    linked = set(re.findall(r"\]\(\.\./examples/(\S+?)\)", PAGE))
+    linked = set(re.findall(r"\]\((\w\S+?)\)", PAGE))
     files = [
         x for name in IDEAS for x in (EXAMPLES / name).rglob("*") if x.suffix in (".py", ".yaml")
     ]

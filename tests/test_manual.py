@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -19,14 +20,10 @@ from tests.helpers import last, metrics, records, stored
 
 
 def follow(cli, page, heading):
-    """Write the section's files, each named in its first line, and run its commands."""
+    """Run the section's commands, in a folder that has the examples."""
+    shutil.copytree(ROOT / "examples", cli.folder / "examples")
     section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    for kind, block in re.findall(r"^```(\w+)\n(.*?)^```", section, re.MULTILINE | re.DOTALL):
-        if kind != "bash":
-            path = cli.folder / block.splitlines()[0].removeprefix("# ")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(block)
-            continue
+    for block in re.findall(r"^```bash\n(.*?)^```", section, re.MULTILINE | re.DOTALL):
         for line in block.replace("\\\n", "").splitlines():
             program, *arguments = shlex.split(line)
             if program.startswith("seqlab-"):
@@ -44,7 +41,7 @@ def test_the_encoder_decoder_learns_resumes_and_searches(cli):
     (answer,) = records(cli.folder / "out.jsonl")
     assert answer["prediction"] == "5 1 4 1 3"
 
-    again = "--config-dir", "my", f"ckpt_path={last(run)}", "search.num_beams=3"
+    again = "--config-dir", "examples/decoder", f"ckpt_path={last(run)}", "search.num_beams=3"
     texts = [record["text"] for record in records(run / "predictions.jsonl")[:20]]
     (cli.folder / "in.txt").write_text("\n".join(texts))
     found = []
@@ -115,7 +112,7 @@ def test_shell_completion(typed, offered):
 
 
 def test_links_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("*/*.md")]:
         for target in re.findall(r"\]\(([^):]+)\)", page.read_text()):
             name, _, anchor = target.partition("#")
             path = page.parent / name if name else page

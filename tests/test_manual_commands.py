@@ -22,8 +22,7 @@ from tests.helpers import write_splits
 pytestmark = pytest.mark.slow
 
 NEED_REAL_DATA_OR_A_GPU = "results", "gpu"  # test_manual.py composes their training commands
-TESTED_ELSEWHERE = "extending", "your-model"
-TESTED_ELSEWHERE += ("new-project", "tutorial")
+TESTED_ELSEWHERE = "your-model", "new-project", "tutorial"
 NOT_HERE = r"sbatch|source |make "
 SEVERAL_PROCESSES = r"trainer\.devices=2"
 TEXTS = [f"Text number {i} is here. It is short. So is this." for i in range(40)]

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
+from seqlab.data.batch import Batch
 from seqlab.data.wordpiece import WordPieces
 from seqlab.models.bert_converter import from_transformers
 from seqlab.settings.instantiate import instantiate
-from seqlab.tasks.pretraining.masking import Batch
 from tests.helpers import random_texts
 
 transformers = pytest.importorskip("transformers")
@@ -45,11 +45,20 @@ def random_batch(lengths=(9, 4, 12), counts=(3, 0, 4), vocab_size=80):
         row[:count] = (torch.randperm(length - 1)[:count] + 1).sort().values
     weights = (torch.arange(4) < torch.tensor(counts)[:, None]).float()
     is_random, gold = torch.arange(len(lengths)) % 2, torch.randint(vocab_size, weights.shape)
-    return Batch(ids, mask, segments.long(), is_random, positions, gold, weights)
+    return bert_batch(ids, mask, segments.long(), is_random, positions, gold, weights)
+
+
+def bert_batch(*tensors):
+    names = "ids mask segments is_random masked_positions masked_ids masked_weights"
+    return Batch(**dict(zip(names.split(), tensors, strict=True)))
+
+
+def inputs_of(batch):
+    return batch.ids, batch.mask, batch.segments
 
 
 def our_logits(model, batch):
-    return model(*batch[:3], batch.masked_positions, batch.masked_weights > 0)
+    return model(*inputs_of(batch), batch.masked_positions, batch.masked_weights > 0)
 
 
 def their_output(theirs, batch, **extra):

@@ -2,7 +2,7 @@ defaults:
   - base
   - _self_
 
-_target_: seqlab.data.synthetic.ReversedDigits
+_target_: seqlab.tasks.seq2seq.toy.ReversedDigits
 target_column: target
 train_size: 4000
 eval_size: 500

@@ -2,7 +2,7 @@ defaults:
   - base
   - _self_
 
-_target_: seqlab.data.synthetic.MixedTopics
+_target_: seqlab.tasks.multilabel.toy.MixedTopics
 label_column: label
 train_size: 2000
 eval_size: 500

@@ -2,6 +2,6 @@ defaults:
   - base
   - _self_
 
-_target_: seqlab.data.synthetic.Stories
+_target_: seqlab.tasks.toy.Stories
 train_size: 2000
 eval_size: 200

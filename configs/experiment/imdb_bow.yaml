@@ -1,4 +1,5 @@
 # @package _global_
+# A bag of words on IMDB: summed embeddings and dense layers.
 defaults:
   - override /model: bow
   - override /data: imdb

@@ -1,4 +1,5 @@
 # @package _global_
+# Hashed trigrams with naive-Bayes weights, on IMDB.
 defaults:
   - override /model: ngram
   - override /data: imdb

@@ -3,4 +3,4 @@ defaults:
   - _self_
 
 _target_: seqlab.tasks.regression.Regression
-metrics: [mse, pearson, spearman] # also mae, or any torchmetrics metric by _target_
+metrics: [mse, pearson, spearman] # also mae, or any by _target_; each gets the predictions and the references, both (B,)

@@ -86,6 +86,12 @@ class TagsWords(Protocol):
     tags_words: bool
 
 
+class FindsSpans(Protocol):
+    """Its `forward(ids, lengths)` returns logits (B, S, 2), of a span's start and of its end."""
+
+    finds_spans: bool
+
+
 class HasPaddedPath(Protocol):
     """Set to the run's `padded`. The model asks `is_padded` which of its two paths to take."""
 

@@ -12,8 +12,7 @@ from seqlab.tasks.pretraining import Pretraining
 
 class Focal(Classification):
     def losses(self, batch):
-        ids, lengths, labels, _ = batch
-        losses = cross_entropy(self.model(ids, lengths), labels, reduction="none")
+        losses = cross_entropy(self.model(batch.ids, batch.lengths), batch.labels, reduction="none")
         return {"focal": Loss((1 - (-losses).exp()) ** 2 * losses)}
 
 

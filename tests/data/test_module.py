@@ -1,4 +1,5 @@
 import os
+from pkgutil import resolve_name
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,7 +9,6 @@ from datasets import Dataset
 
 from seqlab.data.hub import HubData
 from seqlab.data.preprocess import Preprocessor
-from seqlab.data.synthetic import ReversedDigits, Topics
 from seqlab.data.tokenizers import Words
 from seqlab.errors import InputError
 from tests.helpers import write_splits
@@ -37,10 +37,10 @@ def texts(data, split):
     return [text for chunk in data.split(split).chunks() for text in chunk["text"]]
 
 
-@pytest.mark.parametrize("kind", [ReversedDigits, Topics])
+@pytest.mark.parametrize("kind", ["seq2seq.toy:ReversedDigits", "classification.toy:Topics"])
 def test_synthetic_splits_are_seeded_and_disjoint(kind):
     def draw(seed):
-        data = kind(train_size=300, eval_size=50, seed=seed)
+        data = resolve_name(f"seqlab.tasks.{kind}")(train_size=300, eval_size=50, seed=seed)
         return [text for split in ("train", "validation", "test") for text in texts(data, split)]
 
     assert len(set(draw(0))) == 400

@@ -4,6 +4,7 @@ import pytest
 
 from seqlab.data.wordpiece import SPECIAL_TOKENS, WordPieces
 from seqlab.errors import InputError
+from seqlab.settings.instantiate import instantiate
 
 
 def test_the_same_texts_give_the_same_vocabulary():
@@ -34,5 +35,5 @@ def test_case_and_accents_can_be_kept():
 
 
 def test_too_small_a_vocabulary_is_refused():
-    with pytest.raises(InputError, match="at least 7"):
-        WordPieces(5).fit([["a"]])
+    with pytest.raises(InputError, match="greater than or equal to 7"):
+        instantiate({"_target_": "seqlab.data.wordpiece.WordPieces", "vocab_size": 5}, "tokenizer")

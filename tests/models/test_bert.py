@@ -10,9 +10,18 @@ from seqlab.models.bert_converter import to_transformers
 from seqlab.nn.packing import Packing
 from seqlab.tasks.pretraining import Pretraining
 from seqlab.tasks.pretraining.mask_filler import MaskFiller
-from seqlab.tasks.pretraining.masking import Batch
+from seqlab.training.terms import batch_loss
 from tests.helpers import random_texts
-from tests.tiny_bert import our_copy, our_logits, random_batch, their_bert, their_output, tokenizer
+from tests.tiny_bert import (
+    bert_batch,
+    inputs_of,
+    our_copy,
+    our_logits,
+    random_batch,
+    their_bert,
+    their_output,
+    tokenizer,
+)
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
@@ -41,7 +50,7 @@ def test_logits_loss_and_gradients_equal_transformers(fused):
     output, token_logits = their_output(theirs, batch, next_sentence_label=batch.is_random)
     assert_close(our_logits(ours, batch), (token_logits, output.seq_relationship_logits), **CLOSE)
 
-    loss = task_of(ours).loss(batch)
+    loss = batch_loss(task_of(ours), batch)
     assert_close(loss, output.loss, **CLOSE)
     (loss + output.loss).backward()
     _, found = to_transformers({"_target_": "", "num_layers": 3}, gradients(ours))
@@ -82,9 +91,9 @@ def test_relative_attention_equals_a_loop_over_the_formula():
 @pytest.mark.parametrize("positions", ["absolute", "relative"])
 def test_a_few_positions_of_a_padded_batch_equal_all_positions_of_each_text(positions):
     model, batch = small(positions=positions).eval(), random_batch([30, 6, 21], [4, 2, 3])
-    found = model.encode(*batch[:3], batch.masked_positions, batch.masked_weights > 0)
+    found = model.encode(*inputs_of(batch), batch.masked_positions, batch.masked_weights > 0)
     for row, length in enumerate(batch.mask.sum(1)):
-        ids, mask, segments = (x[row : row + 1, :length] for x in batch[:3])
+        ids, mask, segments = (x[row : row + 1, :length] for x in inputs_of(batch))
         whole = model.encode(ids, mask, segments, torch.arange(length)[None], mask)[0]
         used = batch.masked_weights[row] > 0
         assert_close(found[row, used], whole[batch.masked_positions[row, used]], **CLOSE)
@@ -96,7 +105,7 @@ def test_checkpointed_activations_give_the_same_gradients_from_less_saved(positi
         torch.manual_seed(0)
         model, saved = small(positions=positions, checkpoint_activations=checkpointing), []
         with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
-            loss = task_of(model).loss(random_batch())
+            loss = batch_loss(task_of(model), random_batch())
         loss.backward()
         return gradients(model), len(saved)
 
@@ -109,14 +118,14 @@ def test_checkpointed_activations_give_the_same_gradients_from_less_saved(positi
 def test_a_traced_model_gives_the_same_loss_as_the_number_of_tokens_changes():
     task = task_of(small(positions="relative").eval())
     batches = random_batch(), random_batch([12, 7, 5], [1, 2, 3])
-    expected = [task.loss(batch) for batch in batches]
+    expected = [batch_loss(task, batch) for batch in batches]
     task.model.compile(backend="eager")  # generating code would take minutes
-    assert_close([task.loss(batch) for batch in batches], expected)
+    assert_close([batch_loss(task, batch) for batch in batches], expected)
 
 
 def test_the_loss_is_finite_when_nothing_is_masked():
     model, batch = small().eval(), random_batch(counts=[0, 0, 0])
-    loss = task_of(model).loss(batch)
+    loss = batch_loss(task_of(model), batch)
     assert_close(
         loss, torch.nn.functional.cross_entropy(our_logits(model, batch)[1], batch.is_random)
     )
@@ -148,8 +157,8 @@ def test_large_traces_forward_and_backward_without_allocating():
     with torch.device("meta"):
         model = BertPretrainer(vocab_size=21_128, preset="large", positions="relative")
         ids, slots = (torch.empty(16, size, dtype=torch.long) for size in (128, 20))
-    batch = Batch(ids, ids.bool(), ids, ids[:, 0], slots, slots, slots.float())
-    task_of(model).loss(batch).backward()
+    batch = bert_batch(ids, ids.bool(), ids, ids[:, 0], slots, slots, slots.float())
+    batch_loss(task_of(model), batch).backward()
     assert all(p.grad.is_meta and p.grad.shape == p.shape for p in model.parameters())
 
 

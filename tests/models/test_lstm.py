@@ -11,8 +11,9 @@ from seqlab.models.lstm import LSTMSeq2Seq
 from seqlab.predictors.generator import Generator
 from seqlab.search.beam import beam_search
 from seqlab.search.options import SearchOptions
-from seqlab.tasks.seq2seq import Batch, Seq2Seq
-from tests.helpers import random_texts, tokens_of
+from seqlab.tasks.seq2seq import Seq2Seq
+from seqlab.training.terms import batch_loss
+from tests.helpers import random_texts, seq2seq_batch, tokens_of
 
 VARIANTS = ["plain", "attention", "fused"]
 
@@ -27,7 +28,7 @@ def parity_model(variant):
 
 def parity_batch():
     source, target = (random_texts(torch.randint(4, 14, (8,)), 1000) for _ in range(2))
-    return Batch(*source, *target, [])
+    return seq2seq_batch(*source, *target)
 
 
 def parity_losses(model, batches):
@@ -35,7 +36,7 @@ def parity_losses(model, batches):
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     for batch in batches:
         optimizer.zero_grad()
-        losses.append(task.loss(batch))
+        losses.append(batch_loss(task, batch))
         losses[-1].backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0)
         optimizer.step()
@@ -88,25 +89,25 @@ def test_padding_changes_nothing(variant, bidirectional):
     model = LSTMSeq2Seq(
         20, 1, variant=variant, width=6, init_scale=0.8, bidirectional=bidirectional
     )
-    batch = Batch(*random_texts([3, 7, 1], 20), *random_texts([5, 2, 4], 20), [])
+    batch = seq2seq_batch(*random_texts([3, 7, 1], 20), *random_texts([5, 2, 4], 20))
     batch.source[~batch.source_mask] = 9
     batch.target[~batch.target_mask] = 9
 
     alone = []
-    for source, source_mask, target, target_mask in zip(*batch[:4], strict=True):
+    for source, source_mask, target, target_mask in zip(*vars(batch).values(), strict=True):
         source, target = source[source_mask][None], target[target_mask][None]
-        alone.append(task_for(model).logits(Batch(source, source > 0, target, target > 0, [])))
+        alone.append(task_for(model).logits(seq2seq_batch(source, source > 0, target, target > 0)))
 
     assert_close(task_for(model).logits(batch), torch.cat(alone))
     total = F.cross_entropy(torch.cat(alone), batch.target[batch.target_mask], reduction="sum")
-    assert_close(task_for(model).loss(batch), total / 11)
-    assert_close(task_for(model, loss_per="sequence").loss(batch), total / 3)
+    assert_close(batch_loss(task_for(model), batch), total / 11)
+    assert_close(batch_loss(task_for(model, loss_per="sequence"), batch), total / 3)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_parameter_gets_a_gradient(variant):
     model = parity_model(variant)
-    task_for(model).loss(parity_batch()).backward()
+    batch_loss(task_for(model), parity_batch()).backward()
     assert [name for name, p in model.named_parameters() if p.grad is None] == []
 
 
@@ -148,8 +149,8 @@ def test_impossible_shapes_are_refused(settings, cause):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_autocast(variant, lengths, dtype):
     task = task_for(parity_model(variant))
-    batch = Batch(*random_texts(lengths, 1000), *random_texts(lengths, 1000), [])
+    batch = seq2seq_batch(*random_texts(lengths, 1000), *random_texts(lengths, 1000))
     with torch.autocast("cpu", dtype):
-        loss = task.loss(batch)
+        loss = batch_loss(task, batch)
     loss.backward()
-    assert_close(loss, task.loss(batch), rtol=0.01, atol=0)
+    assert_close(loss, batch_loss(task, batch), rtol=0.01, atol=0)

@@ -12,8 +12,9 @@ from seqlab.models.lstm import LSTMSeq2Seq
 from seqlab.predictors.generator import Generator
 from seqlab.search.beam import beam_search
 from seqlab.search.options import SearchOptions
-from seqlab.tasks.seq2seq import Batch, Seq2Seq
-from tests.helpers import logged, metrics, random_texts, randomised, tokens_of
+from seqlab.tasks.seq2seq import Seq2Seq
+from seqlab.training.terms import batch_loss
+from tests.helpers import logged, metrics, random_texts, randomised, seq2seq_batch, tokens_of
 from tests.search.strategies import search_options, seeds, source_lengths
 
 VOCABULARY, END = 14, 1
@@ -66,11 +67,13 @@ def test_the_picture_has_the_share_of_each_token_that_was_copied_from_each_posit
 
 
 def test_coverage_is_a_loss_term_of_its_own():
-    model, batch = tiny(), Batch(*random_texts([9, 4], 6), *random_texts([3, 5], 6), [])
+    model, batch = tiny(), seq2seq_batch(*random_texts([9, 4], 6), *random_texts([3, 5], 6))
     plain, weighted = (task_for(model, coverage_weight=x) for x in (0.0, 0.5))
     previous = F.pad(batch.target[:, :-1], (1, 0))
-    coverage = model.logits_and_coverage(*batch[:2], previous, batch.target_mask)[1].mean()
-    assert_close(weighted.loss(batch), plain.loss(batch) + 0.5 * coverage)
+    coverage = model.logits_and_coverage(
+        batch.source, batch.source_mask, previous, batch.target_mask
+    )[1].mean()
+    assert_close(batch_loss(weighted, batch), batch_loss(plain, batch) + 0.5 * coverage)
 
 
 @pytest.mark.parametrize("coverage", [False, True])
@@ -97,9 +100,9 @@ def test_cached_equals_uncached(seed, lengths, options, coverage):
 def test_coverage_needs_the_pointer():
     with pytest.raises(InputError, match="copy=true"):
         LSTMSeq2Seq(VOCABULARY, END, coverage=True)
-    batch = Batch(*random_texts([4], 6), *random_texts([3], 6), [])
+    batch = seq2seq_batch(*random_texts([4], 6), *random_texts([3], 6))
     with pytest.raises(InputError, match="copy=true"):
-        task_for(LSTMSeq2Seq(VOCABULARY, END), coverage_weight=1.0).loss(batch)
+        batch_loss(task_for(LSTMSeq2Seq(VOCABULARY, END), coverage_weight=1.0), batch)
 
 
 @pytest.mark.slow

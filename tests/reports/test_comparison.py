@@ -12,9 +12,8 @@ from sacrebleu.significance import PairedTest
 from seqlab.outputs.files import write_json, write_jsonl
 from seqlab.reports.summary import read_groups
 from seqlab.runs.status import Status, read_details
-from seqlab.tasks.scorers import scorer_for
 from tests.conftest import SMALL
-from tests.helpers import metrics, records
+from tests.helpers import from_stored, metrics, records
 from tests.left_out import needs_all_families
 
 
@@ -150,8 +149,8 @@ def test_the_stored_predictions_give_each_figure_again(cli, run_report, flags, n
     rows, details = records(run / "predictions.jsonl"), read_details(run)
     figures = {x[5:]: y for x, y in metrics(run).items() if x.startswith("test/")}
     for figure in (x for x in figures if not x.startswith(not_by_row)):
-        scorer = scorer_for(rows, figure, details[f"test/{figure}"].get("signature", ""))
-        assert scorer.compute(np.ones((1, 30)))[0] == pytest.approx(figures[figure], abs=1e-4)
+        again = from_stored(rows, figure, details[f"test/{figure}"].get("signature", ""))
+        assert again == pytest.approx(figures[figure], abs=1e-4)
     assert "the worst of" in run_report(run, "--errors", "2")
 
 

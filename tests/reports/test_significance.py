@@ -6,16 +6,14 @@ from seqlab.reports.significance import (
     difference_of_means,
     difference_over_folds,
     holm,
-    resampled,
 )
-from seqlab.tasks.scorers import mean_of
+from seqlab.tasks.bootstrap import resampled
 
 
 def compared(old, new):
     """Each is (seeds, rows) of scores."""
-    samples = resampled(
-        [mean_of(x.mean(axis=0)).compute for x in (old, new)], np.arange(old.shape[1])
-    )
+    scorers = [lambda counts, x=x: counts @ x.mean(axis=0) / x.shape[1] for x in (old, new)]
+    samples = resampled(scorers, np.arange(old.shape[1]))
     means = (x.mean(axis=1) for x in (old, new))
     return difference_of_means(*means, samples[1] - samples[0], old.shape[1])
 

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import pkgutil
 import re
 import sys
 import tomllib
@@ -262,7 +263,7 @@ def test_an_update_points_the_project_at_the_modules_that_have_moved(tmp_path):
     moved = {path: x.format("tasks.language_model.documents") for path, x in lines.items()}
     assert project_files(tmp_path) == moved
     assert f'"seqlab[hf] @ {PIN}"' in (tmp_path / "pyproject.toml").read_text()
-    assert all(importlib.import_module(f"seqlab.{name}") for name in MOVED.values())
+    assert all(pkgutil.resolve_name(f"seqlab.{name}") for name in MOVED.values())
 
 
 @pytest.mark.slow

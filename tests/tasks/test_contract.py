@@ -2,24 +2,39 @@
 
 import json
 import re
+from typing import Protocol
 
 import pytest
 import torch
+from omegaconf import OmegaConf
 from torch import nn
 from torch.nn.functional import cross_entropy
 
 import seqlab
+from scripts.size import engine_names, families
+from seqlab import contracts
 from seqlab.contracts import Logged, Loss, ShowsAttention, implements
+from seqlab.data.batch import Batch
 from seqlab.data.fields import Field, Label, Number, Numbers, Text
 from seqlab.errors import InputError
 from seqlab.models.lstm import LSTMSeq2Seq
+from seqlab.runs import build
 from seqlab.tasks.base import Task
 from seqlab.tasks.classification import Classification
 from seqlab.tasks.pretraining import Pretraining
 from seqlab.training import predictions
 from seqlab.training.terms import check_gradients_flow, reduced
 from tests.conftest import ROOT, SMALL
-from tests.helpers import DDP, ONE_STEP, assert_same_gradients, best, metrics, records, stored
+from tests.helpers import (
+    DDP,
+    ONE_STEP,
+    assert_same_gradients,
+    best,
+    metrics,
+    records,
+    slow_but_the_first,
+    stored,
+)
 from tests.processes import launch
 
 TRUST = "trust_checkpoint=true"
@@ -216,3 +231,30 @@ def test_the_engine_names_no_column_size_or_metric():
     assert not [(path.name, m[0]) for path in paths if (m := named.search(path.read_text()))]
     tasks = re.compile(r"tagg(ing|er)|multi.?label|language.?model|entity|_f1|bits_per_byte", re.I)
     assert not [(path.name, m[0]) for path in paths if (m := tasks.search(path.read_text()))]
+
+
+@pytest.mark.parametrize("family", families())
+def test_a_family_takes_at_most_twenty_names_from_the_engine_and_all_are_documented(family):
+    names, page = engine_names(families()[family]), (ROOT / "docs/reference.md").read_text()
+    listed = dict(re.findall(r"^\| `(seqlab[\w.]*)` \| (.*?) \|", page, re.MULTILINE))
+    hooks = {
+        name for name, kind in vars(contracts).items() if Protocol in getattr(kind, "__bases__", ())
+    }
+    assert not [
+        x for x, (at, _) in names.items() if f"`{x}`" not in listed.get(at, "") and x not in hooks
+    ]
+    assert sum(is_used for _, is_used in names.values()) <= 20
+
+
+@pytest.mark.parametrize(
+    "experiment", slow_but_the_first(sorted(x.stem for x in ROOT.glob("configs/experiment/toy_*")))
+)
+def test_each_task_gets_the_one_kind_of_batch(experiment):
+    config = OmegaConf.to_container(
+        seqlab.compose(f"experiment={experiment}", *SMALL), resolve=True
+    )
+    data = build.build_data(config)
+    build.build_task(build.make_blueprint(config, data), data)
+    assert {type(next(iter(x))) for x in (data.train_dataloader(), data.val_dataloader())} == {
+        Batch
+    }

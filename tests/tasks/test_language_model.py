@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 import seqlab
 from seqlab.tasks.language_model import LanguageModel
 from seqlab.tasks.language_model.documents import Layout, PackedWindows
-from seqlab.tasks.scorers import scorer_for
-from tests.helpers import best, metrics, records, slow_but_the_first
+from tests.helpers import best, from_stored, metrics, records, slow_but_the_first
 
 transformers = pytest.importorskip("transformers")
 
@@ -91,7 +90,7 @@ def test_the_gpt_learns_and_goes_on_with_a_story(cli, gpt_run):
     assert scores["test/bits_per_byte"] < 0.3
     assert [x["bytes"] for x in rows] == [len(x["text"].encode()) for x in rows]
     for name in "loss", "perplexity", "bits_per_byte":
-        reported = scorer_for(rows, name).compute(torch.ones(1, len(rows)).numpy())[0]
+        reported = from_stored(rows, name)
         assert reported == pytest.approx(scores[f"test/{name}"])
     (answer,) = cli.predict(["The owl hoots. A hungry owl hoots for"], f"ckpt_path={best(gpt_run)}")
     assert answer["prediction"].startswith(" mice.")

@@ -21,7 +21,7 @@ def rows(pairs, seed=0):
 def test_a_batch_is_seven_tensors():
     batch = Masker(TOKENIZER, 128, 0.15)(rows([[[7, 8], [9]], [[7], [8]]]))
     shapes = [(2, 128)] * 3 + [(2,)] + [(2, 20)] * 3
-    assert [tuple(tensor.shape) for tensor in batch] == shapes
+    assert [tuple(tensor.shape) for tensor in vars(batch).values()] == shapes
     assert batch.segments[0, :7].tolist() == [0, 0, 0, 0, 1, 1, 0]
     assert batch.mask.sum(dim=1).tolist() == [6, 5] and batch.is_random.tolist() == [0, 1]
 
@@ -49,7 +49,7 @@ segment = st.lists(st.sampled_from([UNKNOWN, 5, 6, 79]), min_size=1, max_size=10
 @given(st.lists(segment, min_size=1, max_size=2), st.floats(0.01, 1), st.integers(0, 99))
 def test_no_special_token_is_chosen_and_the_text_can_be_restored(segments, rate, seed):
     batch = Masker(TOKENIZER, 23, rate)(rows([segments], seed))
-    ids, mask, _, _, positions, gold, weights = (tensor[0] for tensor in batch)
+    ids, mask, _, _, positions, gold, weights = (tensor[0] for tensor in vars(batch).values())
     positions, gold = positions[weights > 0], gold[weights > 0]
     text = [FIRST, *(token for part in segments for token in [*part, SEPARATOR])]
 
@@ -109,7 +109,7 @@ def test_rows_to_score_are_masked_alike_under_any_training_options():
     ours, plain = (
         x(rows(texts)) for x in (whole_word_masker(0.15, 0.4), Masker(TOKENIZER, 64, 0.15))
     )
-    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(vars(ours), vars(plain))
 
 
 def test_the_pieces_that_continue_a_word_are_those_that_the_tokenizer_marks():

@@ -5,8 +5,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 import seqlab
-from seqlab.tasks.scorers import scorer_for
-from tests.helpers import best, logged, metrics, records, slow_but_the_first, stored
+from tests.helpers import best, from_stored, logged, metrics, records, slow_but_the_first, stored
 
 BRIEF = "task=multilabel", "data.eval_size=60", "data.train_size=96", "data.batch_size=16"
 
@@ -39,7 +38,7 @@ def test_scores_are_scikit_learns_under_the_best_threshold_of_validation(cli, mo
     true, guessed, probabilities = arrays(rows)
     assert (guessed == (probabilities >= scores["test/threshold"])).all()
     for name in "micro", "macro":
-        reported = scorer_for(rows, f"{name}_f1").compute(np.ones((1, len(rows))))[0]
+        reported = from_stored(rows, f"{name}_f1")
         expected = f1_score(true, guessed, average=name, zero_division=0)
         assert [scores[f"test/{name}_f1"], reported] == pytest.approx([expected] * 2)
 

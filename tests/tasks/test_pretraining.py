@@ -14,13 +14,12 @@ from lightning import Trainer
 from seqlab.models.bert import BertPretrainer
 from seqlab.tasks.pretraining import Pretraining
 from seqlab.tasks.pretraining.mask_filler import MaskFiller
-from seqlab.tasks.pretraining.masking import Batch
 from seqlab.training.decay import with_decay
 from seqlab.training.loss_scale import FixedScale, fp16_plugin
 from seqlab.training.schedules import polynomial
 from tests.conftest import SMALL
 from tests.helpers import PROBE, Probe, best, metrics, records, stored, write_splits
-from tests.tiny_bert import random_batch, tokenizer
+from tests.tiny_bert import bert_batch, random_batch, tokenizer
 
 STORY = "The cat purrs. It eats fish. The dog barks."
 TOY = "experiment=toy_bert"
@@ -189,8 +188,10 @@ def test_the_parity_preset_takes_a_real_step_on_base(scaling):
         schedule=lambda o, total: polynomial(o, total, 100, 10, 1e-4, decay_from_start=True),
     )
     # Most of the window is padding: float16 products are slow on a CPU.
-    ids, mask, segments, *rest = random_batch([8], [3], 21_128)
-    batch = Batch(*(torch.nn.functional.pad(x, (0, 120)) for x in (ids, mask, segments)), *rest)
+    ids, mask, segments, *rest = vars(random_batch([8], [3], 21_128)).values()
+    batch = bert_batch(
+        *(torch.nn.functional.pad(x, (0, 120)) for x in (ids, mask, segments)), *rest
+    )
     before = [p.detach().clone() for p in model.parameters()]
     plugins = [fp16_plugin("cpu", FixedScale)] if scaling else []
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}

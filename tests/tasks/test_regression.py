@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from seqlab.tasks.regression.metrics import Pearson, Spearman
+from seqlab.training.metrics import named_figures, update_metric
 from tests.conftest import SMALL
 from tests.helpers import best, logged, metrics, records, stored
 
@@ -91,10 +92,11 @@ def test_correlations_equal_scipys_with_ties_and_in_any_batches(pairs):
     x, y = torch.tensor(pairs).float().T
     for metric, theirs in (Pearson(), stats.pearsonr), (Spearman(), stats.spearmanr):
         for part in zip(x.split(7), y.split(7), strict=True):
-            metric.update(*part)
+            update_metric(metric, *part)
         varies = x.unique().numel() > 1 < y.unique().numel()
         expected = theirs(x.double(), y.double())[0] if varies else torch.nan
-        assert metric.compute().item() == pytest.approx(expected, abs=1e-9, nan_ok=True)
+        found = named_figures("r", metric.compute())
+        assert found == pytest.approx({"r": expected}, abs=1e-9, nan_ok=True)
 
 
 def test_spearman_of_a_large_split_with_two_scores():

@@ -10,6 +10,7 @@ from seqlab.predictors.generator import Generator
 from seqlab.search.options import SearchOptions
 from seqlab.tasks.classification import Classification
 from seqlab.tasks.seq2seq import Seq2Seq
+from seqlab.training.terms import batch_loss
 
 
 class FirstToken(nn.Module):
@@ -38,6 +39,6 @@ def test_seq2seq_loss_weighs_every_token_alike_and_is_not_smoothed():
     for row in rows:
         task.evaluate(task.collate([row]), testing=False)
 
-    loss = Seq2Seq(generator).loss(task.collate(rows)).item()
+    loss = batch_loss(Seq2Seq(generator), task.collate(rows)).item()
     assert task.scores() == pytest.approx({"loss": loss, "perplexity": math.exp(loss)}, rel=1e-5)
-    assert task.loss(task.collate(rows)).item() != pytest.approx(loss)
+    assert batch_loss(task, task.collate(rows)).item() != pytest.approx(loss)

@@ -12,9 +12,8 @@ from seqlab.data.preprocess import Preprocessor
 from seqlab.data.tokenizers import BytePairs
 from seqlab.data.words import Words, overlapping_windows, words_of
 from seqlab.models.lstm_tagger import LstmTagger
-from seqlab.tasks.scorers import scorer_for
 from seqlab.tasks.tagging.spans import mark_entities, spans_of
-from tests.helpers import best, metrics, records, slow_but_the_first
+from tests.helpers import best, from_stored, metrics, records, slow_but_the_first
 
 TOKENIZER = BytePairs(270).fit([["the cat sat on the mat"]])
 tags = st.lists(st.sampled_from(["O", *(f"{x}-{y}" for x in "BIES" for y in ("PER", "A-B"))]))
@@ -107,7 +106,7 @@ def test_scores_are_seqevals_with_long_sentences_in_windows(cli, model):
         }
     assert 0 < expected["entity_f1"] < 1
     for name, value in expected.items():
-        reported = scorer_for(rows, name).compute(torch.ones(1, len(rows)).numpy())[0]
+        reported = from_stored(rows, name)
         assert [scores[f"test/{name}"], reported] == pytest.approx([value] * 2)
 
 

@@ -9,7 +9,7 @@ from torch import nn, optim
 from torch.testing import assert_close
 
 from seqlab.errors import InputError
-from seqlab.training.decay import with_decay
+from seqlab.settings.instantiate import instantiate
 from seqlab.training.groups import freeze, parameter_names
 from seqlab.training.muon import MuonWithAdamW
 from tests.conftest import SMALL
@@ -37,7 +37,8 @@ def task():
 
 def built(task, inner=optim.SGD, lr=1.0, **settings):
     trained = [x for x in task.parameters() if x.requires_grad]
-    return with_decay(trained, inner, lr, task=task, **settings)
+    node = {"_target_": "seqlab.training.decay.with_decay", "_partial_": True} | settings
+    return instantiate(node, "optimizer")(trained, inner, lr, task=task)
 
 
 def by_name(task, optimizer, key):
@@ -111,9 +112,9 @@ def test_a_tied_weight_answers_to_both_names(task):
         ({"groups": {"a": {"lr": 1}}}, "needs a pattern"),
         ({"groups": {"a": {"match": "head", "learning_rate": 1}}}, "learning_rate is no setting"),
         ({"groups": {"a": {"match": "head", "lr": "low"}}}, "wrong kind of value"),
-        ({"groups": {"a": {"match": "head", "lr": -1}}}, "cannot be negative"),
+        ({"groups": {"a": {"match": "head", "lr": -1}}}, "lr=-1 is out of range"),
         ({"groups": {"a": {"match": "*.bias", "weight_decay": 0.1}}}, "exempt=null"),
-        ({"layer_decay": 0}, "above 0"),
+        ({"layer_decay": 0}, "greater than 0"),
     ],
 )
 def test_bad_groups(task, settings, cause):

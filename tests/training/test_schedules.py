@@ -54,7 +54,8 @@ def test_the_parity_preset_warms_up_for_longer_than_it_decays():
 @pytest.mark.parametrize("setting", [{"end_lr": 2.0}, {"power": 0}, {"decay_steps": 0}])
 def test_bad_polynomials(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
-        schedules.polynomial(sgd(), 10, **setting)
+        node = {"_target_": "seqlab.training.schedules.polynomial", "_partial_": True} | setting
+        instantiate(node, "schedule")(sgd(), 10)
 
 
 def rates(node, steps=6, optimizer=None):

@@ -14,7 +14,16 @@ from omegaconf import DictConfig, OmegaConf
 from seqlab.cli.config_folders import users_first, with_primary
 from seqlab.errors import InputError
 from seqlab.runs.job import Job
-from seqlab.settings.compare import FOLDER, WRITERS, flatten, map_texts, override_key, portable
+from seqlab.settings.compare import (
+    FOLDER,
+    WRITERS,
+    Config,
+    flatten,
+    map_texts,
+    override_key,
+    portable,
+)
+from seqlab.settings.merge import left_open, merge
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +72,7 @@ def prepare(
     choices = [x for x in stored.run.get("choices", []) if _exists(x, folders)]
     if picked:
         before, after = (_composed(x, folders) for x in (choices, choices + picked))
-        _carry_over(before, after, config)
+        config = merge(config, _set_by_choice(before, after, config), whole=True)
         if before == after:
             log.warning(
                 "The checkpoint was trained with %s, so its settings stand.", " ".join(picked)
@@ -137,12 +146,12 @@ def _composed(choices: list[str], folders: list[Path]) -> Any:
     return OmegaConf.to_container(composed("train", [*latest.values()], folders))
 
 
-def _carry_over(before: dict[str, Any], after: dict[str, Any], config: dict[str, Any]) -> None:
-    """Change what another choice changes, and keep the settings that it leaves alone."""
-    for key in before | after:
-        if key not in after:
-            config.pop(key, None)
-        elif all(isinstance(x.get(key), dict) for x in (before, after, config)):
-            _carry_over(before[key], after[key], config[key])
-        elif key not in before or before[key] != after[key]:
-            config[key] = after[key]
+def _set_by_choice(before: Config, after: Config, stored: Config) -> Config:
+    """The settings in which the two choices differ. All others are left to the checkpoint."""
+    given = left_open({}, *(key for key in stored if key in after or key not in before))
+    for key, value in after.items():
+        if all(isinstance(x.get(key), dict) for x in (before, after, stored)):
+            given[key] = _set_by_choice(before[key], value, stored[key])
+        elif key not in before or before[key] != value:
+            given[key] = value
+    return given

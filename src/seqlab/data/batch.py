@@ -1,5 +1,6 @@
 """What a task gets from the DataLoader."""
 
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
@@ -48,5 +49,12 @@ class Batch(SimpleNamespace):
     def pin_memory(self) -> Self:
         return self._map(Tensor.pin_memory)
 
+    def _asdict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**vars(self) | changes)
+
     def _map(self, change: Any) -> Self:
-        return type(self)(**apply_to_collection(vars(self), Tensor, change))
+        """A tensor that the batch has under two names is copied once."""
+        return type(self)(**apply_to_collection(vars(self), Tensor, cache(change)))

@@ -99,23 +99,27 @@ class Cache:
         fields = split.fields_read
         learned = join_learned(fields, labels, learned or {})
         encoder = Encoder(fields, preprocessor, learned, keep_text, by_row)
-        task_with_encode = [by_row.task] if by_row else []
-        code = code_of(Cache, *map(type, fields.values()), *task_with_encode)
+        classes = [*map(type, fields.values()), *([by_row.task] if by_row else [])]
         described = {name: (type(field), vars(field)) for name, field in fields.items()}
-        key = key_of(preprocessor), described, learned, keep_text, by_row, code
+        key = preprocessor.key, described, learned, keep_text, by_row
 
         def encode(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
             records = split.records(chunk, first_row=rows[0])
             return {"row": rows} | encoder(records, lambda i: split.where(rows[i]))
 
         features = Features.from_arrow_schema(pa.schema({"row": pa.int32()} | encoder.types))
-        return self.mapped(split, encode, features, key)
+        return self.mapped(split, encode, features, key, classes)
 
     def mapped(
-        self, split: Split, encode: Callable[..., Any], features: Features, key: object
+        self,
+        split: Split,
+        encode: Callable[..., Any],
+        features: Features,
+        key: object,
+        classes: Sequence[type],
     ) -> Dataset:
-        """`encode` of each chunk and its row numbers. `key` is all else that it depends on."""
-        with self.entry(split.digest, key) as folder:
+        """`encode(chunk, row_numbers)`. It depends on `key` and on `classes`' code."""
+        with self.entry(split.digest, key, code_of(Cache, *classes)) as folder:
             if not any(folder.glob("rows*.arrow")):
                 split.rows.map(
                     encode,
@@ -172,10 +176,3 @@ def _is_whole(folder: Path) -> bool:
         return bool(json.loads((folder / SIZES).read_bytes()).items() <= _sizes(folder).items())
     except (OSError, ValueError):
         return False
-
-
-def key_of(preprocessor: Preprocessor) -> dict[str, Any]:
-    """The settings that the ids of a text depend on."""
-    settings = {name: getattr(preprocessor, name) for name in Preprocessor.__annotations__}
-    settings["tokenizer"] = preprocessor.tokenizer.to_str()
-    return settings

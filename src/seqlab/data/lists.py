@@ -1,4 +1,4 @@
-"""A cell that holds a list, in any of the ways in which files hold one."""
+"""A cell that holds a list or an object, in any of the ways in which files hold one."""
 
 import ast
 import json
@@ -11,24 +11,26 @@ _ITEM = re.compile(rf"{_STRING}|(?:-?\d+(?:\.\d*)?|True|False)(?=[\s,\]])")
 _PRINTED = re.compile(rf"\[\s*(?:(?:{_ITEM.pattern})(?:\s*,\s*|\s*))*+\]")
 
 
-def written_list(cell: Any) -> list[Any] | None:
-    """A list, or one that is written out: by JSON, by pandas as ['a', 'b'], by NumPy as [1 2]."""
-    if not isinstance(cell, str):
-        return cell if isinstance(cell, list) else None
-    if not (text := cell.strip()).startswith("["):
-        return None
+def written_value(cell: Any) -> Any:
+    """A list or an object that is written out: by JSON, by pandas as ['a', 'b'], by NumPy as [1 2].
+
+    Any other cell stays as it is.
+    """
+    if not (isinstance(cell, str) and (text := cell.strip()).startswith(("[", "{"))):
+        return cell
     with suppress(ValueError, RecursionError):
-        return list(json.loads(text))
-    with suppress(ValueError, SyntaxError):
-        if _PRINTED.fullmatch(text):
+        return json.loads(text)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if _PRINTED.fullmatch(text):  # in which Python would join 'a' 'b' into one text
             return [ast.literal_eval(item) for item in _ITEM.findall(text)]
-    return None
+        return json.loads(json.dumps(ast.literal_eval(text)))
+    return cell
 
 
 def as_list(cell: Any, separator: str | None) -> Any:
     """Any other text is divided at `separator` or, without one, is the only item."""
-    if cell is None or (found := written_list(cell)) is not None:
-        return None if cell is None else found
+    if isinstance(found := written_value(cell), list | None):
+        return found
     if not isinstance(cell, str):
         return [cell]
     return [

@@ -32,7 +32,7 @@ from seqlab.data.schema import (
 from seqlab.data.splits import Split
 from seqlab.data.unlabelled import ReferenceColumns
 from seqlab.errors import InputError
-from seqlab.ranges import NonNegativeInt, PositiveInt
+from seqlab.ranges import NonNegativeInt, OpenShare, PositiveInt
 from seqlab.settings.paths import SPLITS, is_test
 from seqlab.training import lightning_internals as internals
 
@@ -52,7 +52,7 @@ class TextDataModule(LightningDataModule):
         label_column: str | list[str] | None = None,
         target_column: str | None = None,
         label_names: LabelNames = None,
-        validation_fraction: float = 0.1,
+        validation_fraction: OpenShare = 0.1,
         seed: NonNegativeInt = 0,
         batch_size: int | None = 32,
         max_tokens: int | None = None,
@@ -73,10 +73,6 @@ class TextDataModule(LightningDataModule):
         """A task's field NAME is read from the column that `NAME_column` names."""
         super().__init__()
         check_limits(batch_size, max_tokens, by_length)
-        if not 0 < validation_fraction < 1:
-            raise InputError(
-                f"validation_fraction lies between 0 and 1, not {validation_fraction}."
-            )
         _check_folds(num_folds, fold)
         if unknown := [key for key in other_columns if not key.endswith("_column")]:
             raise InputError(f"{type(self).__name__} has no setting {unknown[0]}: remove it.")
@@ -281,9 +277,9 @@ class TextDataModule(LightningDataModule):
     def train_dataloader(self) -> DataLoader[Any]:
         rows = self.tokenised("train", keep_text=False)
         if self.trainer is None:
-            batches = self._batches(rows, seed=self.order_seed)
+            batches = self.batches(rows, seed=self.order_seed)
             return Loader(*batches, self.collate, self.num_workers, **self._loader_kwargs())
-        batches = self._batches(
+        batches = self.batches(
             rows,
             # All ranks shuffle with rank 0's seed.
             seed=self.trainer.strategy.broadcast(self.order_seed),
@@ -303,7 +299,7 @@ class TextDataModule(LightningDataModule):
 
     def eval_dataloader(self, name: str) -> DataLoader[Any]:
         """This rank's part of a split, with its texts."""
-        batches = self._batches(self.tokenised(name), **self._rank_kwargs())
+        batches = self.batches(self.tokenised(name), **self._rank_kwargs())
         return Loader(*batches, self.collate, self.num_workers, **self._loader_kwargs())
 
     def _loader_kwargs(self) -> dict[str, Any]:
@@ -316,8 +312,8 @@ class TextDataModule(LightningDataModule):
             return {}
         return {"rank": self.trainer.global_rank, "world_size": self.trainer.world_size}
 
-    def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
-        """What a loader indexes, and the batches of indices."""
+    def batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
+        """What a loader indexes, and the batches of indices. `order` has a seed for training."""
         names = lengths_among(self.fields, rows.column_names)
         lengths = [rows.data.column(name).to_numpy() for name in names]
         if not lengths:

@@ -39,6 +39,12 @@ class Preprocessor:
                 )
 
     @property
+    def key(self) -> dict[str, Any]:
+        """For a cache: all that the ids of a text depend on."""
+        settings = {name: getattr(self, name) for name in Preprocessor.__annotations__}
+        return settings | {"tokenizer": self.tokenizer.to_str()}
+
+    @property
     def end_id(self) -> int:
         """The special token that closes every text."""
         named = (self.tokenizer.token_to_id(name) for name in END_TOKENS)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Annotated, Protocol
 
+from annotated_types import Ge, Le
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from tokenizers.processors import TemplateProcessing
 
-from seqlab.errors import InputError
 from seqlab.ranges import NonNegativeInt
 
 _, END, UNKNOWN = SPECIAL_TOKENS = ["<pad>", "</s>", "<unk>"]
@@ -37,13 +37,12 @@ class Words:
     back as "isn ' t".
     """
 
-    vocab_size: int = 30_000
+    vocab_size: Annotated[int, Ge(len(SPECIAL_TOKENS) + 1), Le(MOST_WORDS)] = 30_000
     min_frequency: NonNegativeInt = 1
     lowercase: bool = True
     writes_text: bool = False
 
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
-        require_room(self.vocab_size, len(SPECIAL_TOKENS) + 1)
         tokenizer = Tokenizer(models.WordLevel(unk_token=UNKNOWN))
         steps: list[pre_tokenizers.PreTokenizer] = [pre_tokenizers.WhitespaceSplit()]
         if self.writes_text:
@@ -72,13 +71,12 @@ class BytePairs:
     spaces and decomposed accents.
     """
 
-    vocab_size: int = 8_000
+    vocab_size: Annotated[int, Ge(len(SPECIAL_TOKENS) + 256), Le(MOST_WORDS)] = 8_000
     lowercase: bool = False
     lossless: bool = False
 
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
         alphabet = pre_tokenizers.ByteLevel.alphabet()
-        require_room(self.vocab_size, len(SPECIAL_TOKENS) + len(alphabet))
         tokenizer = Tokenizer(models.BPE())
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=not self.lossless)
         tokenizer.decoder = decoders.ByteLevel()
@@ -89,13 +87,6 @@ class BytePairs:
             show_progress=False,
         )
         return _train(tokenizer, trainer, texts, self.lowercase, self.lossless)
-
-
-def require_room(vocab_size: int, least: int) -> None:
-    if vocab_size < least:
-        raise InputError(f"tokenizer.vocab_size must be at least {least}, not {vocab_size}.")
-    if vocab_size > MOST_WORDS:
-        raise InputError(f"tokenizer.vocab_size is at most {MOST_WORDS:,}, not {vocab_size:,}.")
 
 
 def _train(

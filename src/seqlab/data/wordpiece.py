@@ -4,23 +4,24 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Annotated
 
+from annotated_types import Ge, Le
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from tokenizers.processors import TemplateProcessing
 
-from seqlab.data.tokenizers import require_room
+from seqlab.data.tokenizers import MOST_WORDS
 
 SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
 
 @dataclass(frozen=True)
 class WordPieces:
-    vocab_size: int = 30_522
+    vocab_size: Annotated[int, Ge(len(SPECIAL_TOKENS) + 2), Le(MOST_WORDS)] = 30_522
     lowercase: bool = True
     strip_accents: bool = False  # also strips the vowels of Hindi and Thai
 
     def fit(self, texts: Iterable[list[str]]) -> Tokenizer:
-        require_room(self.vocab_size, len(SPECIAL_TOKENS) + 2)
         draft = self._tokenizer({})
         letters, inner = self._alphabet(draft, texts)
         trainer = trainers.WordPieceTrainer(

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from seqlab.data.batch import Row
 from seqlab.data.fields import Field, Label, Text
-from seqlab.data.lists import written_list
+from seqlab.data.lists import written_value
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.nn.sequences import WordWindows, concatenate
@@ -57,7 +57,9 @@ class Words(Text):
     nested, most_items = True, MOST_WORDS
 
     def parse(self, cell: Any) -> Any:
-        if (words := written_list(cell)) is not None and all(isinstance(x, str) for x in words):
+        if isinstance(words := written_value(cell), list) and all(
+            isinstance(x, str) for x in words
+        ):
             return words
         if not isinstance(cell, str):
             raise ValueError("a list of words, or a text, is needed")

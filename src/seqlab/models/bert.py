@@ -4,6 +4,9 @@ On a CPU only attention sees padding: every other layer works on the N real toke
 GPU the padding stays among the N rows. The last block computes only the positions that a head
 reads. B is the number of texts, S their padded length, Q the positions asked for in each, H the
 width, A the heads and D their size.
+
+Attention is fused, unless it has relative positions, or dropout on a CPU. `nn/packing.py`,
+`nn/dropout.py` and `nn/cross_entropy.py` have the other savings.
 """
 
 import math

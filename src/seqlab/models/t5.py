@@ -2,6 +2,9 @@
 
 The layers work on N rows, one for each token. On a CPU these are the real tokens alone, and
 attention goes text by text. On a GPU they include the padding, and attention is one call.
+Queries, keys and values come from one projection, as do a gate and its value. In the search, the
+beams of a text share its source's keys and values, and reordering them copies none (nn/caches.py).
+On a CPU, the linear layers run on oneDNN, with their weights packed once (nn/linear.py).
 B is the number of texts, K of beams, S a source's length, H the width, A the heads, D their size.
 """
 

@@ -1,5 +1,10 @@
 """An encoder-decoder Transformer (Vaswani et al., 2017), on the block of `nn/blocks.py`.
 
+It differs from the paper in three ways. Self-attention has rotary positions, which give distances
+within a text; sinusoids are added too, by which a target position finds its source position. Each
+layer's output projection starts at zero, so training can start at a high rate. The attention's
+weights have no dropout, which would rule out the fused kernel on a CPU.
+
 One table embeds the source and the target, and is the output layer too. B is the number of texts,
 K of beams, S the source length, T the target length, H the width, A the heads and D their size.
 """

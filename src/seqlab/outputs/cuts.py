@@ -1,10 +1,9 @@
 """Count the texts that a length limit has shortened, for the log and for truncation.json."""
 
-import json
 import logging
 from pathlib import Path
 
-from seqlab.outputs.files import write_json
+from seqlab.outputs.files import read_json, write_json
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ class Cuts:
         """In the log, and beside the counts that the folder has already."""
         self.log(split)
         path = folder / CUTS
-        splits = json.loads(path.read_bytes()) if path.exists() else {}
+        splits = read_json(path)
         for (what, limit), (cut, total) in self.counts.items():
             splits.setdefault(split, {})[what] = {"cut": cut, "rows": total, "limit": limit}
         write_json(path, splits)

@@ -58,6 +58,11 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """Empty if there is no such file."""
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
 def read_jsonl(path: Path) -> Iterator[Any]:
     """The records of a file that `write_jsonl` wrote."""
     with path.open(encoding="utf-8") as file:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,11 +14,14 @@ from seqlab.errors import InputError
 from seqlab.reports import significance
 from seqlab.reports.runs import Run
 from seqlab.reports.significance import Difference
+from seqlab.reports.stored_metrics import Record, metric_for
 from seqlab.reports.summary import Group
-from seqlab.tasks.scorers import Scorer, scorer_for
-from seqlab.training.predictions import ROW_GROUP
+from seqlab.tasks.bootstrap import RESAMPLES, Scorer, resampled
+from seqlab.training.predictions import groups_of
 
-_BOOTSTRAP = f"paired bootstrap over the rows ({significance.RESAMPLES:,} resamples)"
+Key = tuple[Any, str]  # a run's folder, and one of its metrics
+
+_BOOTSTRAP = f"paired bootstrap over the rows ({RESAMPLES:,} resamples)"
 ROWS_AND_SEEDS = f"{_BOOTSTRAP} plus the variance between seeds, in a Cochran-Cox t-test"
 ROWS = f"{_BOOTSTRAP} in a t-test; with one seed each, it compares two models and not two recipes"
 SACRE = (
@@ -108,22 +110,23 @@ class ScoredRows:
         self.prefix = prefix
         self.rows: dict[Any, str] = {}  # by folder, their digest
         self.groups: dict[str, np.ndarray] = {}  # by that digest, the group of each row
-        self.scorers: dict[tuple[Any, str], Scorer] = {}
+        self.samples: dict[Key, np.ndarray] = {}  # a figure on each bootstrap sample
+        self.from_sacre: set[Key] = set()  # whose published p-values come from sacreBLEU's test
+        scorers: dict[str, dict[Scorer, dict[Key, str]]] = defaultdict(dict)  # by the digest
         for run in (run for group in groups for run in group.scored_on(prefix)):
             if records := run.predictions(prefix):
-                groups_of_rows = [x.get(ROW_GROUP, i) for i, x in enumerate(records)]
+                of_rows = groups_of(records)
                 texts = [[x.get("text"), x.get("reference")] for x in records]
-                digest = hashlib.sha256(json.dumps([texts, groups_of_rows]).encode()).hexdigest()
-                self.rows[run.folder] = digest
-                self.groups[digest] = np.unique(groups_of_rows, return_inverse=True)[1]
-                for metric in metrics:
-                    if scorer := _checked_scorer(run, records, metric):
-                        self.scorers[run.folder, metric] = scorer
-        self.samples: dict[tuple[Any, str], np.ndarray] = {}
-        for digest, of_rows in self.groups.items():
-            if keys := [key for key in self.scorers if self.rows[key[0]] == digest]:
-                found = significance.resampled([self.scorers[x].compute for x in keys], of_rows)
-                self.samples |= zip(keys, found, strict=True)
+                digest = hashlib.sha256(json.dumps([texts, of_rows.tolist()]).encode()).hexdigest()
+                self.rows[run.folder], self.groups[digest] = digest, of_rows
+                stored = run.resampled()
+                self.samples |= {(run.folder, x): np.array(stored[x]) for x in stored}
+                scorers[digest] |= _scorers(run, records, [x for x in metrics if x not in stored])
+        for digest, own in scorers.items():
+            for scorer, samples in zip(own, resampled([*own], self.groups[digest]), strict=True):
+                for key, figure in own[scorer].items():
+                    self.samples[key] = np.array([figures[figure] for figures in samples])
+                    self.from_sacre |= {key} if hasattr(scorer.metric, "signature") else set()
 
     def check_same_rows(self, baseline: Group, group: Group) -> None:
         """Under cross-validation, both need the same folds."""
@@ -157,27 +160,37 @@ class ScoredRows:
             found = significance.difference_of_means(old, new)
             return found, UNTESTED if found.p is None else SEEDS
         means = [np.mean([self.samples[key] for key in side], axis=0) for side in keys]
-        first, resampled = keys[0][0], means[1] - means[0]
+        first, diffs = keys[0][0], means[1] - means[0]
         of_rows = self.groups[self.rows[first[0]]]
         if (count := int(of_rows.max()) + 1) == 1 < len(of_rows):
             raise InputError(
                 f"All rows in {self.prefix}/ are in one group, so they cannot be resampled: score "
                 "them with another data.group_column, or with none."
             )
-        found = significance.difference_of_means(old, new, resampled, count)
+        found = significance.difference_of_means(old, new, diffs, count)
         method = ROWS_AND_SEEDS if len(old) + len(new) > 2 else ROWS
-        if method == ROWS and self.scorers[first].from_sacre:
-            found = found._replace(p=significance.koehn_p_value(found.diff, resampled))
+        if method == ROWS and first in self.from_sacre:
+            found = found._replace(p=significance.koehn_p_value(found.diff, diffs))
             method = SACRE
         if count < len(of_rows):
             method += f"; the rows were resampled in {count:,} groups"
         return found, method
 
 
-def _checked_scorer(run: Run, records: list[dict[str, Any]], metric: str) -> Scorer | None:
-    """Only one that gives the run's own figure: a task may compute another under the same name."""
-    if (stored := run.metrics.get(metric)) is None:
-        return None
-    scorer = scorer_for(records, metric.partition("/")[2], run.detail(metric, "signature") or "")
-    again = float(scorer.compute(np.ones((1, len(records))))[0]) if scorer else math.nan
-    return scorer if math.isclose(again, stored, rel_tol=1e-3, abs_tol=1e-5) else None
+def _scorers(run: Run, records: list[Record], names: list[str]) -> dict[Scorer, dict[Key, str]]:
+    """Each with the figures that it gives again, and its own names for them.
+
+    A task may compute another figure under a known name, so the values have to agree too.
+    """
+    made: list[tuple[str, Scorer]] = []  # a metric with several figures reads the records once
+    found: dict[Scorer, dict[Key, str]] = defaultdict(dict)
+    for name in filter(lambda x: run.metrics.get(x) is not None, names):
+        figure, signature = name.partition("/")[2], run.detail(name, "signature") or ""
+        scorer = next((x for signed, x in made if signed == signature and figure in x.whole), None)
+        if scorer is None and (metric := metric_for(records, figure, signature)):
+            made.append((signature, scorer := Scorer(metric, records)))
+        if scorer is not None:
+            figure = figure if figure in scorer.whole else next(iter(scorer.whole))
+            if scorer.gives(figure, run.metrics[name]):
+                found[scorer][run.folder, name] = figure
+    return found

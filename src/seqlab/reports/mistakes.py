@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqlab.errors import InputError
+from seqlab.reports.stored_metrics import Record, fault_measure
 from seqlab.reports.summary import Group, direction_of
-from seqlab.tasks.scorers import Faults, Record, family_of
 
 
 class Listing(NamedTuple):
@@ -19,12 +19,14 @@ class Listing(NamedTuple):
 class _System(NamedTuple):
     name: str
     records: list[Record]
-    faults: Faults
+    measure: str  # of a row's error
+    values: np.ndarray  # for each row
+    perfect: float  # the value that a right prediction has
 
     @property
     def badness(self) -> np.ndarray:
         """Higher is worse, and 0 is right."""
-        return abs(self.faults.values - self.faults.perfect)
+        return abs(self.values - self.perfect)
 
 
 def listings(
@@ -53,14 +55,12 @@ def _system(group: Group, prefix: str, metrics: Sequence[str]) -> _System | None
     if own := next((x for x in figures if isinstance(records[0].get(x), float)), None):
         values = np.array([record[own] for record in records])
         is_error = direction_of([group], f"{prefix}/{own}") == "min"
-        faults = Faults(own, values, min(0, *values) if is_error else max(1, *values))
-    elif family := family_of(records[0]):
-        faults = family.faults(records)
-    else:  # of a task that has no row_scores.py
-        wrong = [x["prediction"] != x["reference"] for x in records]
-        faults = Faults("wrong", np.array(wrong, dtype=float))
+        measure, perfect = own, min(0, *values) if is_error else max(1, *values)
+    else:
+        faults = [*map(fault_measure(records), records)]
+        (measure, _, perfect), values = faults[0], np.array([x for _, x, _ in faults], dtype=float)
     name = f"{group.name}, " if group.labels else ""
-    return _System(f"{name}seed {runs[0].status.seed}", records, faults)
+    return _System(f"{name}seed {runs[0].status.seed}", records, measure, values, perfect)
 
 
 def _worst(system: _System, prefix: str, count: int) -> Listing:
@@ -68,8 +68,8 @@ def _worst(system: _System, prefix: str, count: int) -> Listing:
     order = wrong[np.argsort(-system.badness[wrong], kind="stable")][:count]
     title = f"{system.name}: the worst of {len(wrong):,} mistakes in {len(system.records):,} rows"
     columns = ["row", "text", "reference", "prediction"]
-    rows = [[*map(system.records[i].get, columns), system.faults.values[i]] for i in order]
-    return Listing(f"{title} of {prefix}", [*columns, system.faults.measure], rows)
+    rows = [[*map(system.records[i].get, columns), system.values[i]] for i in order]
+    return Listing(f"{title} of {prefix}", [*columns, system.measure], rows)
 
 
 def _disagreements(one: _System, other: _System, prefix: str, count: int) -> Listing:

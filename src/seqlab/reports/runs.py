@@ -7,9 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from seqlab.errors import InputError, brief
-from seqlab.outputs.files import read_jsonl
+from seqlab.outputs.files import read_json, read_jsonl
 from seqlab.readers.folders import files_below
-from seqlab.runs.status import STATUS, Status, read_code, read_details, read_metrics, read_status
+from seqlab.runs.status import (
+    RESAMPLED,
+    STATUS,
+    Status,
+    read_code,
+    read_details,
+    read_metrics,
+    read_status,
+)
 from seqlab.settings.code import edited
 from seqlab.settings.compare import without_nulls
 
@@ -37,6 +45,10 @@ class Run:
     def detail(self, metric: str, key: str) -> str | None:
         """Its "direction" or its "signature"."""
         return read_details(self.folder).get(metric, {}).get(key)
+
+    def resampled(self) -> dict[str, list[float]]:
+        """By figure, the bootstrap samples of the user's own metrics, which the run has stored."""
+        return read_json(self.folder / RESAMPLED)
 
     def fingerprint(self, prefix: str) -> str | None:
         """Of the split that the figures PREFIX/... were scored on."""

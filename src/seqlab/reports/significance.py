@@ -1,15 +1,13 @@
 """Whether two systems differ by more than another test set and other seeds would explain."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, stats
 
 LEVEL, POWER = 0.05, 0.8
-RESAMPLES, SEED = 1000, 12345  # sacreBLEU's defaults, so that both draw the same rows
-_AT_A_TIME = 4_000_000  # drawn rows
 
 
 class Spread(NamedTuple):
@@ -32,22 +30,6 @@ class Difference(NamedTuple):
         if self.p is None or self.low is None or self.high is None:
             return False
         return self.p < LEVEL and not self.low <= 0 <= self.high
-
-
-def resampled(
-    scorers: Sequence[Callable[[np.ndarray], np.ndarray]], groups: np.ndarray
-) -> np.ndarray:
-    """Each system's scores on the same bootstrap samples: (systems, RESAMPLES).
-
-    `groups` has each row's group, numbered from 0. A group's rows are drawn together.
-    """
-    generator, step, parts = np.random.default_rng(SEED), max(_AT_A_TIME // len(groups), 1), []
-    size = int(groups.max()) + 1
-    for first in range(0, RESAMPLES, step):
-        drawn = generator.choice(size, size=(min(step, RESAMPLES - first), size))
-        counts = np.array([np.bincount(x, minlength=size)[groups] for x in drawn], dtype=float)
-        parts.append([compute(counts) for compute in scorers])
-    return np.concatenate(parts, axis=1)
 
 
 def difference_of_means(

@@ -19,10 +19,10 @@ from seqlab.errors import InputError
 from seqlab.reports.checks import check_code, check_repeats, repeats_a_seed
 from seqlab.reports.runs import Run, find_runs
 from seqlab.runs.status import TRAINED, Status, read_code
-from seqlab.settings.compare import without_nulls
+from seqlab.settings.compare import ABOUT_LOADING, without_nulls
 
 # Runs that differ in these alone are repeats.
-INCIDENTAL = "seed", "trust_checkpoint", "base_path", "data.fold", f"{TRAINED}.data.fold"
+INCIDENTAL = "seed", *ABOUT_LOADING, "data.fold", f"{TRAINED}.data.fold"
 
 
 def read_history(folder: Path) -> dict[str, dict[int, float]]:

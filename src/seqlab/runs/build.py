@@ -34,37 +34,22 @@ from seqlab.settings.instantiate import (
     locate,
     with_defaults,
 )
+from seqlab.settings.merge import merge
 from seqlab.tasks.base import Task
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
 
 if TYPE_CHECKING:  # data.module imports `datasets`, which is slow and not needed to predict
     from seqlab.data.module import TextDataModule
 
-UNSET = "???"
 TRAINING_ROWS = "training_rows"
 LOADER_OPTIONS = "pin_memory", "persistent_workers"
-
-
-def overlay(stored: Config, given: Config, nested: bool = False) -> Config:
-    """The checkpoint's config, with what the user has set on top."""
-    merged = dict(stored)
-    for key, value in given.items():
-        if isinstance(value, dict) and "_target_" not in value:
-            old = stored.get(key)
-            inner = overlay(old if isinstance(old, dict) else {}, value, nested=True)
-            merged |= (
-                {key: inner} if inner or not nested else {}
-            )  # an unset data.splits adds no key
-        elif value != UNSET:
-            merged[key] = value
-    return merged
 
 
 def restore(checkpoint: Checkpoint, given: Config) -> Blueprint:
     """A checkpoint's blueprint, under the settings of the present command."""
     stored = checkpoint.blueprint
     inputs = None if names_a_task(given) else stored.task_inputs
-    return replace(stored, config=overlay(stored.config, given), run={}, task_inputs=inputs)
+    return replace(stored, config=merge(stored.config, given), run={}, task_inputs=inputs)
 
 
 def names_a_task(given: Config) -> bool:

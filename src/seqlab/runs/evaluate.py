@@ -27,6 +27,8 @@ from seqlab.runs.status import TRAINED, Status
 from seqlab.settings.code import code_of_job
 from seqlab.settings.compare import Settings, flatten, in_folder, portable, within
 from seqlab.settings.instantiate import check_types
+from seqlab.settings.merge import left_open, merge
+from seqlab.settings.migration import with_moved_targets
 from seqlab.settings.paths import SPLITS, is_test, with_absolute_paths
 from seqlab.tasks.base import Task
 from seqlab.weights.checkpoint import Blueprint
@@ -41,17 +43,24 @@ def run(given: build.Config, job: Job) -> None:
             "A pretrained model names no data, nor does task=: add data=, as in data=files "
             "data.test=FILE."
         )
+    given = with_moved_targets(given)
     own_data = [] if "_target_" in given["data"] else ["data"]
     checkpoint = trained_model(given, job, "loss_scale", "model", *own_data)
     trained = checkpoint.blueprint
     # The training run's callbacks and loggers would write into its folder.
     writers = {"callbacks": given.get("callbacks"), "logger": given.get("logger")}
-    config = build.overlay(trained.config, given) | writers
+    stored = trained.config
+    inherited = (
+        []
+        if own_data
+        else scored_data.inherited(stored.get("data") or {}, given["data"], job.typed)
+    )
+    config = merge(stored, given | {"data": left_open(given["data"], *inherited)}) | writers
     check_types(config, TYPES)
     if plain_module.is_plain(config):
         config, data, splits = plain_module.settle(config, job), None, list[str]()
     else:
-        config, data, splits = _read_data(config, trained, job)
+        config, data, splits = _read_data(config, trained, inherited)
 
     settings = flatten(portable(config)) | _how_trained(trained)
     named = {key: x for key, x in settings.items() if within(key, *MODEL_SETTINGS)}
@@ -99,16 +108,12 @@ def _score(
 
 
 def _read_data(
-    config: build.Config, trained: Blueprint, job: Job
+    config: build.Config, trained: Blueprint, inherited: list[str]
 ) -> tuple[build.Config, TextDataModule, list[str]]:
     """The config that describes the data, the data, and the names of the splits to score."""
     if (split := config["split"]) not in SPLITS and not is_test(split):
         raise InputError(f"split is train, validation, test or test_NAME, not {split!r}.")
-    inherited = scored_data.inherited_settings(
-        trained.config["data"], config["data"], job.overrides
-    )
-    inherited = {key: x for key, x in inherited.items() if config["data"].get(key) != x}
-    section = with_absolute_paths(config["data"] | inherited)
+    section = with_absolute_paths(config["data"])
     needs_train = build.lacks_training_rows(config, trained.learned)
     needed = section if needs_train else scored_data.without_other_files(section, split)
     config = config | {"data": build.complete_data(needed)}

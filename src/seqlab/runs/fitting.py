@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from lightning import LightningModule, Trainer
 
@@ -11,35 +11,25 @@ from seqlab.runs import resuming
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact
 from seqlab.runs.results import record_start
+from seqlab.runs.resuming import Start
 from seqlab.runs.status import Status
 from seqlab.runs.tracking import start_tracking
 from seqlab.runs.trainer import refusing_bad_flags
 from seqlab.settings.code import Code, changed, code_of_job, listed
-from seqlab.settings.compare import Config
 from seqlab.training.checkpoints import BestCheckpoint, add_to_checkpoints
 from seqlab.training.lightning_callbacks import check_supported, remove_fit_callbacks
 from seqlab.training.loggers import Csv
-from seqlab.weights.checkpoint import Blueprint, Checkpoint
+from seqlab.weights.checkpoint import Blueprint
 
 log = logging.getLogger(__name__)
 
 
-class Start(NamedTuple):
-    """The checkpoint from which a run is resumed."""
-
-    path: str
-    source: Checkpoint
-    changes: resuming.Changes
-
-    @property
-    def run(self) -> dict[str, Any]:
-        return self.source.blueprint.run
-
-
 def begin(
-    trainer: Trainer, config: Config, job: Job, status: Status, start: Start | None
-) -> dict[str, Any]:
-    """Write the run's first files. Returns what its checkpoints have to remember of it."""
+    trainer: Trainer, blueprint: Blueprint, job: Job, status: Status, start: Start | None
+) -> Blueprint:
+    """Write the run's first files. Returns `blueprint`, with what a resume has to know."""
+    config = blueprint.config
+    log.info("seed=%d", config["seed"])
     check_supported(trainer, resuming=start is not None)
     code = code_of_job(f"{__package__}.train", config)
     if start:
@@ -57,7 +47,7 @@ def begin(
     for logger in trainer.loggers:
         if isinstance(logger, Csv) and logger.history() and not start:
             logger.rewind("")  # of an attempt that ended before its first checkpoint
-    return {
+    run = {
         "id": status.id,
         "wandb_id": wandb_id,
         "data": status.data,
@@ -67,14 +57,23 @@ def begin(
         "links": job.links,
         "project": job.project,
     }
+    return replace(blueprint, run=run)
 
 
 def fit(
-    trainer: Trainer, module: LightningModule, data: Any, blueprint: Blueprint, start: Start | None
+    trainer: Trainer,
+    module: LightningModule,
+    data: Any,
+    blueprint: Blueprint,
+    before: dict[str, float],
+    start: Start | None,
 ) -> str | None:
-    """Returns the checkpoint to score. Without one, the weights in memory are scored."""
-    config = blueprint.config
-    add_to_checkpoints(trainer, replace(blueprint, config=redact(config)).stamp())
+    """Returns the checkpoint to score. Without one, the weights in memory are scored.
+
+    `before` are the scores of the starting weights, which a resume takes from its checkpoint.
+    """
+    config, run = blueprint.config, blueprint.run | {"before": before}
+    add_to_checkpoints(trainer, replace(blueprint, config=redact(config), run=run).stamp())
     if start:
         resuming.warn_of_unsaved_state(module, trainer.strategy.root_device)
     with refusing_bad_flags(config["trainer"]):

@@ -23,7 +23,16 @@ from seqlab.outputs.cuts import CUTS
 from seqlab.outputs.locks import locked
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact, redact_text
-from seqlab.runs.status import CODE, DETAILS, STATUS, Status, read_code, read_status, write_status
+from seqlab.runs.status import (
+    CODE,
+    DETAILS,
+    RESAMPLED,
+    STATUS,
+    Status,
+    read_code,
+    read_status,
+    write_status,
+)
 from seqlab.settings.code import Code, edited, listed
 from seqlab.settings.compare import differences
 
@@ -31,7 +40,7 @@ RUN_LOCK = ".run.lock"
 PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a moment to go
 # A folder with none of these can be used again, as after a mistyped setting.
 RESULTS = ["checkpoints/best.ckpt", "checkpoints/last.ckpt", "csv/version_0", "metrics.json"]
-OUTPUTS = [*RESULTS, "config.yaml", "provenance*.json", "git*.diff", CODE, CUTS, DETAILS]
+OUTPUTS = [*RESULTS, "config.yaml", "provenance*.json", "git*.diff", CODE, CUTS, DETAILS, RESAMPLED]
 OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.jsonl"]
 OUTPUTS += ["test_*_predictions.jsonl", "before_*_predictions.jsonl"]
 
@@ -40,6 +49,7 @@ OUTPUTS += ["test_*_predictions.jsonl", "before_*_predictions.jsonl"]
 class RunFolder:
     path: Path
     status: Status
+    resumes_from: str | None  # its last.ckpt, unless the command has named a checkpoint in it
 
 
 def last_checkpoint(folder: Path) -> Path:
@@ -73,7 +83,8 @@ def opened(
         if job.on_claim:
             job.on_claim(path)
         with _noting_the_end(path, status, job):
-            yield RunFolder(path, status)
+            last = last_checkpoint(path)
+            yield RunFolder(path, status, str(last) if last.exists() and not continues else None)
 
 
 def note_failure(named: Path, wanted: Status, job: Job) -> None:

@@ -3,7 +3,6 @@
 import inspect
 import posixpath
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,7 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.runs.build import LOADER_OPTIONS
-from seqlab.runs.fitting import Start, begin, fit
 from seqlab.runs.job import Job
-from seqlab.runs.status import Status
 from seqlab.settings.compare import Config, flatten, within
 from seqlab.settings.instantiate import instantiate, locate, parameters
 from seqlab.training import lightning_internals as internals
@@ -103,27 +100,29 @@ def settle_for_training(config: Config, job: Job) -> Config:
     return config
 
 
-def train(
-    trainer: Trainer, config: Config, job: Job, status: Status, start: Start | None
-) -> dict[str, float]:
-    module, data = _build(config)
-    if not any(is_overridden("train_dataloader", x) for x in (module, data)):
-        raise InputError(f"{type(module).__name__} has no train_dataloader: add a data= with one.")
-    internals.add_callbacks(trainer, [PlainProgress(), AveragingSupport(), StopOnSignal()])
-    blueprint = Blueprint(config, config["model"], tokenizer="", labels=[])
-    about = begin(trainer, config, job, status, start)
-    best = fit(trainer, module, data, replace(blueprint, run=about), start)
+class PlainTraining:
+    def __init__(self, trainer: Trainer, config: Config) -> None:
+        self.trainer, (self.module, self.data) = trainer, _build(config)
+        if not any(is_overridden("train_dataloader", x) for x in (self.module, self.data)):
+            name = type(self.module).__name__
+            raise InputError(f"{name} has no train_dataloader: add a data= with one.")
+        internals.add_callbacks(trainer, [PlainProgress(), AveragingSupport(), StopOnSignal()])
+        self.blueprint = Blueprint(config, config["model"], tokenizer="", labels=[])
 
-    splits = ["validation", "test"] if config["test"] else ["validation"]
-    present = [split for split in splits if _has_split(module, data, split)]
-    scores = {split: _score(trainer, module, data, split, best) for split in present}
-    validation, test = scores.get("validation", {}), scores.get("test", {})
-    shared = validation.keys() & test.keys()  # such as "loss", or one would replace the other
-    return {
-        f"{prefix}/{name}" if name in shared else name: value
-        for prefix, found in (("val", validation), ("test", test))
-        for name, value in found.items()
-    }
+    def prepare(self) -> dict[str, float]:
+        return {}
+
+    def score(self, path: str | None) -> dict[str, float]:
+        splits = ["validation", "test"] if self.blueprint.config["test"] else ["validation"]
+        present = [split for split in splits if _has_split(self.module, self.data, split)]
+        scores = {x: _score(self.trainer, self.module, self.data, x, path) for x in present}
+        validation, test = scores.get("validation", {}), scores.get("test", {})
+        shared = validation.keys() & test.keys()  # such as "loss", or one would replace the other
+        return {
+            f"{prefix}/{name}" if name in shared else name: value
+            for prefix, found in (("val", validation), ("test", test))
+            for name, value in found.items()
+        }
 
 
 def evaluate(trainer: Trainer, config: Config) -> dict[str, float]:

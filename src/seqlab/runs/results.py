@@ -20,19 +20,24 @@ from seqlab.data.module import TextDataModule
 from seqlab.errors import Interrupted
 from seqlab.outputs.files import read_jsonl, write_json, write_text
 from seqlab.outputs.terminal import printable
+from seqlab.runs.details import DetailsWriter
 from seqlab.runs.job import Job
 from seqlab.runs.logs import SpawnedLogs, quieten
 from seqlab.runs.provenance import record_provenance
 from seqlab.runs.redaction import redact, redact_text
-from seqlab.runs.status import CODE, DETAILS, Status, read_details, read_metrics, signatures
+from seqlab.runs.status import (
+    CODE,
+    Status,
+    read_details,
+    read_metrics,
+    signatures,
+)
 from seqlab.runs.trainer import build_trainer
 from seqlab.settings.code import Code
 from seqlab.settings.compare import Config
 from seqlab.tasks.base import Task
 from seqlab.training import lightning_internals as internals
-from seqlab.training.cuts import CutsWriter
 from seqlab.training.loggers import Wandb
-from seqlab.training.metric_details import DetailsWriter
 from seqlab.training.module import engine_callbacks
 from seqlab.training.predictions import SHOWN, PredictionWriter
 from seqlab.training.signals import relaying
@@ -68,8 +73,7 @@ def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
 
 def attach_task(trainer: Trainer, config: Config, task: Task) -> None:
     """Have the task's predictions written to the run's folder, whichever hooks it overrides."""
-    folder = config["output_dir"]
-    writers = PredictionWriter(folder), DetailsWriter(Path(folder, DETAILS)), CutsWriter(folder)
+    writers = PredictionWriter(config["output_dir"]), DetailsWriter(config["output_dir"])
     internals.add_callbacks(trainer, [*writers, *engine_callbacks(task)])
 
 

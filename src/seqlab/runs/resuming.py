@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -14,8 +14,12 @@ from seqlab.contracts import TRAINING_SETTINGS
 from seqlab.errors import InputError
 from seqlab.outputs.files import replacing
 from seqlab.runs.build import Config, task_class
+from seqlab.runs.job import Job
 from seqlab.runs.redaction import HIDDEN, redact
-from seqlab.settings.compare import differences, flatten, portable, within
+from seqlab.runs.sources import read_trusted
+from seqlab.settings.compare import ABOUT_LOADING, differences, flatten, portable, within
+from seqlab.settings.merge import left_open, merge
+from seqlab.settings.migration import without_upgraded
 from seqlab.settings.paths import is_test
 from seqlab.weights.checkpoint import Blueprint, Checkpoint, read_checkpoint
 from seqlab.weights.transfer import with_forced_tokens
@@ -23,6 +27,19 @@ from seqlab.weights.transfer import with_forced_tokens
 log = logging.getLogger(__name__)
 
 Changes = dict[str, tuple[Any, Any]]
+
+
+class Start(NamedTuple):
+    """The checkpoint from which a run is resumed."""
+
+    path: str
+    source: Checkpoint
+    changes: Changes
+
+    @property
+    def run(self) -> dict[str, Any]:
+        return self.source.blueprint.run
+
 
 # A resumed run cannot change these: the weights, the moments or the best score depend on them.
 FIXED = [
@@ -54,14 +71,23 @@ STEPPING += ["trainer.max_epochs", "trainer.max_steps", "trainer.accumulate_grad
 STEPPING += ["trainer.gradient_clip_val", "trainer.gradient_clip_algorithm"]
 
 
-def inheriting(config: Config, stored: Config) -> Config:
-    """`config`, with what it leaves open as the checkpoint has it."""
+def start_from(
+    path: str | None, config: Config, job: Job, rows: dict[str, Any], again: bool = False
+) -> tuple[Config, Start | None]:
+    """The config, with what it leaves open as the checkpoint at `path` has it.
+
+    `rows` are the data's fingerprints. With `again`, the run's first command was given again.
+    """
+    if path is None:
+        return config, None
+    source = read_trusted(path, config, job, sections=() if again else None)
+    stored, given = source.blueprint.config, without_upgraded(config) if again else config
     if config["seed"] is None:
-        config = config | {"seed": stored["seed"]}
+        given = left_open(given, "seed")
     if config["init_from"] and config["tokenizer"] and config["init_from"] == stored["init_from"]:
-        sections = {section: stored[section] for section in ("model", "tokenizer")}
-        config = with_forced_tokens(config, stored) | sections
-    return config
+        given = left_open(with_forced_tokens(given, stored), "model", "tokenizer")
+    config = merge(stored, given, whole=True)
+    return config, Start(path, source, changes_for(source, config, rows))
 
 
 def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Changes:
@@ -73,7 +99,7 @@ def changes_for(source: Checkpoint, config: Config, data: dict[str, Any]) -> Cha
             "its run's last.ckpt."
         )
     changes = differences(*(flatten(redact(portable(x))) for x in (stored, config)))
-    for key in "ckpt_path", "trust_checkpoint", "base_path":
+    for key in "ckpt_path", *ABOUT_LOADING:
         changes.pop(key, None)
 
     _check_data(source.blueprint.run["data"], data)

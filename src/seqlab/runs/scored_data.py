@@ -24,21 +24,18 @@ INHERITED: Config = {
 }
 
 
-def inherited_settings(stored: Config, given: Config, overrides: Sequence[str]) -> Config:
-    """Those of the checkpoint's `data` section that a new one, which names files, leaves open."""
-    if "_target_" not in given:
-        return {}
-    typed = {override.partition("=")[0].lstrip("+") for override in overrides}
+def inherited(stored: Config, given: Config, typed: Sequence[str]) -> list[str]:
+    """The keys of the checkpoint's `data` that a new section, as data=files, leaves open."""
 
     def is_open(key: str) -> bool:
         if "test" not in given and key != "stratify":  # which any hold-out depends on
             return False
         if key.endswith("_column"):
-            return given.get(key) in (None, key.removesuffix("_column"))
+            return stored[key] is not None and given.get(key) in (None, key.removesuffix("_column"))
         return key in INHERITED and key in given and given[key] == INHERITED[key]
 
-    found = {key: x for key, x in stored.items() if is_open(key) and f"data.{key}" not in typed}
-    return {key: x for key, x in found.items() if x is not None or key in INHERITED}
+    differing = (key for key in stored if stored[key] != given.get(key))
+    return [key for key in differing if is_open(key) and f"data.{key}" not in typed]
 
 
 def without_other_files(data: Config, split: str) -> Config:

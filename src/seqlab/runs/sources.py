@@ -19,7 +19,6 @@ from seqlab.nn.precision import Precision, for_inference
 from seqlab.predictors.pipeline import Pipeline
 from seqlab.readers.digest import content_digest
 from seqlab.runs.build import (
-    UNSET,
     Config,
     bare_model,
     build_headless,
@@ -31,6 +30,7 @@ from seqlab.runs.build import (
 )
 from seqlab.runs.job import Job
 from seqlab.settings.instantiate import check_types, instantiate, parameters
+from seqlab.settings.merge import UNSET
 from seqlab.weights.checkpoint import Checkpoint, read_checkpoint
 from seqlab.weights.copies import in_project
 from seqlab.weights.matching import match_weights, module_names

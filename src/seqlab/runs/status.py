@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from seqlab.errors import InputError, brief
-from seqlab.outputs.files import write_json
+from seqlab.outputs.files import read_json, write_json
 from seqlab.runs.job import new_id
 from seqlab.settings.code import Code
 from seqlab.settings.compare import Settings
 from seqlab.settings.migration import FORMAT_VERSION, upgrade_status
 
 STATUS, CODE, DETAILS = "status.json", "code.json", "metric_details.json"
+RESAMPLED = "resampled_scores.json"
 TRAINED = "trained"  # among the settings of seqlab-eval, the section with the training run's
 
 
@@ -50,8 +51,7 @@ def write_status(folder: Path, status: Status) -> None:
 
 def read_code(folder: Path) -> Code:
     """Empty for a run that did not record it."""
-    path = folder / CODE
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    return read_json(folder / CODE)
 
 
 def read_metrics(folder: Path) -> dict[str, float | None]:
@@ -61,8 +61,7 @@ def read_metrics(folder: Path) -> dict[str, float | None]:
 
 def read_details(folder: Path) -> dict[str, dict[str, str]]:
     """By figure: its "direction" and its "signature", where they are known."""
-    path = folder / DETAILS
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    return read_json(folder / DETAILS)
 
 
 def signatures(details: dict[str, dict[str, str]]) -> list[str]:

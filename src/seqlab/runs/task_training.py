@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from lightning import Trainer
@@ -12,11 +11,10 @@ from seqlab.data.checks import check_data
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.runs import build, resuming
-from seqlab.runs.fitting import Start, begin, fit
 from seqlab.runs.job import Job
 from seqlab.runs.results import attach_task, record_cuts, score
+from seqlab.runs.resuming import Start
 from seqlab.runs.sources import starting_point, with_base
-from seqlab.runs.status import Status
 from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import instantiate, locate, parameters
 from seqlab.tasks.base import Task
@@ -30,39 +28,42 @@ from seqlab.weights.frozen import refuse_random_frozen
 log = logging.getLogger(__name__)
 
 
-def train(
-    trainer: Trainer,
-    config: Config,
-    job: Job,
-    status: Status,
-    start: Start | None,
-    data: TextDataModule,
-) -> dict[str, float]:
-    task, blueprint, fresh = _build(trainer, config, job, start, data)
-    config = blueprint.config  # with what init_from= has decided
+class TaskTraining:
+    def __init__(
+        self, trainer: Trainer, config: Config, job: Job, start: Start | None, data: TextDataModule
+    ) -> None:
+        self.trainer, self.data = trainer, data
+        self.module, self.blueprint, self.fresh = _build(trainer, config, job, start, data)
+        self.tests = data.test_splits if config["test"] else []
+        if config["test"] and not self.tests:
+            log.warning("The data has no test split, so only validation is scored.")
+        # Encode all splits now: a bad row stops the run early, and other ranks find a warm cache.
+        splits = ["validation", *self.tests, "train"]
+        encoded = {split: data.tokenised(split, keep_text=split != "train") for split in splits}
+        self.batches = data.train_dataloader()
+        check_data(data, ["train", "validation", *self.tests])
+        record_cuts(config, job, self.module, {"train": encoded["train"]} | encoded)
 
-    # Encode all splits now: a bad row stops the run early, and other ranks find a warm cache.
-    tests = data.test_splits if config["test"] else []
-    if config["test"] and not tests:
-        log.warning("The data has no test split, so only validation is scored.")
-    encoded = {split: data.tokenised(split) for split in ["validation", *tests]}
-    encoded = {"train": data.tokenised("train", keep_text=False)} | encoded
-    batches = data.train_dataloader()
-    check_data(data, ["train", "validation", *tests])
-    about = begin(trainer, config, job, status, start)
-    record_cuts(config, job, task, encoded)
-
-    before = start.run.get("before", {}) if start else {}
-    if not start:
+    def prepare(self) -> dict[str, float]:
+        """Before a new run's first step. Returns the scores that `test_before` asks for."""
+        task, config = self.module, self.blueprint.config
         if not config["init_from"]:
-            task.init_from_data(batches)
-        task.start_from_data(batches, fresh if config["init_from"] else task.model.state_dict())
-        if config["test_before"]:
-            before = _score_tests(trainer, task, data, tests, "before")
+            task.init_from_data(self.batches)
+        fresh = self.fresh if config["init_from"] else task.model.state_dict()
+        task.start_from_data(self.batches, fresh)
+        return self._score_tests("before") if config["test_before"] else {}
 
-    best = fit(trainer, task, data, replace(blueprint, run=about | {"before": before}), start)
-    metrics = before | score(trainer, task, data, "val", best, as_test=False)
-    return metrics | _score_tests(trainer, task, data, tests, "test", best)
+    def score(self, path: str | None) -> dict[str, float]:
+        validation = score(self.trainer, self.module, self.data, "val", path, as_test=False)
+        return validation | self._score_tests("test", path)
+
+    def _score_tests(self, prefix: str, path: str | None = None) -> dict[str, float]:
+        """The split test is reported under `prefix`, and test_news under PREFIX_news."""
+        metrics: dict[str, float] = {}
+        for split in self.tests:
+            self.data.test_split, name = split, prefix + split.removeprefix("test")
+            metrics |= score(self.trainer, self.module, self.data, name, path)
+        return metrics
 
 
 def _build(
@@ -96,22 +97,6 @@ def _build(
     if hasattr(trainer.strategy, "shard") and not implements(task.model, Shardable):
         raise InputError(f"{type(task.model).__name__} has no shard_units(): use trainer=ddp.")
     return task, blueprint, fresh
-
-
-def _score_tests(
-    trainer: Trainer,
-    task: Task,
-    data: TextDataModule,
-    splits: list[str],
-    prefix: str,
-    path: str | None = None,
-) -> dict[str, float]:
-    """The split test is reported under `prefix`, and test_news under PREFIX_news."""
-    metrics: dict[str, float] = {}
-    for split in splits:
-        data.test_split = split
-        metrics |= score(trainer, task, data, prefix + split.removeprefix("test"), path)
-    return metrics
 
 
 def _factory(node: Config | None, where: str) -> Callable[..., Any] | None:

@@ -1,34 +1,36 @@
 """seqlab-train: fit, then score the best checkpoint."""
 
-import logging
 import secrets
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Any
 
+from annotated_types import Ge, Lt
 from lightning import seed_everything
 
 from seqlab.contracts import Direction
 from seqlab.data.module import TextDataModule
-from seqlab.errors import InputError
-from seqlab.runs import build, plain_module, resuming, task_training
-from seqlab.runs.fitting import Start, warn_of_other_code
-from seqlab.runs.folder import holds, last_checkpoint, opened
+from seqlab.runs import build, plain_module
+from seqlab.runs.fitting import begin, fit, warn_of_other_code
+from seqlab.runs.folder import RunFolder, holds, last_checkpoint, opened
 from seqlab.runs.inputs import input_digests
 from seqlab.runs.job import Job
+from seqlab.runs.plain_module import PlainTraining
 from seqlab.runs.results import recording, report, show_finished
-from seqlab.runs.sources import read_trusted, revision_of
+from seqlab.runs.resuming import Start, refuse_to_rewind, start_from
+from seqlab.runs.sources import revision_of
 from seqlab.runs.status import Status, read_code, read_metrics, read_status
 from seqlab.runs.stored_rows import data_with_stored_rows
-from seqlab.settings.code import code_of_job
+from seqlab.runs.task_training import TaskTraining
+from seqlab.settings.code import Code, code_of_job
 from seqlab.settings.compare import Config, flatten, in_folder, portable
 from seqlab.settings.instantiate import check_types, instantiate
-from seqlab.settings.migration import with_moved_targets, with_upgraded
+from seqlab.settings.migration import with_moved_targets
 from seqlab.settings.paths import with_absolute_paths
 
-log = logging.getLogger(__name__)
-
 TYPES = {
-    "seed": int | None,
+    "seed": Annotated[int, Ge(0), Lt(2**32)] | None,
     "tags": list[str | int],
     "init_from": str | None,
     "monitor": str,
@@ -46,31 +48,31 @@ def run(config: Config, job: Job) -> float | None:
 
     `config` comes from `settle`. No step changes it: one that finds out more returns a new one.
     """
-    named = Path(config["output_dir"])
-    config, data = _read_data(config, job)
-    config, start = _resume(config["ckpt_path"], config, job, data)
-    continues = bool(start and not job.sweep and holds(named, start.path))
-    wanted = _wanted_status(config, job, data, start, continues)
+    config, data = _read_data(config, job)  # reads, checks and splits the rows
+    rows = data.fingerprints() if data else {}
+    config, start = start_from(config["ckpt_path"], config, job, rows)
     code = code_of_job(__name__, config)
-    # A resumed run keeps the record of the code that it started under.
-    recorded = code | (start.run.get("code", {}) if start else {})
 
-    with opened(named, wanted, recorded, job, continues) as folder:
+    with _folder_for(config, job, rows, code, start) as folder:  # start, resume, skip or refuse
         config = config | in_folder(config, folder.path) | {"seed": folder.status.seed}
         if folder.status.state == "finished":
             show_finished(folder.path, job)
             warn_of_other_code("Those results are from", read_code(folder.path), code)
             return read_metrics(folder.path).get(config["monitor"])
-        if (last := last_checkpoint(folder.path)).exists() and not continues:
-            config, start = _resume(str(last), config, job, data, again=True)
+        if folder.resumes_from:
+            config, start = start_from(folder.resumes_from, config, job, rows, again=True)
 
         seed_everything(config["seed"], verbose=False)
         with recording(config, job, folder.status) as trainer:
-            log.info("seed=%d", config["seed"])
-            if data is None:
-                metrics = plain_module.train(trainer, config, job, folder.status, start)
-            else:
-                metrics = task_training.train(trainer, config, job, folder.status, start, data)
+            built: TaskTraining | PlainTraining = (
+                TaskTraining(trainer, config, job, start, data)  # model, weights, adapter, freezing
+                if data
+                else PlainTraining(trainer, config)
+            )
+            blueprint = begin(trainer, built.blueprint, job, folder.status, start)
+            before = start.run.get("before", {}) if start else built.prepare()
+            best = fit(trainer, built.module, built.data, blueprint, before, start)
+            metrics = before | built.score(best)
             report(trainer, config, metrics)
     return metrics.get(config["monitor"])
 
@@ -80,8 +82,6 @@ def settle(config: Config, job: Job) -> Config:
     config = with_moved_targets(config)  # as in a stored config.yaml
     check_types(config, TYPES)
     revision_of(config, config["init_from"])
-    if not 0 <= (config["seed"] or 0) < 2**32:
-        raise InputError(f"seed lies between 0 and {2**32 - 1}, not at {config['seed']}.")
     if config["ckpt_path"]:
         config = config | {"ckpt_path": str(Path(config["ckpt_path"]).expanduser().resolve())}
     elif scale := instantiate(config.get("loss_scale"), "loss_scale"):
@@ -101,33 +101,21 @@ def _read_data(config: Config, job: Job) -> tuple[Config, TextDataModule | None]
     return data_with_stored_rows(config, job)
 
 
-def _resume(
-    path: str | None, config: Config, job: Job, data: TextDataModule | None, again: bool = False
-) -> tuple[Config, Start | None]:
-    """With `again`, the first command was given again, so no setting came from the checkpoint."""
-    if path is None:
-        return config, None
-    source = read_trusted(path, config, job, sections=() if again else None)
-    if again:
-        config = with_upgraded(config, source.blueprint.config)
-    config = resuming.inheriting(config, source.blueprint.config)
-    changes = resuming.changes_for(source, config, data.fingerprints() if data else {})
-    return config, Start(path, source, changes)
-
-
-def _wanted_status(
-    config: Config, job: Job, data: TextDataModule | None, start: Start | None, continues: bool
-) -> Status:
+def _folder_for(
+    config: Config, job: Job, rows: dict[str, Any], code: Code, start: Start | None
+) -> AbstractContextManager[RunFolder]:
     """A resumed run stays the same run. The jobs of a sweep from a checkpoint are new ones."""
-    settings, rows = flatten(portable(config)), data.fingerprints() if data else {}
+    named, settings = Path(config["output_dir"]), flatten(portable(config))
     seed = secrets.randbelow(2**32) if config["seed"] is None else config["seed"]
+    code = code | (start.run.get("code", {}) if start else {})  # that it has started under
     if job.sweep or not start:
-        return Status(settings, rows, seed=seed, inputs=input_digests(settings, bool(rows)))
-    settings["ckpt_path"] = None
-    if continues:
-        folder = Path(config["output_dir"])
-        resuming.refuse_to_rewind(start.source, last_checkpoint(folder))
-        if earlier := read_status(folder):
+        wanted = Status(settings, rows, seed=seed, inputs=input_digests(settings, bool(rows)))
+        return opened(named, wanted, code, job)
+    inputs, settings["ckpt_path"] = start.run.get("inputs", {}), None
+    wanted = Status(settings, rows, seed=seed, id=start.run["id"], inputs=inputs)
+    if continues := holds(named, start.path):
+        refuse_to_rewind(start.source, last_checkpoint(named))
+        if earlier := read_status(named):
             settings = earlier.settings | {key: new for key, (_, new) in start.changes.items()}
-            return replace(earlier, settings=settings, data=rows, state="running", error=None)
-    return Status(settings, rows, seed=seed, id=start.run["id"], inputs=start.run.get("inputs", {}))
+            wanted = replace(earlier, settings=settings, data=rows, state="running", error=None)
+    return opened(named, wanted, code, job, continues)

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar, RichProgressBar, TQDMProgressBar
 
 from seqlab.errors import InputError
 from seqlab.outputs.progress import can_redraw
-from seqlab.ranges import NonNegativeFloat, NonNegativeInt, PositiveInt, Probability
+from seqlab.ranges import NonNegativeFloat, NonNegativeInt, PositiveInt, Probability, Share
 from seqlab.runs.cluster import check_started_ranks, environment_plugins
 from seqlab.settings.compare import Config
 from seqlab.settings.instantiate import check_types, instantiate, locate
@@ -33,7 +33,7 @@ FLAG_TYPES = {
     "accumulate_grad_batches": PositiveInt,
     "gradient_clip_val": NonNegativeFloat | None,
     "gradient_clip_algorithm": Literal["norm", "value"] | None,
-    "val_check_interval": PositiveInt | Annotated[float, Gt(0), Le(1)] | str | None,
+    "val_check_interval": PositiveInt | Share | str | None,
     "check_val_every_n_epoch": PositiveInt | None,
     "limit_train_batches": _BATCHES,
     "limit_val_batches": _BATCHES,

@@ -6,6 +6,7 @@ from typing import Any
 Config = dict[str, Any]  # resolved and nested, as in config.yaml
 Settings = dict[str, Any]  # under dotted keys
 WRITERS = "trainer", "callbacks", "logger"  # the sections that write into the run's folder
+ABOUT_LOADING = "trust_checkpoint", "base_path"  # these change nothing that a run computes
 FOLDER = "${output_dir}"
 
 

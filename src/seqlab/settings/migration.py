@@ -7,6 +7,7 @@ from typing import Any
 
 from seqlab.errors import InputError
 from seqlab.settings.compare import Config, Settings, flatten
+from seqlab.settings.merge import left_open
 
 FORMAT_VERSION = 3  # of a checkpoint and of status.json
 
@@ -39,10 +40,16 @@ ADDED: dict[int, dict[str, Settings]] = {
     },
 }
 
-# The modules that format 3 has moved into their family's folder.
+# The modules and classes that format 3 has moved into their family's folder.
 MOVED = {
     "data.documents": "tasks.language_model.documents",
     "data.pretraining": "tasks.pretraining.data",
+    "data.synthetic.MixedTopics": "tasks.multilabel.toy.MixedTopics",
+    "data.synthetic.Ratings": "tasks.regression.toy.Ratings",
+    "data.synthetic.ReversedDigits": "tasks.seq2seq.toy.ReversedDigits",
+    "data.synthetic.Stories": "tasks.toy.Stories",
+    "data.synthetic.Topics": "tasks.classification.toy.Topics",
+    "data.synthetic.Travels": "tasks.tagging.toy.Travels",
     "predictors.continuer": "tasks.language_model.continuer",
     "predictors.mask_filler": "tasks.pretraining.mask_filler",
     "tasks.masking": "tasks.pretraining.masking",
@@ -68,9 +75,10 @@ def with_moved_targets(node: Any, key: str = "") -> Any:
 def upgrade_checkpoint(entry: dict[str, Any], name: object) -> dict[str, Any]:
     """For what the checkpoint `name` holds under its `seqlab` key."""
     entry = deepcopy(entry)
-    if (version := _checked(entry.pop("format_version"), name)) == FORMAT_VERSION:
-        return entry
+    version = _checked(entry.pop("format_version"), name)
     config = entry["config"] = with_moved_targets(entry["config"])
+    if version == FORMAT_VERSION:
+        return entry
     for key, value in _added_since(version, flatten(config)).items():
         *sections, setting = key.split(".")
         node = config
@@ -104,14 +112,14 @@ def earlier_data_defaults(version: int) -> Config:
     return {"stratify": False} if version < 3 else {}
 
 
-def with_upgraded(config: Config, stored: Config) -> Config:
-    """`config` with the two settings that an upgrade sets by itself, as `stored` has them.
+def without_upgraded(config: Config) -> Config:
+    """Leaves two settings to the checkpoint, since an upgrade sets them by itself.
 
     Otherwise the first command, given again with today's defaults, could not resume its run.
     """
-    if "label_flags" in (stored.get("data") or {}):
-        config = config | {"data": config["data"] | {"label_flags": stored["data"]["label_flags"]}}
-    return config | {key: x for key, x in stored.items() if key == "special_tokens_in_text"}
+    if "label_flags" in (config.get("data") or {}):
+        config = config | {"data": left_open(config["data"], "label_flags")}
+    return left_open(config, "special_tokens_in_text")
 
 
 def _added_since(version: int, settings: Settings) -> Settings:

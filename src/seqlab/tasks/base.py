@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from seqlab.contracts import Direction, Terms, Units
+from seqlab.contracts import Direction, Loss, Terms, Units
 from seqlab.data.batch import Batch, Example, Row, Tokens
 from seqlab.data.examples import EXAMPLES, Context, RowEncoder, collate_examples
 from seqlab.data.fields import Text
@@ -31,7 +31,7 @@ from seqlab.data.schema import (
 from seqlab.errors import InputError
 from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer, Predictor, as_answers
-from seqlab.tasks.scorers import SplitSums
+from seqlab.tasks.metrics import RowMeans, SummedMetric
 from seqlab.training.metrics import (
     MetricsSetting,
     NamedMetrics,
@@ -39,8 +39,8 @@ from seqlab.training.metrics import (
     compute_metrics,
     update_metric,
 )
-from seqlab.training.module import TrainingModule
-from seqlab.training.terms import TermMeans, reduced, weighted_sum
+from seqlab.training.module import TrainingModule, with_examples
+from seqlab.training.terms import TOTAL, TermMeans
 
 
 class Task(TrainingModule):
@@ -76,7 +76,8 @@ class Task(TrainingModule):
         self.given_predictor, self.learned = predictor, learned or {}
         sizes = self.model_sizes(self.learned)
         self.metric_collection = build_metrics(metrics, self.named_metrics, sizes)
-        self.term_means, self.row_sums = TermMeans(), SplitSums()
+        self.own_metrics: list[SummedMetric] = []  # which are reported whatever `metrics` lists
+        self.term_means, self.row_means = TermMeans(), RowMeans()
 
     # The model
 
@@ -143,11 +144,9 @@ class Task(TrainingModule):
         )
 
     @classmethod
-    def with_added_fields(cls, batch: Any, rows: list[Row], besides: Fields) -> Any:
-        """For a `collate` that makes a NamedTuple: add the fields that a subclass has added."""
+    def with_added_fields(cls, batch: Any, rows: list[Row], besides: Fields) -> Batch:
+        """For a `collate` that joins the fields `besides` itself: add those of a subclass."""
         added = {name: field for name, field in cls.fields.items() if name not in besides}
-        if not added:
-            return batch
         return Batch(**batch._asdict(), **collate_fields(added, rows), num_examples=len(rows))
 
     @property
@@ -183,10 +182,6 @@ class Task(TrainingModule):
             f"{name}_token": len(x.ids) for name, x in vars(batch).items() if isinstance(x, Tokens)
         }
         return {"example": batch.num_examples, "token": sum(texts.values()), **texts}
-
-    def loss(self, batch: Any) -> Tensor:
-        """The weighted sum of the terms of this batch alone, as for a training loop of your own."""
-        return weighted_sum(reduced(self.losses(batch)))
 
     # Scoring and predicting
 
@@ -233,38 +228,50 @@ class Task(TrainingModule):
         self.term_means.update(self.losses(batch), self.units(batch))
         if predictions is None:
             return []
-        answers = as_answers(predictions)
+        records = self.scored(batch, as_answers(predictions))
+        name = reference_name(self.fields)
         if not isinstance(predictions, Tensor):
-            predictions = [answer["prediction"] for answer in answers]
-        if (name := reference_name(self.fields)) is None:
-            self.update_metrics(predictions)
-        elif isinstance(predictions, Tensor):
+            predictions = [record["prediction"] for record in records]
+            references = [[record["reference"] for record in records]] if name else []
+            self.update_metrics(predictions, *references, records=records)
+        elif name:
             self.update_metrics(predictions, getattr(batch, name))
         else:
-            self.update_metrics(predictions, [example.reference for example in batch.examples])
-        return self.with_row_scores(answers, getattr(batch, "examples", []))
+            self.update_metrics(predictions, records=records)
+        return records
 
     def row_scores(self, answer: Answer, reference: Any) -> dict[str, float]:
         """A row's own scores. Each is reported as a mean, which seqlab-report tests over rows."""
         return {}
 
-    def with_row_scores(self, answers: list[Answer], examples: list[Example]) -> list[Answer]:
-        """Count each row's scores towards the split's, and add them to its answer."""
-        for answer, example in zip(answers, examples, strict=False):
-            scores = self.row_scores(answer, example.reference)
-            self.row_sums.update({(x, "sum"): scores[x], (x, "rows"): 1} for x in scores)
-            answer.update(scores)
-        return answers
+    def scored(self, batch: Any, answers: list[Answer]) -> list[Answer]:
+        """The rows' lines of predictions.jsonl. They count towards `own_metrics` and row scores."""
+        records = with_examples(batch, answers)
+        for record in records:
+            if "prediction" in record:
+                scores = self.row_scores(record, record.get("reference"))
+                self.row_means.add([scores])
+                record.update(scores)
+        for metric in self.own_metrics:
+            metric.add(records)
+        return records
 
-    def update_metrics(self, predictions: Any, *references: Any) -> None:
+    def update_loss(self, losses: Tensor) -> None:
+        """For an `evaluate` of your own: the split's loss is the mean of all these values."""
+        self.term_means.add({TOTAL: Loss(losses.float().mean())}, {"example": losses.numel()})
+
+    def update_metrics(self, predictions: Any, *references: Any, records: Any = None) -> None:
+        """For `task.metrics`. A `SummedMetric` among them takes the `records`, if there are any."""
         for metric in self.metric_collection.values():
-            update_metric(metric, predictions, *references)
+            update_metric(metric, predictions, *references, records=records)
 
     def scores(self) -> dict[str, float]:
         """The figures of a whole split, over all ranks. The metrics are then reset."""
-        scores, sums = self.term_means.compute(), self.row_sums.compute()
-        scores |= {name: sums[name, "sum"] / sums[name, "rows"] for name, _ in sums}
+        scores = self.term_means.compute()
         self._directions |= dict.fromkeys(self.term_means.weights, "min")
+        for metric in *self.own_metrics, self.row_means:
+            scores |= {name: float(score) for name, score in metric.compute().items()}
+            metric.reset()
         for name, (value, direction) in compute_metrics(self.metric_collection).items():
             scores[name] = value
             self._directions |= {name: direction} if direction else {}

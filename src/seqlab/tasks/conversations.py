@@ -12,9 +12,9 @@ from jinja2 import TemplateError
 from tokenizers import Tokenizer, models
 
 from seqlab.data.fields import Text
+from seqlab.data.lists import written_value
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
-from seqlab.tasks.cells import written_value
 
 Conversation = list[dict[str, str]]  # messages, each with a role and its content
 

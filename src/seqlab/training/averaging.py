@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from annotated_types import Gt, Lt
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import WeightAveraging
 from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from seqlab.errors import InputError
+from seqlab.ranges import OpenShare
 from seqlab.training import lightning_internals as internals
 
 # In a checkpoint, "state_dict" has the averaged weights, and this key those that are trained.
@@ -20,7 +20,7 @@ UNAVERAGED = "current_model_state"
 class AveragedWeights(WeightAveraging):
     """An exponential moving average, which reaches back about 1 / (1 - decay) optimizer steps."""
 
-    def __init__(self, decay: Annotated[float, Gt(0), Lt(1)] = 0.995) -> None:
+    def __init__(self, decay: OpenShare = 0.995) -> None:
         super().__init__(use_buffers=False, multi_avg_fn=partial(_update, decay=decay))
 
     def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:

@@ -15,8 +15,9 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from seqlab.contracts import Direction
-from seqlab.errors import InputError, brief, require_positive
+from seqlab.errors import InputError, brief
 from seqlab.outputs.files import replacing
+from seqlab.ranges import PositiveInt
 from seqlab.training import lightning_internals as internals
 from seqlab.training.averaging import UNAVERAGED
 from seqlab.training.monitoring import read_monitor
@@ -127,9 +128,8 @@ class BestCheckpoint(_OneFile):
 class LastCheckpoint(_OneFile):
     """Saves every so many optimizer steps, after each validation and at each epoch's end."""
 
-    def __init__(self, dirpath: str, every_n_steps: int | None = None) -> None:
+    def __init__(self, dirpath: str, every_n_steps: PositiveInt | None = None) -> None:
         super().__init__(Path(dirpath) / "last.ckpt")
-        require_positive(save_every_n_steps=every_n_steps)
         self.every_n_steps = every_n_steps
         self._saved: Position | None = None
         self._saved_step, self._is_due = 0, False

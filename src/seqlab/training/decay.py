@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from seqlab.errors import InputError
-from seqlab.ranges import NonNegativeFloat
+from seqlab.ranges import NonNegativeFloat, Share
 from seqlab.settings.instantiate import accepted_kwargs, parameters
 from seqlab.training.groups import Group, by_layer, by_pattern
 
@@ -34,8 +34,6 @@ class DecoupledDecay(Optimizer):
         scale_with_lr: bool = True,
         exempt: Filter | None = is_bias_or_norm,
     ) -> None:
-        if weight_decay < 0:
-            raise InputError(f"weight_decay cannot be negative, as {weight_decay} is.")
         super().__init__(inner.param_groups, inner.defaults)
         self.inner, self.exempt = inner, exempt
         self.weight_decay, self.scale_with_lr = weight_decay, scale_with_lr
@@ -93,7 +91,7 @@ def with_decay(
     scale_with_lr: bool = True,
     exempt: Literal["biases_and_norms"] | None = "biases_and_norms",
     groups: Mapping[str, Any] | None = None,
-    layer_decay: float | None = None,
+    layer_decay: Share | None = None,
     task: nn.Module | None = None,
     **options: Any,
 ) -> DecoupledDecay:

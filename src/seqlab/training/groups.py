@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from seqlab.errors import InputError
+from seqlab.ranges import NonNegativeFloat
 from seqlab.settings.instantiate import check_types
 
 log = logging.getLogger(__name__)
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 Group = dict[str, Any]  # as torch's optimizers take it: "params", and settings such as "lr"
 Patterns = str | Sequence[str]
 DEFAULT = "default"  # the group of the parameters that no pattern matches
+RULE_TYPES = {"match": str | list[str], "lr": NonNegativeFloat, "weight_decay": NonNegativeFloat}
 
 
 def parameter_names(task: nn.Module) -> dict[str, Tensor]:
@@ -65,9 +67,7 @@ def by_pattern(
                 f"{where} needs a pattern, and a name other than {DEFAULT}, as in "
                 "encoder: {match: blocks, lr: 1.0e-5}."
             )
-        check_types(rule, {"match": str | list[str], "lr": float, "weight_decay": float}, where)
-        if negative := [key for key in ("lr", "weight_decay") if rule.get(key, 0) < 0]:
-            raise InputError(f"{where}.{negative[0]} cannot be negative.")
+        check_types(rule, RULE_TYPES, where)
         matched = matching(task, rule["match"], f"{where}.match")
         members, rest = [x for x in rest if x in matched], [x for x in rest if x not in matched]
         if not members:
@@ -82,8 +82,6 @@ def by_pattern(
 
 def by_layer(task: nn.Module, groups: list[Group], lr: float, decay: float) -> list[Group]:
     """Layer-wise rate decay (Clark et al., 2020): each layer gets `decay` times the next one's."""
-    if not 0 < decay <= 1:
-        raise InputError(f"layer_decay lies above 0 and at most at 1, not at {decay}.")
     depths, top = _depths(task)
     labels = {0: "embeddings", top: "head"}
     split = []

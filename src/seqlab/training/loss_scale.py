@@ -1,22 +1,23 @@
 """Loss scaling for `16-mixed`, which keeps small gradients from rounding to zero in float16."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from annotated_types import Gt, Le
 from lightning.pytorch.plugins import MixedPrecision
 from torch.amp import GradScaler
 
-from seqlab.errors import InputError, require_positive
-from seqlab.ranges import PositiveFloat
+from seqlab.ranges import PositiveInt
+
+Scale = Annotated[float, Gt(0), Le(torch.finfo(torch.float32).max)]
 
 
 class DynamicScale(GradScaler):
     """Starts at `value`, halves on an overflow, and doubles after `window` clean steps."""
 
-    def __init__(self, device: str, value: PositiveFloat = 65536.0, window: int = 2000) -> None:
-        require_positive(window=window)
-        super().__init__(device, _checked(value), growth_interval=window)
+    def __init__(self, device: str, value: Scale = 65536.0, window: PositiveInt = 2000) -> None:
+        super().__init__(device, float(value), growth_interval=window)
         self.value = float(value)
 
     def state_dict(self) -> dict[str, Any]:
@@ -33,8 +34,8 @@ class DynamicScale(GradScaler):
 
 
 class FixedScale(GradScaler):
-    def __init__(self, device: str, value: PositiveFloat = 1024.0) -> None:
-        super().__init__(device, _checked(value))
+    def __init__(self, device: str, value: Scale = 1024.0) -> None:
+        super().__init__(device, float(value))
         self.value = float(value)
 
     def update(self, new_scale: Any = None) -> None:
@@ -49,9 +50,3 @@ def fp16_plugin(accelerator: str, scale: Callable[..., GradScaler]) -> MixedPrec
     found = None if accelerator == "cpu" else torch.accelerator.current_accelerator(True)
     device = "cpu" if found is None else found.type
     return MixedPrecision("16-mixed", device, scale(device))
-
-
-def _checked(value: float) -> float:
-    if not 0 < value <= torch.finfo(torch.float32).max:
-        raise InputError(f"value must be above 0 and fit a float32, which {value} does not.")
-    return float(value)

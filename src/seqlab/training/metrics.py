@@ -1,15 +1,18 @@
-"""Build, update and compute the torchmetrics objects that `task.metrics` lists."""
+"""Build, update and compute the metrics that `task.metrics` lists.
+
+Each is a `SummedMetric`, as in tasks/metrics.py, or a torchmetrics `Metric`, which this adapts.
+"""
 
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from numbers import Real
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 import torch
-from lightning import Callback, LightningModule, Trainer
-from torch import Tensor
-from torchmetrics import Metric, MetricCollection
+from torch import Tensor, nn
+from torchmetrics import Metric
 
 from seqlab.contracts import Direction
 from seqlab.errors import InputError
@@ -22,19 +25,15 @@ HALF_PRECISION = torch.float16, torch.bfloat16
 # A list of built-in names, Metrics and {name: Metric}, or one such entry.
 MetricsSetting = Sequence[Any] | Mapping[str, Any] | None
 # By name, a metric's class. None stands for a figure that the task reports anyway.
-NamedMetrics = Mapping[str, Callable[..., Metric] | None]
+NamedMetrics = Mapping[str, Callable[..., nn.Module] | None]
 
 
-class FullPrecisionMetrics(Callback):
+def keep_in_float32(task: nn.Module) -> None:
     """`precision=bf16-true` converts the metrics too, whose sums would then keep three digits."""
-
-    def on_validation_start(self, trainer: Trainer, task: LightningModule) -> None:
-        for module in task.modules():
-            states = module.metric_state.values() if isinstance(module, Metric) else []
-            if any(isinstance(x, Tensor) and x.dtype in HALF_PRECISION for x in states):
-                module.to(torch.float32)
-
-    on_test_start: Any = on_validation_start
+    for module in task.modules():
+        states = module.metric_state.values() if isinstance(module, Metric) else []
+        if any(isinstance(x, Tensor) and x.dtype in HALF_PRECISION for x in states):
+            module.to(torch.float32)
 
 
 def metric_entries(setting: MetricsSetting) -> Iterator[tuple[str | None, Any]]:
@@ -55,38 +54,51 @@ def default_name(metric_class: type) -> str:
 
 def build_metrics(
     setting: MetricsSetting, named: NamedMetrics, sizes: Mapping[str, Any]
-) -> MetricCollection:
+) -> nn.ModuleDict:
     """A built-in metric gets those of the model's `sizes` that its constructor names."""
-    metrics: dict[str, Metric] = {}
+    metrics = nn.ModuleDict()
     for name, metric in metric_entries(setting):
         if isinstance(metric, str) and metric in named:
             name, make = name or metric, named[metric]
             metric = make and make(**accepted_kwargs(make, sizes))
         if metric is None:
             continue
-        if not isinstance(metric, Metric):
+        if not (isinstance(metric, Metric) or hasattr(metric, "statistics")):
             raise InputError(
                 f"{metric!r:.60} is no metric of this task: in task.metrics, choose from "
-                f"{list(named)}, or give the _target_ of a torchmetrics Metric."
+                f"{list(named)}, or give the _target_ of a SummedMetric or a torchmetrics Metric."
             )
         name = name or default_name(type(metric))
-        if name in (TOTAL, *metrics) or "." in name or hasattr(MetricCollection, name):
+        if name == TOTAL or "." in name or hasattr(metrics, name):
             raise InputError(
                 f"A metric cannot be called {name!r}, which is taken or has a dot: name it in "
                 "task.metrics, as in [{my_name: {_target_: ...}}]."
             )
         metrics[name] = metric
-    return MetricCollection(dict(metrics), compute_groups=False)
+    return metrics
 
 
-def update_metric(metric: Metric, predictions: Any, *references: Any) -> None:
+def update_metric(metric: Any, predictions: Any, *references: Any, records: Any = None) -> None:
+    """A `SummedMetric` takes the batch's `records`, if there are any, in place of the rest."""
+    if not isinstance(metric, Metric):
+        lists = (x.tolist() if isinstance(x, Tensor) else x for x in (predictions, *references))
+        return metric.add(records) if records else metric.update(*lists)
+    if (
+        references
+        and _has_several(predictions, *references)
+        and not takes_several_references(metric)
+    ):
+        raise InputError(
+            f"{type(metric).__name__} takes one reference for each text, and the data has several: "
+            "remove it from task.metrics."
+        )
     if references and _wants_lists_of_references(metric):
         references = ([[x] if isinstance(x, str) else x for x in references[0]], *references[1:])
     with torch.autocast(metric.device.type, enabled=False):
         metric.update(*map(_in_float32, (predictions, *references)))
 
 
-def compute_metrics(metrics: MetricCollection) -> dict[str, tuple[float, Direction | None]]:
+def compute_metrics(metrics: nn.ModuleDict) -> dict[str, tuple[float, Direction | None]]:
     """Each figure with its direction, over all ranks. The metrics are then reset."""
     figures: dict[str, tuple[float, Direction | None]] = {}
     for name, metric in metrics.items():
@@ -102,34 +114,38 @@ def direction_of_metric(metric: Any) -> Direction | None:
     return None if higher is None else "max" if higher else "min"
 
 
-def _compute(name: str, metric: Metric) -> dict[str, float]:
-    """A rank that had no batch stays out: many metrics cannot merge a state that is empty."""
-    updated = from_all_ranks(metric.update_called)
-    if not any(updated):
-        return {}
-    if not all(updated):
+def _compute(name: str, metric: Any) -> dict[str, float]:
+    """A rank that had no batch stays out: torchmetrics often cannot merge a state that is empty."""
+    updated = from_all_ranks(metric.update_called) if isinstance(metric, Metric) else [True]
+    if all(updated) or not any(updated):
+        figures = named_figures(name, metric.compute()) if any(updated) else {}
+    else:
         ranks = [rank for rank, has_data in enumerate(updated) if has_data]
         metric.process_group = torch.distributed.new_group(ranks)
-    figures = _flat(name, metric.compute()) if metric.update_called else {}
+        own = named_figures(name, metric.compute()) if metric.update_called else {}
+        figures, metric.process_group = from_all_ranks(own)[ranks[0]], None
     metric.reset()
-    if not all(updated):
-        metric.process_group = None
-        figures = from_all_ranks(figures)[updated.index(True)]
     return figures
 
 
-def _flat(name: str, result: Any) -> dict[str, float]:
+def named_figures(name: str, result: Any) -> dict[str, float]:
     """Several values are reported under their keys or, if they have none, as name/0, name/1, ..."""
     if isinstance(result, Mapping):
         parts = [(key if len(result) > 1 else name, x) for key, x in result.items()]
-    elif (isinstance(result, Tensor) and result.numel() == 1) or isinstance(result, int | float):
+    elif isinstance(result, Real) or (isinstance(result, Tensor) and result.numel() == 1):
         return {name: float(result)}
     else:
         parts = [(f"{name}/{number}", x) for number, x in enumerate(result)]
-    return {key: value for part in parts for key, value in _flat(*part).items()}
+    return {key: value for part in parts for key, value in named_figures(*part).items()}
 
 
-def takes_several_references(metric: Metric) -> bool:
+def _has_several(predictions: Any, references: Any) -> bool:
+    """Whether some predicted text has a list of references."""
+    is_text = isinstance(predictions, list) and any(isinstance(x, str) for x in predictions)
+    return is_text and any(isinstance(x, list) for x in references)
+
+
+def takes_several_references(metric: Any) -> bool:
     """By the type hint of `update`, which has to allow a list of texts in each row."""
     hint = _references_hint(metric)
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]

@@ -23,7 +23,7 @@ from seqlab.training.accumulation import AccumulationStep, MicroBatch
 from seqlab.training.averaging import AveragingSupport
 from seqlab.training.callbacks import Pace
 from seqlab.training.guard import StepGuard
-from seqlab.training.metrics import FullPrecisionMetrics, direction_of_metric
+from seqlab.training.metrics import direction_of_metric, keep_in_float32
 from seqlab.training.monitoring import Monitor, direction_by_convention
 from seqlab.training.progress import Progress
 from seqlab.training.scheduling import PlateauStepper, build_scheduler
@@ -169,10 +169,7 @@ class TrainingModule(LightningModule):
 
     def _records(self, batch: Any, testing: bool) -> list[dict[str, Any]]:
         """There is no batch once this rank's part of the split has run out."""
-        answers = [] if batch is None else self.evaluate(batch, testing)
-        if not answers or not hasattr(batch, "examples"):
-            return answers
-        return [x._asdict() | answer for x, answer in zip(batch.examples, answers, strict=True)]
+        return [] if batch is None else with_examples(batch, self.evaluate(batch, testing))
 
     def log_scores(self, prefix: str) -> None:
         with torch.inference_mode(False):  # or the reset metrics could not serve a later fit
@@ -180,6 +177,13 @@ class TrainingModule(LightningModule):
         # The best checkpoint's validation is no point on the learning curve.
         in_history = bool(self.loggers) and self.trainer.state.fn != "validate"
         self.log_dict(scores, logger=in_history, sync_dist=True)  # all ranks have the same already
+
+
+def with_examples(batch: Any, answers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each answer with its row's number, text and reference, if the batch has those."""
+    if not (answers and getattr(batch, "examples", None)):
+        return answers
+    return [x._asdict() | answer for x, answer in zip(batch.examples, answers, strict=True)]
 
 
 class TaskHooks(Callback):
@@ -194,6 +198,11 @@ class TaskHooks(Callback):
             _refuse_removed_hooks(type(task))
             if task.compile_model:
                 task.model.compile()  # in place, so the names in a checkpoint stay the same
+
+    def on_validation_start(self, trainer: Trainer, task: Any) -> None:
+        keep_in_float32(task)
+
+    on_test_start: Any = on_validation_start
 
     def on_validation_epoch_end(self, trainer: Trainer, task: Any) -> None:
         task.log_scores("val")
@@ -211,7 +220,6 @@ def engine_callbacks(task: TrainingModule) -> list[Callback]:
         TaskHooks(),
         task.plateau_stepper,
         Pace(task.accumulation),
-        FullPrecisionMetrics(),
         StopOnSignal(),
     ]
 

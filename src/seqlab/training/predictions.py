@@ -3,12 +3,13 @@
 import json
 import logging
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from lightning import Callback, Trainer
 
 from seqlab.outputs.files import write_jsonl
@@ -63,14 +64,10 @@ class PredictionWriter(Callback):
     on_validation_end: Any = on_test_end
 
     def _write(self, trainer: Trainer, task: Any) -> None:
-        validating = trainer.validating
-        # seqlab-eval scores any split as a test.
-        is_main = not validating and task.test_prefix in ("train", "val", "test")
-        prefix = "val_" if validating else "" if is_main else f"{task.test_prefix}_"
+        path = self.folder / predictions_name(trainer, task)
         if next(self._records(), None):
-            records = _with_row_and_group(self._records(), trainer)
-            write_jsonl(self.folder / f"{prefix}predictions.jsonl", records)
-        if validating or (is_main and not task.only_predicts):
+            write_jsonl(path, _with_row_and_group(self._records(), trainer))
+        if trainer.validating or (path.name == "predictions.jsonl" and not task.only_predicts):
             self._draw(task)
 
     def _draw(self, task: Any) -> None:
@@ -85,6 +82,20 @@ class PredictionWriter(Callback):
     def _records(self) -> Iterator[dict[str, Any]]:
         found = self.waiting.execute("SELECT record FROM records ORDER BY row")
         return (json.loads(record) for (record,) in found)
+
+
+def predictions_name(trainer: Trainer, task: Any) -> str:
+    """For the split that is being scored. seqlab-eval scores any split as a test."""
+    if trainer.validating:
+        return "val_predictions.jsonl"
+    is_main = task.test_prefix in ("train", "val", "test")
+    return "predictions.jsonl" if is_main else f"{task.test_prefix}_predictions.jsonl"
+
+
+def groups_of(records: Iterable[dict[str, Any]]) -> np.ndarray:
+    """Each record's group, numbered from 0. Without data.group_column, each is a group alone."""
+    groups = [record.get(ROW_GROUP, place) for place, record in enumerate(records)]
+    return np.unique(groups, return_inverse=True)[1]
 
 
 def _with_row_and_group(

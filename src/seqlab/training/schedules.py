@@ -7,8 +7,8 @@ from typing import Literal
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from seqlab.errors import InputError, require_positive
-from seqlab.ranges import NonNegativeInt
+from seqlab.errors import InputError
+from seqlab.ranges import NonNegativeInt, PositiveFloat, PositiveInt, Share
 
 
 def constant(
@@ -27,17 +27,14 @@ def polynomial(
     optimizer: Optimizer,
     total_steps: float,
     warmup_steps: NonNegativeInt = 0,
-    decay_steps: int | None = None,
+    decay_steps: PositiveInt | None = None,
     end_lr: float = 0.0,
-    power: float = 1.0,
+    power: PositiveFloat = 1.0,
     decay_from_start: bool = False,
 ) -> LambdaLR:
     """Rise to the optimizer's rate lr, then follow (lr - end_lr)(1 - progress)^power + end_lr."""
-    require_positive(decay_steps=decay_steps)
     if decay_steps is None:
         _require_end(total_steps)
-    if power <= 0:
-        raise InputError(f"power must be above 0, not {power}.")
     start = 0 if decay_from_start else warmup_steps
     length = decay_steps or total_steps - start
     return _decay(optimizer, lambda x: (1 - x) ** power, warmup_steps, start, length, end_lr)
@@ -57,14 +54,12 @@ def wsd(
     optimizer: Optimizer,
     total_steps: float,
     warmup_steps: NonNegativeInt = 0,
-    decay_fraction: float = 0.2,
+    decay_fraction: Share = 0.2,
     shape: Literal["linear", "cosine"] = "linear",
     end_lr: float = 0.0,
 ) -> LambdaLR:
     """Warm-up, stable, decay (Hu et al., 2024): the rate falls only over the run's last part."""
     _require_end(total_steps)
-    if not 0 < decay_fraction <= 1:
-        raise InputError(f"decay_fraction lies above 0 and at most at 1, not at {decay_fraction}.")
     start = max(total_steps - max(round(decay_fraction * total_steps), 1), warmup_steps)
     curve = _cosine if shape == "cosine" else lambda x: 1 - x
     return _decay(optimizer, curve, warmup_steps, start, total_steps - start, end_lr)

@@ -53,6 +53,11 @@ def weighted_sum(terms: Terms, by_unit: Units | None = None) -> Tensor:
     return sum(others, first)
 
 
+def batch_loss(task: Any, batch: Any) -> Tensor:
+    """The weighted sum of the terms of this batch alone, as for a training loop of your own."""
+    return weighted_sum(reduced(task.losses(batch)))
+
+
 def check_gradients_flow(terms: Terms) -> None:
     for name, term in terms.items():
         is_constant = isinstance(term, Loss) and term.weight and not term.value.requires_grad

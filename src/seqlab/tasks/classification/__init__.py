@@ -1,46 +1,32 @@
 """Give each text one label."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from torchmetrics import Metric
-from torchmetrics.classification import MulticlassMatthewsCorrCoef
 
 from seqlab.contracts import CountsFeatures, Loss, Terms, Units, implements
-from seqlab.data.batch import Example, Row
+from seqlab.data.batch import Batch, Row
 from seqlab.data.fields import Label, Pair, Text
 from seqlab.errors import InputError
 from seqlab.nn.host import on_host, to_device
-from seqlab.nn.sequences import concatenate
 from seqlab.outputs.pictures import heatmap
 from seqlab.predictors.base import Answer
 from seqlab.predictors.classifier import Classifier
 from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
-from seqlab.tasks.classification.row_scores import figures, statistics
+from seqlab.tasks.classification.metrics import ClassScores, Matthews
 from seqlab.tasks.last_logits import LastLogits
-from seqlab.tasks.means import Mean
-from seqlab.tasks.scorers import SplitSums
 from seqlab.training.metrics import update_metric
-
-
-class Batch(NamedTuple):
-    """A field that a subclass adds is in the batch too, under its own name."""
-
-    ids: Tensor  # all texts concatenated, shape (total_tokens,)
-    lengths: Tensor  # (B,)
-    labels: Tensor  # (B,)
-    examples: list[Example]
 
 
 class Classification(Task):
     fields = {"text": Text(), "pair": Pair(), "label": Label(for_scores="add task=regression")}
-    named_metrics = {"acc": None, "macro_f1": None, "mcc": MulticlassMatthewsCorrCoef}
+    named_metrics = {"acc": None, "macro_f1": None, "mcc": Matthews}
     directions = dict.fromkeys(["acc", "macro_f1", "precision", "recall", "f1"], "max")
     loss_settings = ("label_smoothing",)
 
@@ -55,14 +41,15 @@ class Classification(Task):
         options.setdefault("learned", {"label": predictor.labels})
         super().__init__(predictor, **options)
         self.classifier, self.label_smoothing = predictor, label_smoothing
-        self.mean_loss, self.sums, self.last_logits = Mean(), SplitSums(), LastLogits()
+        self.own_metrics, self.last_logits = [ClassScores(predictor.labels)], LastLogits()
 
     @classmethod
     def collate(cls, rows: list[Row]) -> Batch:
-        ids, lengths = concatenate([row["source_ids"] for row in rows])
-        labels = torch.tensor([int(row["label_id"]) for row in rows if "label_id" in row])
-        batch = Batch(ids, lengths, labels, cls.examples(rows))
-        return cls.with_added_fields(batch, rows, besides=Classification.fields)
+        """With `ids` (total_tokens,), which is all texts concatenated, `lengths` and `labels`."""
+        batch: Batch = super().collate(rows)
+        batch.ids, batch.lengths = batch.text
+        batch.labels = getattr(batch, "label", torch.empty(0))  # rows to predict have none
+        return batch
 
     def init_from_data(self, batches: Iterable[Batch]) -> None:
         if implements(self.model, CountsFeatures):
@@ -87,13 +74,13 @@ class Classification(Task):
         answers = self.answers(batch)
         logits = self.last_logits.take(batch, self.logits)
         guesses = to_device(self._ids_of(answers), logits.device)
-        self.mean_loss.update(cross_entropy(logits, batch.labels, reduction="none"))
-        pairs = zip(answers, on_host(batch.labels), strict=True)
-        self.sums.update(statistics(x | {"reference": self.classifier.labels[i]}) for x, i in pairs)
+        self.update_loss(cross_entropy(logits, batch.labels, reduction="none"))
+        names = ({"reference": self.classifier.labels[i]} for i in on_host(batch.labels))
+        records = self.scored(batch, [x | name for x, name in zip(answers, names, strict=True)])
         for metric in self.metric_collection.values():
-            probabilities = logits.float().softmax(dim=-1)
-            update_metric(metric, *_inputs_for(metric, probabilities, guesses, batch.labels))
-        return answers
+            inputs = _inputs_for(metric, logits.float().softmax(dim=-1), guesses, batch.labels)
+            update_metric(metric, *inputs, records=records)
+        return records
 
     def _ids_of(self, answers: list[Answer]) -> Tensor:
         ids = {label: i for i, label in enumerate(self.classifier.labels)}
@@ -108,15 +95,9 @@ class Classification(Task):
             matrix[ids[record["reference"]], ids[record["prediction"]]] += 1
         return {"confusion": heatmap(matrix, labels, labels, "reference", "prediction")}
 
-    def scores(self) -> dict[str, float]:
-        scores = {"loss": self.mean_loss.compute()}
-        scores |= figures(self.sums.compute(), list(self.classifier.labels))
-        self.mean_loss.reset()
-        return {name: float(score) for name, score in scores.items()} | super().scores()
-
 
 def _inputs_for(
-    metric: Metric, probabilities: Tensor, guesses: Tensor, labels: Tensor
+    metric: Any, probabilities: Tensor, guesses: Tensor, labels: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Probabilities (B, classes) and labels, unless the metric's kind takes something else."""
     ancestors = [x for x in type(metric).__mro__ if x.__module__.startswith("torchmetrics.")]
@@ -127,9 +108,7 @@ def _inputs_for(
                 f"{probabilities.size(1)}: use its Multiclass version."
             )
         return probabilities[:, 1], labels
-    kind = ancestors[0].__module__.split(".")[1]
+    kind = ancestors[0].__module__.split(".")[1] if ancestors else None
     if kind == "regression":
         return guesses.float(), labels.float()
-    if kind in ("clustering", "nominal") or isinstance(metric, MulticlassMatthewsCorrCoef):
-        return guesses, labels
-    return probabilities, labels
+    return guesses if kind in ("clustering", "nominal") else probabilities, labels

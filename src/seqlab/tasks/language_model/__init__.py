@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from seqlab.contracts import ContinuesSource, FusesLoss, Loss, Terms, Units, implements
-from seqlab.data.batch import Row
+from seqlab.data.batch import Batch, Row
 from seqlab.data.fields import Pair
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
@@ -25,25 +25,11 @@ from seqlab.tasks.conversations import ChatTemplate, template_to_export
 from seqlab.tasks.language_model.chat import Messages, chat_windows
 from seqlab.tasks.language_model.continuer import Continuer
 from seqlab.tasks.language_model.documents import Continuation, Document, Layout
-from seqlab.tasks.language_model.row_scores import figures, statistics
-from seqlab.tasks.scorers import SplitSums
-from seqlab.tasks.text_metrics import Bleu, Chrf, ExactMatch, Rouge
+from seqlab.tasks.language_model.metrics import Perplexity
+from seqlab.tasks.text_metrics import TEXT_DIRECTIONS, TEXT_METRICS
 
 # Tokens that are scored at a time, since one document may have thousands of windows.
 AT_ONCE_ON_CPU, AT_ONCE_ELSEWHERE = 768, 8192
-
-
-class Batch(NamedTuple):
-    """A field that a subclass adds is in the batch too, and documents are then not packed."""
-
-    ids: Tensor  # (W, T), padded on the right
-    wanted: Tensor  # (W, T), true where the next token is scored
-    gold: Tensor  # (N,), those next tokens
-    owners: Tensor  # (W,), each window's row
-    sizes: Tensor  # (B,), the bytes of each row's scored text
-    prompts: list[Tensor]  # of the rows that are not trained on
-    examples: list[Any]
-    is_chat: bool = False
 
 
 class Unanswered(NamedTuple):
@@ -58,8 +44,7 @@ class LanguageModel(Task):
 
     fields = {"text": Document(), "pair": Pair(), "target": Continuation()}
     fields |= {"messages": Messages(replaces=("text", "pair", "target"))}
-    named_metrics = {"exact_match": ExactMatch, "bleu": Bleu, "chrf": Chrf, "rouge": Rouge}
-    directions = {"bits_per_byte": "min", **dict.fromkeys([*named_metrics, *Rouge.KINDS], "max")}
+    named_metrics, directions = TEXT_METRICS, TEXT_DIRECTIONS | {"bits_per_byte": "min"}
     fixed_settings = ("separator",)
 
     def __init__(
@@ -76,7 +61,7 @@ class LanguageModel(Task):
         self.continuer, self.decode_validation = predictor, decode_validation
         self.preprocessor = preprocessor
         self.layout = _layout(preprocessor, predictor, separator)
-        self.sums = SplitSums()
+        self.own_metrics = [Perplexity()]
         positions = getattr(self.model, "max_positions", None) or self.layout.window
         new_tokens = predictor.search.length_limit - 1
         self.prompt_room = positions - new_tokens
@@ -128,9 +113,16 @@ class LanguageModel(Task):
             examples = [x._replace(reference=x.reference[-1]["content"]) for x in examples]
         elif "target_ids" not in rows[0]:
             examples = [Unanswered(x.row, x.text) for x in examples]
-        numbers = torch.tensor(owners), torch.tensor(sizes)
-        gold = tokens[:, 1:][wanted]
-        batch = Batch(tokens[:, :-1], wanted, gold, *numbers, prompts, examples, is_chat)
+        batch = Batch(
+            ids=tokens[:, :-1],  # (W, T), padded on the right
+            wanted=wanted,  # (W, T), true where the next token is scored
+            gold=tokens[:, 1:][wanted],  # (N,), those next tokens
+            owners=torch.tensor(owners),  # (W,), each window's row
+            sizes=torch.tensor(sizes),  # (B,), the bytes of each row's scored text
+            prompts=prompts,  # of the rows that are not trained on
+            examples=examples,
+            is_chat=is_chat,
+        )
         return cls.with_added_fields(batch, rows, besides=LanguageModel.fields)
 
     def count_cuts(self, rows: Any) -> Cuts:
@@ -189,20 +181,17 @@ class LanguageModel(Task):
         for row, nats, count in zip(on_host(batch.owners).tolist(), by_window, counts, strict=True):
             answers[row]["nats"] += float(nats.numpy().sum())
             answers[row]["tokens"] += count
-        self.sums.update(map(statistics, answers))
 
-        if not hasattr(batch.examples[0], "reference"):
-            if len(self.metric_collection):
-                raise InputError(
-                    "task.metrics compare a text with its target: name a target column."
-                )
-            return answers
-        if not (testing or self.decode_validation):
-            return answers
-        written = self.answers(batch)
-        references = [example.reference for example in batch.examples]
-        self.update_metrics([answer["prediction"] for answer in written], references)
-        return [text | numbers for text, numbers in zip(written, answers, strict=True)]
+        has_target = hasattr(batch.examples[0], "reference")
+        if len(self.metric_collection) and not has_target:
+            raise InputError("task.metrics compare a text with its target: name a target column.")
+        if not (has_target and (testing or self.decode_validation)):
+            return self.scored(batch, answers)
+        pairs = zip(self.answers(batch), answers, strict=True)
+        records = self.scored(batch, [text | numbers for text, numbers in pairs])
+        texts, references = ([x[key] for x in records] for key in ("prediction", "reference"))
+        self.update_metrics(texts, references, records=records)
+        return records
 
     def _token_losses(self, batch: Batch) -> Tensor:
         tokens = AT_ONCE_ON_CPU if batch.ids.is_cpu else AT_ONCE_ELSEWHERE
@@ -218,10 +207,6 @@ class LanguageModel(Task):
             gold, done = batch.gold[done : done + len(logits)], done + len(logits)
             losses.append(F.cross_entropy(logits, gold, reduction="none"))
         return torch.cat(losses)
-
-    def scores(self) -> dict[str, float]:
-        scores = figures(self.sums.compute())
-        return {name: float(score) for name, score in scores.items()} | super().scores()
 
 
 def _layout(preprocessor: Preprocessor, predictor: Continuer, separator: str) -> Layout:

@@ -11,7 +11,6 @@ from datasets import Dataset
 from seqlab.data.batching import Batches, EpochBatches
 from seqlab.data.fields import Target, Text
 from seqlab.data.preprocess import Preprocessor
-from seqlab.data.schema import with_role
 from seqlab.data.tokenizers import SPACED
 from seqlab.data.wrapper import DataWrapper
 
@@ -137,10 +136,10 @@ class PackedWindows:
 class PackedData(DataWrapper):
     """Training documents are packed, unless the rows have another field, such as a target."""
 
-    def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
-        trained = with_role(self.fields, "input", "reference", "training")
-        if "seed" not in order or trained.keys() - {"text", "pair"}:
-            return super()._batches(rows, **order)
+    def batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
+        trained = {name for name, field in self.fields.items() if field.role != "group"}
+        if "seed" not in order or trained - {"text", "pair"}:
+            return super().batches(rows, **order)
         layout: Layout = self.collate.keywords["layout"]  # type: ignore[attr-defined]
         windows = PackedWindows(rows, layout)
         return windows, EpochBatches(len(windows), self.windows_per_batch(layout.window), **order)

@@ -3,7 +3,8 @@
 import random
 from typing import Any
 
-from seqlab.data.synthetic import ANIMALS, FILLERS, SyntheticData
+from seqlab.data.synthetic import SyntheticData
+from seqlab.tasks.toy import ANIMALS, FILLERS
 
 
 class AnimalChats(SyntheticData):

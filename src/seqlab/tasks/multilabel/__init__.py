@@ -1,9 +1,9 @@
 """Give each text any number of labels. B is the number of texts, and C of labels."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -14,13 +14,12 @@ from seqlab.data.batch import Batch
 from seqlab.data.fields import Pair, Text
 from seqlab.data.label_sets import Labels
 from seqlab.errors import InputError
-from seqlab.nn.host import on_host, to_device
+from seqlab.nn.host import on_host
 from seqlab.predictors.base import Answer
 from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
 from seqlab.tasks.last_logits import LastLogits
-from seqlab.tasks.means import Mean
-from seqlab.tasks.multilabel.row_scores import figures
+from seqlab.tasks.multilabel.metrics import LabelSetScores
 
 STEPS = 100  # a threshold is one of 0.00, 0.01, ..., 0.99, and is held as that number of steps
 
@@ -74,7 +73,7 @@ class MultiLabel(Task):
         self.balance = balance
         self.register_buffer("positive_weights", torch.ones(len(self.labels)))
         self.register_buffer("thresholds", _in_steps(0.5 if self.rule else threshold, self.labels))
-        self.mean_loss, self.tally = Mean(), Tally(len(self.labels))
+        self.own_metrics, self.tally = [LabelSetScores(self.labels)], Tally(len(self.labels))
         self.last_logits = LastLogits()
 
     @classmethod
@@ -122,50 +121,50 @@ class MultiLabel(Task):
         answers = self.answers(batch)
         logits, marks = self.last_logits.take(batch, self.logits), batch.label
         probabilities = logits.sigmoid()
-        losses = binary_cross_entropy_with_logits(logits, marks.float(), reduction="none")
-        self.mean_loss.update(losses)
+        self.update_loss(binary_cross_entropy_with_logits(logits, marks.float(), reduction="none"))
         if self._chooses_thresholds():
             self.tally.update(_steps(probabilities), marks)
-        else:  # each answer counts as given, under any threshold
-            chosen = torch.tensor(
-                [[name in x["prediction"] for name in self.labels] for x in answers]
-            )
-            self.tally.update(to_device(chosen * (STEPS - 1), marks.device), marks)
-        self.update_metrics(probabilities, marks)
         # The references in the order of the labels, as the predictions are.
         references = (
             [x for x, yes in zip(self.labels, row, strict=True) if yes] for row in on_host(marks)
         )
-        return [x | {"reference": names} for x, names in zip(answers, references, strict=True)]
+        pairs = zip(answers, references, strict=True)
+        records = self.scored(batch, [x | {"reference": names} for x, names in pairs])
+        self.update_metrics(probabilities, marks, records=records)
+        return records
 
     def _chooses_thresholds(self) -> bool:
         """Only validation within training does, and the checkpoint that follows keeps them."""
         return bool(self.rule) and self.is_fitting() and not self.trainer.sanity_checking
 
     def scores(self) -> dict[str, float]:
-        false_alarms, hits = self.tally.compute().cpu().numpy()  # each (C, STEPS)
-        predicted, support = hits + false_alarms, hits[:, :1]
+        scores = super().scores()
         if self._chooses_thresholds():
-            by_step = figures(hits, predicted, support, self.labels)
-            self.thresholds.copy_(self._best_thresholds(by_step))
-        steps = self.thresholds.cpu().numpy()
-        chosen = np.arange(len(steps)), steps
-        scores = {"loss": self.mean_loss.compute()}
-        scores |= figures(hits[chosen], predicted[chosen], support[:, 0], self.labels)
+            scores |= self._choose_thresholds()
+        steps = self.thresholds.tolist()
         if self.rule == "per_label" or len(set(steps)) > 1:
-            names = [f"threshold/{label}" for label in self.labels]
-            scores |= zip(names, steps / STEPS, strict=True)
-        else:
-            scores["threshold"] = steps[0] / STEPS
-        self.mean_loss.reset()
-        self.tally.reset()
-        return {name: float(score) for name, score in scores.items()} | super().scores()
+            pairs = zip(self.labels, steps, strict=True)
+            return scores | {f"threshold/{label}": step / STEPS for label, step in pairs}
+        return scores | {"threshold": steps[0] / STEPS}
 
-    def _best_thresholds(self, by_step: Mapping[Any, np.ndarray]) -> Tensor:
-        """Of equally good thresholds, the one nearest to a half."""
-        names = [f"f1/{x}" for x in self.labels] if self.rule == "per_label" else [self.rule]
-        tie_break = 1e-12 * abs(np.arange(STEPS) - STEPS / 2)
-        return torch.tensor([(by_step[name] - tie_break).argmax() for name in names])
+    def _choose_thresholds(self) -> dict[str, float]:
+        """Returns the figures under them. Of equally good ones, that nearest to a half wins."""
+        false_alarms, hits = self.tally.compute().tolist()
+        self.tally.reset()
+
+        def figures_under(steps: list[int]) -> dict[str, float]:
+            sums: Counter[Any] = Counter()
+            for i, (label, step) in enumerate(zip(self.labels, steps, strict=True)):
+                sums["hits", label], sums["support", label] = hits[i][step], hits[i][0]
+                sums["predicted", label] = hits[i][step] + false_alarms[i][step]
+            return self.own_metrics[0].figures(sums)
+
+        candidates = sorted(range(STEPS), key=lambda step: abs(step - STEPS / 2))
+        tried = {step: figures_under([step] * len(self.labels)) for step in candidates}
+        names = [f"f1/{x}" if self.rule == "per_label" else str(self.rule) for x in self.labels]
+        best = [max(tried, key=lambda step: round(tried[step][name], 12)) for name in names]
+        self.thresholds.copy_(torch.tensor(best))
+        return figures_under(best)
 
 
 def _steps(probabilities: Tensor) -> Tensor:

@@ -8,8 +8,7 @@ from typing import Any
 
 from seqlab.data.fields import Field, Text
 from seqlab.data.labels import as_whole_number
-from seqlab.data.lists import written_list
-from seqlab.tasks.cells import written_value
+from seqlab.data.lists import written_value
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Choices(Text):
 
     def parse(self, cell: Any) -> Any:
         found = written_value(cell)
-        named: Any = found if isinstance(found, Mapping) else {"text": written_list(cell)}
+        named: Any = found if isinstance(found, Mapping) else {"text": found}
         texts = named.get("text")
         is_list = isinstance(texts, list) and all(isinstance(x, str | int | float) for x in texts)
         if not (is_list and texts and all(str(x).strip() for x in texts)):

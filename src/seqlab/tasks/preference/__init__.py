@@ -28,6 +28,7 @@ from seqlab.ranges import PositiveFloat
 from seqlab.tasks.base import Task
 from seqlab.tasks.conversations import ChatTemplate, TextOrMessages, template_to_export
 from seqlab.tasks.likelihoods import check_is_causal, log_likelihoods
+from seqlab.tasks.metrics import RowMeans
 from seqlab.tasks.preference.encoding import Reply, encode_row
 
 
@@ -60,6 +61,7 @@ class Preference(Task):
         self.generator, self.preprocessor, self.beta = predictor, preprocessor, beta
         self.chat, self.separator = chat or bool(self.learned.get("chosen")), separator
         self.start_id, self.end_id = predictor.decoder.start_id, predictor.decoder.end_id
+        self.own_metrics = [RowMeans("reward_acc", "reward_margin", "loss")]
         self.reference = (
             None if base_weights is None else _starting_values(self.model, base_weights)
         )
@@ -114,16 +116,14 @@ class Preference(Task):
         """The loss is plain DPO, whichever variant is trained, so that methods compare."""
         margins = self.beta * self.log_ratio_gaps(batch)
         answers = self.answers(batch) if testing else [{} for _ in margins]
+        losses = (-logsigmoid(margins)).tolist()
+        for answer, margin, loss in zip(answers, margins.tolist(), losses, strict=True):
+            answer |= {"loss": loss, "reward_margin": margin, "reward_acc": float(margin > 0)}
+        records = self.scored(batch, answers)
         if testing:
             references = [Reply().texts(x.reference)[-1] for x in batch.examples]
             self.update_metrics([answer["prediction"] for answer in answers], references)
-        rows = zip(answers, margins.tolist(), (-logsigmoid(margins)).tolist(), strict=True)
-        answers = [x | {"loss": loss, "reward_margin": margin} for x, margin, loss in rows]
-        return self.with_row_scores(answers, batch.examples)
-
-    def row_scores(self, answer: Answer, reference: Any) -> dict[str, float]:
-        margin = answer["reward_margin"]
-        return {"reward_acc": float(margin > 0), "reward_margin": margin, "loss": answer["loss"]}
+        return records
 
     def _reference_logits(self, weights: dict[str, Tensor], *inputs: Tensor) -> Tensor:
         return functional_call(self.model, weights, inputs)

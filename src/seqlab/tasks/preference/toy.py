@@ -2,7 +2,8 @@
 
 import random
 
-from seqlab.data.synthetic import ANIMALS, FILLERS, SyntheticData
+from seqlab.data.synthetic import SyntheticData
+from seqlab.tasks.toy import ANIMALS, FILLERS
 
 
 class RightFood(SyntheticData):

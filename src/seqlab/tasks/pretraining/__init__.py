@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torchmetrics import Metric
 
 from seqlab.contracts import Logged, Loss, PredictsBag, Terms, Units, implements
-from seqlab.data.batch import Row
+from seqlab.data.batch import Batch, Row
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.nn.cross_entropy import losses_and_guesses
@@ -26,7 +26,7 @@ from seqlab.ranges import NonNegativeFloat
 from seqlab.tasks.base import Task
 from seqlab.tasks.means import Mean
 from seqlab.tasks.pretraining.mask_filler import MASK, MaskFiller
-from seqlab.tasks.pretraining.masking import Batch, Masker, original_ids
+from seqlab.tasks.pretraining.masking import Masker, original_ids
 from seqlab.training.accumulation import MicroBatch
 
 

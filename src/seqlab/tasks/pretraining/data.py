@@ -1,18 +1,17 @@
 """The DataModule for pretraining: any data set's texts, as documents to draw pairs from."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from datasets import Dataset
 
 from seqlab.data.batching import Batches, EpochBatches
-from seqlab.data.cache import key_of
+from seqlab.data.fields import Field
 from seqlab.data.module import TextDataModule
-from seqlab.data.schema import Fields
 from seqlab.data.splits import Split
 from seqlab.data.wrapper import DataWrapper
 from seqlab.errors import InputError
-from seqlab.settings.code import code_of
 from seqlab.tasks.pretraining.pairs import SentencePairs
 from seqlab.tasks.pretraining.spans import SPAN_FEATURES, SpanCutter
 
@@ -29,9 +28,10 @@ class PretrainingData(DataWrapper):
     ) -> None:
         super().__init__(source, **options)
         self.next_sentence, self.line_break = next_sentence, line_break
+        self._spans_by_split: dict[str, Dataset] = {}
         self.fewest_held_out = 2 if next_sentence else 1
 
-    def use_fields(self, fields: Fields) -> None:
+    def use_fields(self, fields: Mapping[str, Field]) -> None:
         if others := [name for name in fields if name != "text"]:
             raise InputError(
                 f"A pretraining example is drawn from several documents, so it has no {others[0]} "
@@ -64,20 +64,19 @@ class PretrainingData(DataWrapper):
         """The split's spans. Examples are shown as the model reads them, so no text is kept."""
         if self.preprocessor.prefix:
             raise InputError("Pretraining reads documents as they are: remove prefix=.")
-        if (name, False) not in self._tokenised:
+        if name not in self._spans_by_split:
             cutter = SpanCutter(self.preprocessor, self.room, self.next_sentence, self.line_break)
             spans = self._spans(self.split(name), cutter)
             self._check(name, spans)
-            self._tokenised[name, False] = spans
-        return self._tokenised[name, False]
+            self._spans_by_split[name] = spans
+        return self._spans_by_split[name]
 
     def _spans(self, split: Split, cutter: SpanCutter) -> Dataset:
         def cut(chunk: dict[str, list[Any]], rows: list[int]) -> dict[str, list[Any]]:
             return cutter(split.records(chunk, first_row=rows[0])["text"])
 
-        settings = vars(cutter) | {"preprocessor": key_of(cutter.preprocessor)}
-        key = settings, code_of(type(cutter))
-        return self.cache.mapped(split, cut, SPAN_FEATURES, key)
+        settings = vars(cutter) | {"preprocessor": cutter.preprocessor.key}
+        return self.cache.mapped(split, cut, SPAN_FEATURES, settings, [SpanCutter])
 
     def _check(self, name: str, spans: Dataset) -> None:
         total = len(self.split(name).rows)
@@ -97,7 +96,7 @@ class PretrainingData(DataWrapper):
             message = "%d of the %d documents in %s are empty or a single token, and are left out."
             log.warning(message, total - used, total, name)
 
-    def _batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
+    def batches(self, rows: Dataset, **order: Any) -> tuple[Any, Batches]:
         # Scores follow data.seed, so every run is scored on the same pairs and masks.
         seed, is_training = order.get("seed", self.seed), "seed" in order
         pairs = SentencePairs(rows, self.room, self.next_sentence, seed, is_training)

@@ -1,28 +1,20 @@
-"""Make a pretraining batch: join the segments, choose the tokens to predict, and hide them."""
+"""Make a pretraining batch: join the segments, choose the tokens to predict, and hide them.
+
+B is the number of examples, S the window, and P the most tokens that a text can have to predict.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from seqlab.data.batch import Batch
 from seqlab.errors import InputError
 from seqlab.tasks.pretraining.mask_filler import BertTokens
-
-
-class Batch(NamedTuple):
-    """S is the window, and P the most tokens that a text can have to predict."""
-
-    ids: Tensor  # (B, S)
-    mask: Tensor  # (B, S)
-    segments: Tensor  # (B, S)
-    is_random: Tensor  # (B,), 1 where the second segment is from another document
-    masked_positions: Tensor  # (B, P)
-    masked_ids: Tensor  # (B, P)
-    masked_weights: Tensor  # (B, P), 0 in the slots that are not used
 
 
 class Masker:
@@ -76,8 +68,16 @@ class Masker:
             positions[i, used], gold[i, used], weights[i, used] = chosen, ids[i, chosen], 1
             ids[i, chosen] = self._hide(ids[i, chosen], row["rng"])
         is_random = np.array([row["is_random"] for row in rows], dtype=np.int64)
-        arrays = ids, mask, segments, is_random, positions, gold, weights
-        return Batch(*map(torch.from_numpy, arrays))
+        arrays = {
+            "ids": ids,  # (B, S)
+            "mask": mask,  # (B, S)
+            "segments": segments,  # (B, S)
+            "is_random": is_random,  # (B,), 1 where the second segment is from another document
+            "masked_positions": positions,  # (B, P)
+            "masked_ids": gold,  # (B, P)
+            "masked_weights": weights,  # (B, P), 0 in the slots that are not used
+        }
+        return Batch(**{name: torch.from_numpy(array) for name, array in arrays.items()})
 
     def _choose(self, ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         candidates = np.flatnonzero(self.is_ordinary[ids])

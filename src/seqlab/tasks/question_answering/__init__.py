@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from seqlab.contracts import Loss, ReadsPairs, Terms, Units, implements
+from seqlab.contracts import FindsSpans, Loss, ReadsPairs, Terms, Units, implements
 from seqlab.data.batch import Batch, Example, Row
 from seqlab.data.examples import Context
 from seqlab.data.fields import Text
@@ -41,7 +41,7 @@ class QuestionAnswering(Task):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        if not getattr(self.model, "finds_spans", False):
+        if not implements(self.model, FindsSpans):
             raise InputError(f"{type(self.model).__name__} finds no spans: add model=hf_spans.")
         if implements(self.model, ReadsPairs):
             self.model.separator_id = next(reversed(preprocessor.special_ids[1]), None)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from seqlab.data.fields import Field, Number
-from seqlab.tasks.cells import written_value
+from seqlab.data.lists import written_value
 
 
 @dataclass(frozen=True)

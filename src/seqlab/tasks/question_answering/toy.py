@@ -3,7 +3,8 @@
 import random
 from typing import Any
 
-from seqlab.data.synthetic import FILLERS, NAMES, PLACES, SyntheticData
+from seqlab.data.synthetic import SyntheticData
+from seqlab.tasks.toy import FILLERS, NAMES, PLACES
 
 
 class WhoWasThere(SyntheticData):

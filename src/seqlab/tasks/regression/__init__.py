@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor
-from torchmetrics import MeanAbsoluteError, MeanSquaredError
 
 from seqlab.contracts import Loss, Terms, TextClassifier, implements
 from seqlab.data.batch import Batch
 from seqlab.data.fields import Number, Pair, Text
 from seqlab.errors import InputError
 from seqlab.tasks.base import Task
-from seqlab.tasks.regression.metrics import Pearson, Spearman
+from seqlab.tasks.regression.metrics import MeanAbsoluteError, MeanError, Pearson, Spearman
 
 
 class Regression(Task):
@@ -19,7 +18,7 @@ class Regression(Task):
 
     fields = {"text": Text(), "pair": Pair(), "label": Number()}
     named_metrics = {
-        "mse": MeanSquaredError,
+        "mse": MeanError,
         "mae": MeanAbsoluteError,
         "pearson": Pearson,
         "spearman": Spearman,

@@ -140,10 +140,10 @@ class Retrieval(Task):
         for answer, judged, row in zip(answers, references, losses, strict=True):
             places = [self.index.places[x] for x in judged if (judged[x] or 0) > 0]
             answer |= {"reference": judged, "loss": float(row[places].mean())}
-        return self.with_row_scores(answers, batch.examples)
+        return self.scored(batch, answers)
 
     def row_scores(self, answer: Answer, reference: Any) -> dict[str, float]:
-        return ranking_scores(answer["prediction"], answer["reference"]) | {"loss": answer["loss"]}
+        return ranking_scores(answer["prediction"], reference) | {"loss": answer["loss"]}
 
 
 def _key(text: str) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqlab.data.fields import Field, Text
-from seqlab.data.lists import written_list
+from seqlab.data.lists import written_value
 from seqlab.data.wrapper import DataWrapper
 from seqlab.errors import InputError
 from seqlab.readers.base import Column, Settings
@@ -23,8 +23,10 @@ class Passages(Text):
     nested = True
 
     def parse(self, cell: Any) -> list[str]:
-        found = written_list(cell)
-        texts = found if found is not None and all(isinstance(x, str) for x in found) else [cell]
+        found = written_value(cell)
+        texts = (
+            found if isinstance(found, list) and all(isinstance(x, str) for x in found) else [cell]
+        )
         texts = [text for text in map(super().parse, texts) if text.strip()]
         if not texts and self.role == "reference":
             raise ValueError("a relevant passage is needed")

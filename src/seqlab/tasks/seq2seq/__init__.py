@@ -1,12 +1,12 @@
 """Write a target text for each source text."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 from torch.nn import functional as F
-from torchmetrics import Metric
 
 from seqlab.contracts import (
     FusesLoss,
@@ -17,7 +17,7 @@ from seqlab.contracts import (
     Units,
     implements,
 )
-from seqlab.data.batch import Example, Row
+from seqlab.data.batch import Batch, Row
 from seqlab.data.fields import Target, Text
 from seqlab.data.sentences import split_sentences
 from seqlab.errors import InputError
@@ -28,34 +28,14 @@ from seqlab.predictors.base import Answer
 from seqlab.predictors.generator import Generator
 from seqlab.ranges import NonNegativeFloat, NonNegativeInt, Probability
 from seqlab.tasks.base import Task
-from seqlab.tasks.means import Mean
-from seqlab.tasks.text_metrics import Bleu, Chrf, ExactMatch, Rouge, as_list
-from seqlab.training.metrics import MetricsSetting, takes_several_references
-
-METRICS: dict[str, type[Metric]] = {
-    "exact_match": ExactMatch,
-    "bleu": Bleu,
-    "chrf": Chrf,
-    "rouge": Rouge,
-}
-
-
-class Batch(NamedTuple):
-    """A field that a subclass adds is in the batch too, under its own name."""
-
-    source: Tensor  # (B, S)
-    source_mask: Tensor  # (B, S)
-    target: Tensor  # (B, T), with the end token and without the start token
-    target_mask: Tensor  # (B, T)
-    examples: list[Example]
+from seqlab.tasks.text_metrics import TEXT_DIRECTIONS, TEXT_METRICS, Rouge
 
 
 class Seq2Seq(Task):
     """The model is a `Decoder` whose `forward` is teacher forcing, as in `logits` below."""
 
     fields = {"text": Text(), "target": Target()}
-    named_metrics = METRICS
-    directions = dict.fromkeys([*METRICS, *Rouge.KINDS], "max")
+    named_metrics, directions = TEXT_METRICS, TEXT_DIRECTIONS
     loss_settings = "label_smoothing", "loss_per", "coverage_weight"
 
     def __init__(
@@ -63,7 +43,7 @@ class Seq2Seq(Task):
         predictor: Generator,
         label_smoothing: Probability = 0.0,
         loss_per: Literal["token", "sequence"] = "token",
-        metrics: MetricsSetting = ("exact_match",),
+        metrics: Any = ("exact_match",),
         decode_validation: bool = True,
         lead_sentences: NonNegativeInt = 0,
         coverage_weight: NonNegativeFloat = 0.0,
@@ -79,15 +59,16 @@ class Seq2Seq(Task):
         self.generator = predictor
         self.label_smoothing, self.loss_per = label_smoothing, loss_per
         self.decode_validation, self.lead_sentences = decode_validation, lead_sentences
-        self.token_loss = Mean()
         self.lead_rouge = Rouge() if lead_sentences else None
 
     @classmethod
     def collate(cls, rows: list[Row]) -> Batch:
-        source = pad([row["source_ids"] for row in rows])
-        target = pad([row.get("target_ids", []) for row in rows])  # rows to predict have none
-        batch = Batch(*source, *target, cls.examples(rows))
-        return cls.with_added_fields(batch, rows, besides=Seq2Seq.fields)
+        """With `source` (B, S), `target` (B, T), which has an end token, and a mask for each."""
+        batch: Batch = super().collate(rows)
+        batch.source, batch.source_mask = batch.text.padded()
+        target = batch.target.padded() if hasattr(batch, "target") else pad([[]] * len(rows))
+        batch.target, batch.target_mask = target  # which is empty in rows to predict
+        return batch
 
     def logits(self, batch: Batch) -> Tensor:
         """(N, vocabulary), for the N real target tokens: padding never reaches the head."""
@@ -132,39 +113,27 @@ class Seq2Seq(Task):
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         gold = real_rows(batch.target, batch.target_mask)
-        self.token_loss.update(F.cross_entropy(self.logits(batch), gold, reduction="none"))
+        self.update_loss(F.cross_entropy(self.logits(batch), gold, reduction="none"))
         if not (testing or self.decode_validation):
             return []
 
-        answers = self.answers(batch)
-        references = [example.reference for example in batch.examples]
-        if any(len(as_list(reference)) > 1 for reference in references):
-            self._check_metrics_take_several()
-        self.update_metrics([answer["prediction"] for answer in answers], references)
+        records = self.scored(batch, self.answers(batch))
+        references = [record["reference"] for record in records]
+        self.update_metrics([x["prediction"] for x in records], references, records=records)
         if self.lead_rouge is not None and testing:
             sources = (split_sentences(e.text, any_case=e.text.islower()) for e in batch.examples)
             leads = ["\n".join(sentences[: self.lead_sentences]) for sentences in sources]
             self.lead_rouge.update(leads, references)
-        return answers
-
-    def _check_metrics_take_several(self) -> None:
-        for name, metric in self.metric_collection.items():
-            if not takes_several_references(metric):
-                raise InputError(
-                    f"The metric {name} takes one reference for each text, and the data has "
-                    "several: remove it from task.metrics."
-                )
+        return records
 
     def scores(self) -> dict[str, float]:
-        loss = self.token_loss.compute()
-        scores = {"loss": loss, "perplexity": loss.exp()}
-        self.token_loss.reset()
+        scores = super().scores()
+        loss = {"loss": scores["loss"], "perplexity": float(torch.tensor(scores["loss"]).exp())}
         if self.lead_rouge is not None:
-            self.lead_rouge.update([], [])  # every rank joins in, even one that has decoded nothing
             lead = self.lead_rouge.compute()
             scores |= {f"lead{self.lead_sentences}_{name}": score for name, score in lead.items()}
             self.lead_rouge.reset()
-        return {name: float(score) for name, score in scores.items()} | super().scores()
+        return loss | scores
 
     def pictures(self, records: Iterable[Answer], batch: Batch) -> dict[str, Figure]:
         """Where a model with an `attention` method looks, as it reads the batch's first target."""

@@ -1,6 +1,5 @@
 """Give each word one tag, such as its part of speech or its place in a named entity."""
 
-import logging
 from itertools import chain
 from typing import Any
 
@@ -17,12 +16,8 @@ from seqlab.predictors.base import Answer
 from seqlab.ranges import Probability
 from seqlab.tasks.base import Task
 from seqlab.tasks.last_logits import LastLogits
-from seqlab.tasks.means import Mean
-from seqlab.tasks.scorers import SplitSums
-from seqlab.tasks.tagging.row_scores import figures, statistics
+from seqlab.tasks.tagging.metrics import TagScores
 from seqlab.tasks.tagging.spans import in_scheme_of, mark_entities, spans_of
-
-log = logging.getLogger(__name__)
 
 WINDOWS_AT_ONCE = 64  # outside training; one text may have thousands
 
@@ -42,8 +37,7 @@ class Tagging(Task):
             raise InputError(f"{type(self.model).__name__} is no tagger: add a model= that is one.")
         self.tags: list[str] = self.learned["label"]
         self.label_smoothing, self.has_entities = label_smoothing, mark_entities(self.tags)
-        self.mean_loss, self.last_logits = Mean(), LastLogits()
-        self.sums, self.unknown_tags = SplitSums(), SplitSums()
+        self.own_metrics, self.last_logits = [TagScores(self.tags)], LastLogits()
 
     def logits(self, batch: Batch) -> Tensor:
         """One row for each word of the batch's sentences, in order."""
@@ -83,26 +77,11 @@ class Tagging(Task):
         )
         gold = to_device(ids, logits.device)
         known = true_places(mask_where(gold, lambda x: x != UNKNOWN_TAG))
-        self.mean_loss.update(cross_entropy(logits[known], gold[known], reduction="none"))
-        self.update_metrics(logits[known].softmax(dim=-1), gold[known])
-        records = [answer | {"reference": tags} for answer, tags in zip(answers, true, strict=True)]
-        self.sums.update(map(statistics, records))
-        self.unknown_tags.update({tag: 1} for tag in chain(*true) if tag not in self.tags)
+        self.update_loss(cross_entropy(logits[known], gold[known], reduction="none"))
+        pairs = zip(answers, true, strict=True)
+        records = self.scored(batch, [answer | {"reference": tags} for answer, tags in pairs])
+        self.update_metrics(logits[known].softmax(dim=-1), gold[known], records=records)
         return records
-
-    def scores(self) -> dict[str, float]:
-        sums = self.sums.compute()
-        if unknown := self.unknown_tags.compute():
-            log.warning(
-                "%d of the %d words have a tag that the model lacks, and count as wrong: %.200s",
-                *(sum(unknown.values()), sums["words", ""], ", ".join(sorted(unknown))),
-            )
-        kinds = {kind for name, kind in sums if name == "true" and kind}
-        kinds |= {span.kind for span in spans_of(self.tags)}
-        scores = {"loss": self.mean_loss.compute()}
-        scores |= figures(sums, sorted(kinds) if self.has_entities else None)
-        self.mean_loss.reset()
-        return {name: float(score) for name, score in scores.items()} | super().scores()
 
 
 def _entities_in(text: str, tags: list[str]) -> list[dict[str, Any]]:
