@@ -14,12 +14,13 @@ from hypothesis import HealthCheck, settings
 
 from seqlab.cli import main
 from seqlab.training import predictions
-from tests.helpers import records, speed_up
+from tests.helpers import records
 from tests.left_out import (  # noqa: F401
     pytest_make_collect_report,
     pytest_runtest_makereport,
     skip_if_left_out,
 )
+from tests.speed import speed_up
 
 settings.register_profile(
     "seeded",
@@ -85,14 +86,14 @@ def freed_hub_models(request):
 
 @pytest.fixture(autouse=True)
 def quick_pictures(request, monkeypatch):
-    """Pictures are built, and a failure is an error. Rendering takes a third of a short run."""
+    """They take a third of a short run, so only some tests draw them. A failure is an error."""
 
     def fail(message):
         raise AssertionError(message)
 
     monkeypatch.setattr(predictions.log, "exception", fail)
     if "pictures" not in request.fixturenames:
-        monkeypatch.setattr(predictions, "save_picture", lambda figure, path: None)
+        monkeypatch.setattr(predictions.PredictionWriter, "_draw", lambda writer, task: None)
 
 
 @pytest.fixture

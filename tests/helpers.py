@@ -1,13 +1,10 @@
 import csv
-import gc
 import json
-import os
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from hydra._internal.hydra import Hydra
 from lightning import Callback
 from torch.testing import assert_close
 
@@ -172,20 +169,6 @@ def gradients(run):
 
 def assert_same_gradients(one, other):
     assert_close(gradients(one), gradients(other), rtol=1e-4, atol=2e-6)
-
-
-def speed_up():
-    """Leave out fixed costs that make up much of a short run."""
-    gc.freeze()  # or each collection would walk all the objects of the libraries
-    gc.set_threshold(50_000)
-    os.fsync = lambda file: None  # a test's checkpoints are deleted before they need reach the disk
-
-    def get_mode(hydra, config_name, overrides, get_mode=Hydra.get_mode):
-        """Hydra composes the whole config once more only to see whether it asks for a sweep."""
-        may_ask = any(x.lstrip("+").startswith(("hparams_search", "hydra.mode")) for x in overrides)
-        return get_mode(hydra, config_name, overrides) if may_ask else None
-
-    Hydra.get_mode = get_mode
 
 
 def slow_but_the_first(cases):

@@ -16,11 +16,11 @@ from lightning.pytorch.utilities import rank_zero_only
 from seqlab.cli import main, study
 from seqlab.tasks.base import Task
 from seqlab.training import predictions
-from tests.helpers import speed_up
 from tests.left_out import skip_if_left_out
+from tests.speed import speed_up
 
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload([__name__, "seqlab.runs.train", "torch._dynamo", "tests.helpers"])
+SERVER.set_forkserver_preload([__name__, "seqlab.runs.train", "tests.helpers", "tests.warm"])
 
 
 class Killer(Callback):
@@ -53,7 +53,7 @@ class Killer(Callback):
 def _run(folder, arguments, environment, killer, command):
     os.setsid()
     speed_up()
-    predictions.save_picture = lambda figure, path: None
+    predictions.PredictionWriter._draw = lambda writer, task: None
     multiprocessing.set_start_method("fork", force=True)  # for the loader's workers
     os.chdir(folder)
     os.environ.update(environment)

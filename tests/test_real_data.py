@@ -21,5 +21,7 @@ def test_multi30k(cli, real_data):
 
 def test_cnndm(cli, real_data):
     recipe = "experiment=cnndm_lstm", f"data.path={real_data('cnn_dailymail')}"
-    scores = metrics(cli.train(*recipe, *BRIEF, "model.width=32", "trainer.max_steps=2"))
+    scores = metrics(
+        cli.train(*recipe, *BRIEF, "model.width=32", "trainer.max_steps=2", "data.train_rows=300")
+    )
     assert scores["test/lead3_rouge1"] > 20 > scores["test/rouge1"]

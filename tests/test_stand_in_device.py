@@ -11,8 +11,9 @@ from torch.utils._pytree import tree_leaves
 import seqlab
 from tests import stand_in_device as device
 from tests.conftest import ROOT, SMALL, Commands
-from tests.helpers import assert_same_run, best, last, metrics, records, speed_up
+from tests.helpers import assert_same_run, best, last, metrics, records
 from tests.left_out import skip_if_left_out
+from tests.speed import speed_up
 
 pytestmark = [
     pytest.mark.slow,
@@ -20,7 +21,7 @@ pytestmark = [
 ]
 
 TOYS = [f"experiment={x.stem}" for x in sorted(ROOT.glob("configs/experiment/toy_*.yaml"))]
-TINY = [*SMALL, "data.train_size=16", "data.eval_size=6", "data.batch_size=2"]
+TINY = [*SMALL, "data.train_size=16", "data.eval_size=4", "data.batch_size=2"]
 TINY += ["search.max_new_tokens=3", "trainer.num_sanity_val_steps=0"]
 # The waits of a training step, and of a validation batch that is not decoded.
 WAITS = {
@@ -74,9 +75,11 @@ def on_device(process, tmp_path):
 
 def train_resume_and_predict(cli, recipe):
     flags = recipe, *TINY, *device.TRAINER, "schedule=constant", "trainer.max_steps=-1"
-    flags += ("trainer.limit_train_batches=2",)
-    half, whole = cli.train(*flags), cli.train(*flags, "trainer.max_epochs=2")
-    resumed = cli.train(f"ckpt_path={last(half)}", "trainer.max_epochs=2", "trust_checkpoint=true")
+    flags += "trainer.limit_train_batches=2", "trainer.limit_val_batches=1", "test_before=false"
+    half, whole = cli.train(*flags, "test=false"), cli.train(*flags, "trainer.max_epochs=2")
+    resumed = cli.train(
+        f"ckpt_path={last(half)}", "trainer.max_epochs=2", "test=true", "trust_checkpoint=true"
+    )
     on_cpu = cli.evaluate(f"ckpt_path={best(whole)}", "trainer=cpu")
 
     models = [seqlab.load(whole, device=name, num_beams=2) for name in (device.NAME, "cpu")]
@@ -115,7 +118,13 @@ class Waits(Callback):
 
 
 def count_waits(cli, recipe):
-    flags = "trainer.gradient_clip_val=0.5", "trainer.max_steps=3", "test=false"
+    flags = (
+        "trainer.gradient_clip_val=0.5",
+        "trainer.max_steps=2",
+        "test=false",
+        "test_before=false",
+    )
+    flags += ("trainer.limit_val_batches=2",)
     probe = f"+callbacks.waits._target_={__name__}.Waits"
     cli.train(*recipe.split(), *TINY, *device.TRAINER, *flags, probe)
     return Waits.found

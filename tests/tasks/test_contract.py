@@ -201,7 +201,7 @@ def test_an_lstm_with_a_layer_named_attention_finishes(cli):
     assert metrics(cli.train_briefly("model=lstm", *flags))["test/loss"] > 0
 
 
-def test_a_bow_picture_that_fails_loses_no_score(cli, monkeypatch):
+def test_a_bow_picture_that_fails_loses_no_score(cli, monkeypatch, pictures):
     told = []
     monkeypatch.setattr(predictions.log, "exception", told.append)
     monkeypatch.setattr(Classification, "pictures", lambda *_: 1 / 0)

@@ -15,10 +15,14 @@ SETTINGS = {
     "ModelPruning": "pruning_fn:l1_unstructured",
     "OnExceptionCheckpoint": "dirpath:failed",
     "StochasticWeightAveraging": "swa_lrs:0.01",
-    "ThroughputMonitor": "batch_size_fn:{_target_:builtins.len,_partial_:true}",
+    "ThroughputMonitor": "batch_size_fn:{_target_:tests.training.test_lightning_callbacks.size_of,_partial_:true}",
 }
 BASES = "Callback", "Checkpoint", "ProgressBar"
 RECIPE = *SMALL, "model=bow", "trainer.max_epochs=2"
+
+
+def size_of(batch):
+    return batch.num_examples
 
 
 def added(name):

@@ -144,9 +144,11 @@ class Task(TrainingModule):
         )
 
     @classmethod
-    def with_added_fields(cls, batch: Any, rows: list[Row], besides: Fields) -> Batch:
+    def with_added_fields(cls, batch: Any, rows: list[Row], besides: Fields) -> Any:
         """For a `collate` that joins the fields `besides` itself: add those of a subclass."""
         added = {name: field for name, field in cls.fields.items() if name not in besides}
+        if not added:
+            return batch
         return Batch(**batch._asdict(), **collate_fields(added, rows), num_examples=len(rows))
 
     @property
