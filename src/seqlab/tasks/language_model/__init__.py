@@ -102,7 +102,8 @@ class LanguageModel(Task):
                 context, scored = prompt, torch.as_tensor(row["target_ids"]).tolist()
             else:
                 context, scored = layout.start, text
-            found += [(*window, number) for window in layout.windows(context, scored)]
+            for ids, first in layout.windows(context, scored):
+                found.append((ids, [i >= first for i in range(len(ids))], number))
             sizes.append(int(row["target_bytes" if "target_bytes" in row else "source_bytes"]))
             prompts.append(torch.tensor(prompt))
 

@@ -88,10 +88,8 @@ class Layout:
         head = room // 2 if for_target else min(len(self.start) * self.starts_prompts, room - 1)
         return prompt[:head] + prompt[head - room :]
 
-    def windows(
-        self, context: list[int], scored: list[int]
-    ) -> Iterator[tuple[list[int], list[bool]]]:
-        """Up to `window + 1` tokens each, and which of them count. A window's first never does.
+    def windows(self, context: list[int], scored: list[int]) -> Iterator[tuple[list[int], int]]:
+        """Up to `window + 1` tokens each, and the place of the first that is scored there.
 
         Together they score each of `scored` and the end token once. If not all fits into one, the
         first has at least half a window of `context`.
@@ -99,8 +97,7 @@ class Layout:
         context = self.shortened(context, int(self.prompt_room(len(scored))), for_target=True)
         tokens = [*context, *scored, self.end]
         for first in range(0, len(tokens) - 1, self.window):
-            part = tokens[first : first + self.window + 1]
-            yield part, [first + i >= len(context) for i in range(len(part))]
+            yield tokens[first : first + self.window + 1], max(len(context) - first, 1)
 
 
 class PackedWindows:
