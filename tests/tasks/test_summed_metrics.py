@@ -65,6 +65,21 @@ def test_a_users_metric_gets_the_test_that_the_built_in_one_gets(cli, monkeypatc
     assert "test/mine: paired bootstrap" in capsys.readouterr().out
 
 
+class LargestReference(SummedMetric):
+    def statistics(self, record):
+        return {(record["row"], record["reference"]): 1}
+
+    def figures(self, sums):
+        return {"largest": max(reference for _, reference in sums)}
+
+
+def test_a_metric_gets_the_lines_of_the_predictions_file_when_a_task_predicts_tensors(cli):
+    own = f"task.metrics=[{{largest:{{_target_:{__name__}.LargestReference}}}}]"
+    run = cli.train_briefly("experiment=toy_regression", own, "monitor=val/loss")
+    expected = max(x["reference"] for x in records(run / "predictions.jsonl"))
+    assert metrics(run)["test/largest"] == expected
+
+
 @pytest.mark.slow
 def test_the_examples_metric_is_scikit_learns_on_one_rank_and_on_two(cli):
     flags = "experiment=balanced", *SMALL, "data.eval_size=61", "optimizer.lr=0.0002"

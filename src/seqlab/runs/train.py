@@ -11,6 +11,7 @@ from lightning import seed_everything
 
 from seqlab.contracts import Direction
 from seqlab.data.module import TextDataModule
+from seqlab.ranges import PositiveInt
 from seqlab.runs import build, plain_module
 from seqlab.runs.fitting import begin, fit, warn_of_other_code
 from seqlab.runs.folder import RunFolder, holds, last_checkpoint, opened
@@ -36,6 +37,7 @@ TYPES = {
     "monitor": str,
     "monitor_mode": Direction | None,
     "freeze": str | list[str] | None,
+    "save_every_n_steps": PositiveInt | None,
     "test": bool,
     "test_before": bool,
     "compile": bool,

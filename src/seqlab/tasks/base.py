@@ -232,14 +232,12 @@ class Task(TrainingModule):
             return []
         records = self.scored(batch, as_answers(predictions))
         name = reference_name(self.fields)
-        if not isinstance(predictions, Tensor):
+        if isinstance(predictions, Tensor):
+            references = [getattr(batch, name)] if name else []
+        else:
             predictions = [record["prediction"] for record in records]
             references = [[record["reference"] for record in records]] if name else []
-            self.update_metrics(predictions, *references, records=records)
-        elif name:
-            self.update_metrics(predictions, getattr(batch, name))
-        else:
-            self.update_metrics(predictions, records=records)
+        self.update_metrics(predictions, *references, records=records)
         return records
 
     def row_scores(self, answer: Answer, reference: Any) -> dict[str, float]:
