@@ -17,8 +17,9 @@ train: install
 test: install
 	HF_HUB_OFFLINE=1 $(PYTEST) -m "not slow"
 
+# Many slow tests wait for other processes, so even two cores keep three of them going.
 test-all: test
-	$(PYTEST) -m slow
+	$(PYTEST) --numprocesses 3 -m slow
 
 # The quick tests in a new environment, at either end of the ranges in pyproject.toml. The oldest
 # goes without the hf extra, which needs newer versions of some packages.

@@ -127,7 +127,8 @@ class Probe(Callback):
     def on_train_batch_end(self, trainer, task, outputs, batch, index):
         gradients = [p.grad for p in task.parameters() if p.grad is not None]
         self.notes["norms"].append(torch.nn.utils.get_total_norm(gradients).item())
-        self.notes["batches"].append(batch.ids.tolist())
+        ids = batch.source if hasattr(batch, "source") else batch.ids
+        self.notes["batches"].append(ids.tolist())
 
 
 PROBE = f"+callbacks.probe._target_={__name__}.Probe"

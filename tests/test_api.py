@@ -29,7 +29,7 @@ def test_a_loaded_run_repeats_its_predictions(request, name):
     assert model.predict([]) == []
 
 
-def test_a_hub_name(hub_model):
+def test_load_takes_a_hub_name_and_its_settings(hub_model):
     model = seqlab.load(
         hub_model("google-t5/t5-small"), prefix="translate English to German: ", num_beams=2
     )
@@ -44,12 +44,12 @@ def test_a_hub_name(hub_model):
         ([("a", "b")], "reads text"),
     ],
 )
-def test_bad_texts(bow_run, texts, cause):
+def test_predict_refuses_inputs_that_are_no_texts(bow_run, texts, cause):
     with pytest.raises(InputError, match=cause):
         seqlab.load(bow_run).predict(texts)
 
 
-def test_bad_settings():
+def test_load_and_compose_name_a_bad_setting():
     with pytest.raises(InputError, match="no setting batchsize"):
         seqlab.load("best.ckpt", batchsize=2)
     with pytest.raises(InputError, match="no checkpoint file"):

@@ -87,7 +87,7 @@ def test_composes_and_names_real_targets(option):
 
 
 @pytest.mark.parametrize("option", options("model", "experiment"))
-def test_trains_scores_and_predicts(cli, hub_model, pictures, option):
+def test_each_model_and_experiment_trains_scores_and_predicts(cli, hub_model, pictures, option):
     config = composed(option)
     if config["init_from"]:
         hub_model(config["init_from"])
@@ -117,7 +117,7 @@ def test_trains_scores_and_predicts(cli, hub_model, pictures, option):
 @pytest.mark.parametrize(
     "option", options("optimizer", "schedule", "tokenizer", "logger", "callbacks", "debug")
 )
-def test_trains(cli, hub_model, option):
+def test_each_option_of_the_other_groups_trains(cli, hub_model, option):
     if name := composed(option)["tokenizer"].get("name"):
         hub_model(name)
     flags = "data.train_size=128", "data.eval_size=10", "seed=0", "test=true", "test_before=true"

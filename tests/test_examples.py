@@ -48,7 +48,7 @@ IDEAS = sorted(
 )  # which have their own pages
 
 
-def test_the_page_links_to_each_file():
+def test_the_list_of_examples_links_to_each_file():
     linked = set(re.findall(r"\]\((\w\S+?)\)", PAGE))
     files = [
         x for name in IDEAS for x in (EXAMPLES / name).rglob("*") if x.suffix in (".py", ".yaml")
@@ -57,7 +57,7 @@ def test_the_page_links_to_each_file():
 
 
 @pytest.mark.parametrize("folder", IDEAS)
-def test_the_pages_commands_run(cli, hub_model, folder):
+def test_the_commands_of_an_example_run(cli, hub_model, folder):
     shutil.copytree(EXAMPLES, cli.folder / "examples")
     lines = re.findall(r"^seqlab-(\w+) (.*)", PAGE.replace("\\\n", ""), re.MULTILINE)
     for command, arguments in (x for x in lines if f"examples/{folder} " in x[1]):

@@ -88,7 +88,7 @@ def in_training_without_dropout(module, mode=True, train=torch.nn.Module.train):
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_predictions_are_the_cpus(cli, name):
+def test_a_gpus_predictions_are_the_cpus(cli, name):
     run = cli.train(*RECIPES[name].split(), *GPU, "seed=0", "data.eval_size=40")
     texts = [record["text"] for record in records(run / "predictions.jsonl")]
     cpu, gpu = (
@@ -102,7 +102,7 @@ def test_predictions_are_the_cpus(cli, name):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_scores_are_the_cpus(cli, name):
+def test_a_gpus_scores_are_the_cpus(cli, name):
     run = cli.train(f"experiment=toy_{name}", *GPU, "tf32=false", "seed=0", "data.eval_size=40")
     on_cpu = metrics(cli.evaluate(f"ckpt_path={best(run)}", "trainer=cpu"))
     scores = {key: x for key, x in on_cpu.items() if key.startswith("test/")}

@@ -52,7 +52,7 @@ def test_the_encoder_decoder_learns_resumes_and_searches(cli):
     assert "--config-dir" in cli.error("eval", f"ckpt_path={last(run)}")
 
 
-def test_the_data_set(cli):
+def test_the_manuals_data_set_trains(cli):
     follow(cli, "your-model.md", "A data set")
     assert metrics(cli.folder / "logs/numbers")["val/loss"] > 0
 
@@ -77,7 +77,7 @@ def training_commands():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("command", training_commands())
-def test_the_commands_compose(cli, monkeypatch, command):
+def test_the_manuals_commands_for_real_data_or_a_gpu_compose(cli, monkeypatch, command):
     jobs = []
     monkeypatch.setattr("seqlab.runs.train.run", lambda config, job: jobs.append(config) or 0.0)
     cli("train", *shlex.split(command, comments=True))
@@ -98,7 +98,7 @@ def test_help_lists_the_experiments():
     ("typed", "offered"),
     [("schedule=po", "schedule=polynomial"), ("trainer.max_ep", "trainer.max_epochs=")],
 )
-def test_shell_completion(typed, offered):
+def test_the_shell_completes_groups_and_settings(typed, offered):
     line = f"seqlab-train {typed}"
     script = f"""eval "$(seqlab-train -sc install=bash)"
         COMP_LINE='{line}' COMP_POINT={len(line)} COMP_CWORD=1
@@ -111,7 +111,7 @@ def test_shell_completion(typed, offered):
     assert shown.split() == [offered]
 
 
-def test_links_lead_somewhere():
+def test_each_link_of_the_manual_leads_to_a_file_and_a_heading():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("*/*.md")]:
         for target in re.findall(r"\]\(([^):]+)\)", page.read_text()):
             name, _, anchor = target.partition("#")

@@ -78,7 +78,7 @@ PAGES = [x for x in sorted(ROOT.glob("docs/*.md")) if x.stem not in LEFT_OUT]
 
 
 @pytest.mark.parametrize("page", [x for x in PAGES if commands(x)], ids=lambda x: x.stem)
-def test_a_pages_commands_run(cli, hub_model, monkeypatch, page):
+def test_the_commands_on_a_page_of_the_manual_run(cli, hub_model, monkeypatch, page):
     write_own_data(cli.folder)
     shutil.copytree(ROOT / "examples", cli.folder / "examples")
     for name, text in re.findall(

@@ -21,7 +21,7 @@ pytestmark = [
 ]
 
 TOYS = [f"experiment={x.stem}" for x in sorted(ROOT.glob("configs/experiment/toy_*.yaml"))]
-TINY = [*SMALL, "data.train_size=16", "data.eval_size=4", "data.batch_size=2"]
+TINY = [*SMALL, "data.train_size=16", "data.eval_size=6", "data.batch_size=2"]
 TINY += ["search.max_new_tokens=3", "trainer.num_sanity_val_steps=0"]
 # The waits of a training step, and of a validation batch that is not decoded.
 WAITS = {

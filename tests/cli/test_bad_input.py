@@ -30,7 +30,7 @@ def in_a_process(folder, *arguments, **environment):
         ("seed", "key=value"),
         ("seed=1,2", "sweep"),
         ("-m experiment=imdb_bow,imdb_ngram data.path=x", "write ++data.path="),
-        ("seed=-1", "seed lies between"),
+        ("seed=-1", "seed=-1 is out of range"),
         ("data.batch_size=many", "data.batch_size='many'"),
         ("data.batch_size=0", "batch_size must be at least 1"),
         ("optimizer.lr=fast", "optimizer.lr='fast'"),
@@ -48,11 +48,11 @@ def in_a_process(folder, *arguments, **environment):
         ("model=bow model.sparse=true", "optimizer=adagrad"),
         ("model=bow model.sparse=true optimizer=sgd trainer.gradient_clip_val=1", "clip"),
         ("ckpt_path=last", "no checkpoint file"),
-        ("save_every_n_steps=0", "save_every_n_steps must be at least 1"),
+        ("save_every_n_steps=0", "save_every_n_steps=0 is out of range"),
         pytest.param("trainer=gpu", "trainer=cpu", marks=no_gpu),
     ],
 )
-def test_bad_settings(cli, overrides, cause):
+def test_a_bad_training_setting_is_refused_with_its_cause(cli, overrides, cause):
     assert cause in cli.error("train", *overrides.split(), "data.train_size=64")
 
 
@@ -75,12 +75,12 @@ def test_bad_settings(cli, overrides, cause):
         ({}, "train.parquet"),
     ],
 )
-def test_bad_data(cli, splits, cause):
+def test_a_bad_split_is_refused_with_its_cause(cli, splits, cause):
     folder = write_splits(cli.folder / "data", **splits)
     assert cause in cli.error("train", "experiment=imdb_bow", f"data.path={folder}")
 
 
-def test_a_cut_data_file(cli):
+def test_a_truncated_parquet_file_is_refused(cli):
     path = write_splits(cli.folder / "data", train=ROWS) / "train.parquet"
     path.write_bytes(path.read_bytes()[:-20])
     assert "Could not read" in cli.error("train", "experiment=imdb_bow", "data.path=data")
@@ -88,7 +88,7 @@ def test_a_cut_data_file(cli):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("command", ["train", "eval", "predict"])
-def test_bad_checkpoints(cli, bow_run, command):
+def test_a_missing_damaged_or_newer_checkpoint_is_refused(cli, bow_run, command):
     whole, path = best(bow_run).read_bytes(), cli.folder / "bad.ckpt"
     rest = ["input=in.txt", "output=out.jsonl"] if command == "predict" else []
     (cli.folder / "in.txt").write_text("a text\n")
@@ -124,7 +124,7 @@ def test_bad_checkpoints(cli, bow_run, command):
         ("input=in.txt output=out.jsonl search.min_length=99", "above max_length"),
     ],
 )
-def test_bad_predict_settings(cli, lstm_run, overrides, cause):
+def test_a_bad_setting_of_predict_is_refused_with_its_cause(cli, lstm_run, overrides, cause):
     (cli.folder / "in.txt").write_text("one\n")
     assert cause in cli.error("predict", f"ckpt_path={best(lstm_run)}", *overrides.split())
     assert (cli.folder / "in.txt").read_text() == "one\n"

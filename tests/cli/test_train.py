@@ -13,7 +13,7 @@ def test_the_toy_seq2seq_task_is_learned(lstm_run):
     assert [record["row"] for record in records(lstm_run / "predictions.jsonl")] == list(range(500))
 
 
-def test_a_run_folder(bow_run):
+def test_a_runs_folder_has_its_config_scores_and_history(bow_run):
     assert metrics(bow_run)["test/acc"] >= 0.95
     assert {"val/loss", "test/loss", "test/macro_f1", "test/f1/sport"} <= set(metrics(bow_run))
     assert sorted(p.name for p in (bow_run / "checkpoints").iterdir()) == ["best.ckpt", "last.ckpt"]

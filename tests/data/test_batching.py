@@ -62,7 +62,7 @@ def test_order_follows_seed_and_epoch_alone(by_length):
 
 
 @pytest.mark.parametrize("limits", [(None, None), (0, None), (None, -1)])
-def test_a_limit_is_required(limits):
+def test_batches_need_a_size_or_a_token_budget(limits):
     with pytest.raises(InputError):
         LengthBatches(np.ones((3, 1), int), *limits)
 

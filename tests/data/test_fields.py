@@ -42,7 +42,7 @@ def test_a_number_reads_back_however_it_is_written(number, style):
         ("1,200,000", 1.2e6),
     ],
 )
-def test_a_spreadsheets_number(cell, number):
+def test_a_number_is_read_as_spreadsheets_write_it(cell, number):
     assert Number().parse(cell) == number
 
 
@@ -83,7 +83,7 @@ def test_any_label_field_is_tidied_and_never_empty(tmp_path):
         ({"text": Text()}, {"colour": "red"}, "no setting colour"),
     ],
 )
-def test_bad_columns(fields, options, cause):
+def test_columns_that_do_not_fit_the_fields_are_refused(fields, options, cause):
     with pytest.raises(InputError, match=cause):
         FileData("a.csv", **options).use_fields(fields)
 

@@ -68,7 +68,7 @@ def test_pretraining_on_a_folder_and_scoring_it_from_elsewhere(cli):
         ("data.train=a.jsonl data.unit=page", "paragraph"),
     ],
 )
-def test_bad_input(cli, overrides, cause):
+def test_a_bad_file_or_file_setting_is_refused_with_its_cause(cli, overrides, cause):
     (cli.folder / "bare").mkdir()
     for name, content in ("empty.txt", b""), ("latin.txt", b"caf\xe9"), ("a.jsonl", b'{"x": ""}'):
         (cli.folder / name).write_bytes(content)

@@ -151,7 +151,7 @@ def test_data_files_choose_within_a_folder_by_its_name_or_path(tmp_path):
         assert sizes(data) == {"train": 7, "validation": 5}
 
 
-def test_nested_fields(tmp_path):
+def test_a_dotted_column_name_reads_a_nested_field(tmp_path):
     pairs = [{"de": "ein Hund", "en": "a dog"}] * 2
     write_splits(tmp_path / "wmt", train={"translation": pairs})
     columns = {"text_column": "translation.de", "target_column": "translation.en"}

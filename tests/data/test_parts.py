@@ -57,7 +57,7 @@ def test_subsets_are_seeded_and_nested_and_leave_validation_alone():
         ({"tests": {"a": "dev"}}, "names the split 'dev'"),
     ],
 )
-def test_bad_parts(options, message):
+def test_impossible_folds_and_subsets_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         Numbers(10, **options).fingerprints()
 

@@ -232,7 +232,9 @@ def test_init_from_takes_a_checkpoint_too(cli, lstm_run):
         ("export", "output=out", "ckpt_path= is missing"),
     ],
 )
-def test_bad_settings(cli, folder, command, overrides, cause):
+def test_a_bad_setting_for_a_pretrained_model_is_named_and_nothing_is_written(
+    cli, folder, command, overrides, cause
+):
     files = PREDICT if command == "predict" else ()
     assert cause in cli.error(command, *files, *overrides.split())
     assert not (cli.folder / "out.jsonl").exists()

@@ -35,7 +35,7 @@ def bare(summary):
 
 
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small"])
-def test_answers_equal_transformers(cli, hub_model, name):
+def test_a_hub_t5_answers_as_in_transformers(cli, hub_model, name):
     transformers = pytest.importorskip("transformers")
     theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(hub_model(name))
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)

@@ -15,7 +15,7 @@ from tests.tiny_gpt import END, gpt_and_llama
 
 
 @pytest.mark.parametrize("changed", [{}, {"tie_embeddings": False, "rotary_base": 50.0}])
-def test_logits_are_llamas(changed):
+def test_gpts_logits_are_those_of_transformers_llama(changed):
     (ours, theirs), (ids, mask) = gpt_and_llama(**changed), random_texts([9, 4], 14)
     assert_close(ours(ids, mask), theirs(ids, attention_mask=mask.long()).logits[mask])
     assert not [name for name, _ in ours.named_parameters() if "bias" in name]
@@ -58,7 +58,7 @@ def test_unequal_prompts_get_the_tokens_of_generate(seed, lengths, options, pena
 
 @settings(max_examples=25)
 @given(seeds, source_lengths, search_options())
-def test_cached_equals_uncached(seed, lengths, options):
+def test_gpt_decodes_the_same_with_and_without_its_cache(seed, lengths, options):
     model, batch = gpt_and_llama(seed)[0].double(), random_texts(lengths, 14)
     on, off = (beam_search(model, *batch, replace(options, use_cache=x)) for x in (True, False))
     assert tokens_of(on) == tokens_of(off)

@@ -195,7 +195,7 @@ def test_missing_weights_are_refused(tmp_path):
         ("model=hf_seq2seq search.forced_bos_token_id=9999", "forced token 9999"),
     ],
 )
-def test_bad_settings(cli, overrides, cause):
+def test_a_bad_setting_of_the_transformers_adapter_is_refused_with_its_cause(cli, overrides, cause):
     assert cause in cli.error("train", *SMALL, *overrides.split())
 
 

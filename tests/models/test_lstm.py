@@ -59,7 +59,8 @@ def test_parity_preset_compiled_saved_and_loaded(variant, tmp_path):
     torch.save(compiled.state_dict(), tmp_path / "weights.pt")
     loaded = parity_model(variant)
     loaded.load_state_dict(torch.load(tmp_path / "weights.pt"))
-    search = *batches[0][:2], SearchOptions(num_beams=4, max_length=10, num_return_sequences=4)
+    options = SearchOptions(num_beams=4, max_length=10, num_return_sequences=4)
+    search = batches[0].source, batches[0].source_mask, options
     assert tokens_of(beam_search(loaded, *search)) == tokens_of(beam_search(eager, *search))
 
 
@@ -85,7 +86,7 @@ def test_attention_variant_follows_luong(tanh):
 
 @pytest.mark.parametrize("bidirectional", [False, True])
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_padding_changes_nothing(variant, bidirectional):
+def test_padding_does_not_change_the_lstms_logits_or_loss(variant, bidirectional):
     model = LSTMSeq2Seq(
         20, 1, variant=variant, width=6, init_scale=0.8, bidirectional=bidirectional
     )
@@ -112,7 +113,7 @@ def test_every_parameter_gets_a_gradient(variant):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_initialisation(variant):
+def test_the_lstm_starts_with_small_weights_and_an_open_forget_gate(variant):
     weights = LSTMSeq2Seq(50, 1, variant=variant, width=16, init_scale=0.05).state_dict()
     for name, x in weights.items():
         if x.ndim == 2:
@@ -147,7 +148,7 @@ def test_impossible_shapes_are_refused(settings, cause):
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("lengths", [[4, 4], [4, 2]])  # equal lengths take another kernel
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_autocast(variant, lengths, dtype):
+def test_the_lstms_loss_under_autocast_is_close_to_float32s(variant, lengths, dtype):
     task = task_for(parity_model(variant))
     batch = seq2seq_batch(*random_texts(lengths, 1000), *random_texts(lengths, 1000))
     with torch.autocast("cpu", dtype):

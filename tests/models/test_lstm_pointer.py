@@ -90,7 +90,7 @@ def test_the_search_scores_a_text_as_teacher_forcing_does(variant, coverage):
 
 @settings(max_examples=20)
 @given(seeds, source_lengths, search_options(), st.booleans())
-def test_cached_equals_uncached(seed, lengths, options, coverage):
+def test_the_pointer_decodes_the_same_with_and_without_its_cache(seed, lengths, options, coverage):
     torch.manual_seed(seed)
     model, batch = tiny(coverage=coverage), random_texts(lengths, VOCABULARY)
     on, off = (beam_search(model, *batch, replace(options, use_cache=x)) for x in (True, False))

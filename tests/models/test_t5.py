@@ -108,7 +108,7 @@ def test_float16_is_refused_with_the_reason():
 
 
 @pytest.mark.parametrize("mixed", [True, False])
-def test_bfloat16_searches(mixed):
+def test_t5s_search_runs_in_bfloat16(mixed):
     ours, _ = our_copy(their_t5())
     options = SearchOptions(num_beams=3, min_length=6, max_length=6)
     with torch.autocast("cpu", torch.bfloat16, enabled=mixed):

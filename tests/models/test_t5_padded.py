@@ -48,7 +48,7 @@ def test_logits_gradients_and_states_are_equal(kind):
 
 @settings(max_examples=15)
 @given(seeds, source_lengths, search_options(), st.booleans())
-def test_the_search_is_equal(seed, lengths, options, do_sample):
+def test_t5s_search_finds_the_same_tokens_on_the_padded_path(seed, lengths, options, do_sample):
     options = SearchOptions(**asdict(options) | {"do_sample": do_sample})
     models, texts = both_paths(seed=seed), random_texts(lengths, 24)
     one, other = (beam_search(x, *texts, options, range(len(lengths))) for x in models)

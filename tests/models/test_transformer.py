@@ -68,7 +68,7 @@ def test_the_search_scores_a_text_as_teacher_forcing_does():
 
 @settings(max_examples=20)
 @given(seeds, source_lengths, search_options())
-def test_cached_equals_uncached(seed, lengths, options):
+def test_the_transformer_decodes_the_same_with_and_without_its_cache(seed, lengths, options):
     model, batch = tiny(seed), random_texts(lengths, VOCABULARY)
     on, off = (beam_search(model, *batch, replace(options, use_cache=x)) for x in (True, False))
     assert tokens_of(on) == tokens_of(off)

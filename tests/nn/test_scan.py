@@ -89,7 +89,7 @@ def test_several_tensors_on_the_meta_device():
     assert all(x.is_meta for x in outputs)
 
 
-def test_errors_name_the_tensor():
+def test_scan_names_the_tensor_whose_shape_is_wrong():
     boot, x = torch.zeros(2, 3), torch.zeros(5, 2, 3)
     with pytest.raises(ValueError, match=r"inputs\[1\] has 4 time steps"):
         scan(add, boot, (x, x[:4]))

@@ -67,7 +67,7 @@ def test_another_column_is_chosen_by_number_or_by_name(tmp_path):
 
 
 @given(st.lists(st.tuples(st.text(), word)), saving, st.sampled_from([None, 2]))
-def test_a_json_array(tmp_path, rows, saved, indent):
+def test_a_json_array_is_read_as_rows(tmp_path, rows, saved, indent):
     content = json.dumps([{"text": x, "more": {"label": "a"}} for x, _ in rows], indent=indent)
     found = read(tmp_path, "a.json", content, label="more.label", lists=False, saved=saved)
     assert found == [(text, "a") for text, _ in rows]
@@ -79,7 +79,7 @@ def test_an_array_on_one_line_may_be_longer_than_a_record(tmp_path, monkeypatch)
     assert read(tmp_path, "a.json", content, lists=False) == [("007", "1.5")] * 9
 
 
-def test_fasttext(tmp_path):
+def test_a_fasttext_file_gives_its_texts_and_labels(tmp_path):
     content = "__label__a __label__b one two\n\nthree __label__c\nfour\n"
     found = read(tmp_path, "a.train", content, format="fasttext")
     assert found == [(["one two"], ["a", "b"]), (["three"], ["c"]), (["four"], [])]
@@ -95,7 +95,7 @@ def test_parquet_names_the_classes_within_a_list_or_a_struct(tmp_path):
 
 
 @pytest.mark.parametrize(("way", "text"), [("join", "Win, now,,call"), ("drop", "Win")])
-def test_cells_under_empty_headers(tmp_path, caplog, way, text):
+def test_cells_under_empty_headers_are_joined_or_dropped(tmp_path, caplog, way, text):
     content = "label,text,,,,\nham,Hello,,,,\nspam,Win, now,,call,\n"
     found = read(tmp_path, "a.csv", content, lists=False, extra_cells=way)
     assert found == [("Hello", "ham"), (text, "spam")] and "line 3" in caplog.text
@@ -118,7 +118,7 @@ def test_cells_under_empty_headers(tmp_path, caplog, way, text):
         ("a", "__label__a __label__b c", {"format": "fasttext", "lists": False}, "list of labels"),
     ],
 )
-def test_refusals(tmp_path, name, content, options, cause):
+def test_a_malformed_file_is_refused_with_its_cause(tmp_path, name, content, options, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, name, content, **options)
 

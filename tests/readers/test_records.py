@@ -85,7 +85,9 @@ def test_a_table_reads_the_same_however_it_was_saved(
         ("a.jsonl", '{"text": 1.50, "label": true}\n{"text": 7, "label": 0}', {}, ["1.50", "7"]),
     ],
 )
-def test_other_tables(tmp_path, name, content, settings, texts):
+def test_tables_with_other_delimiters_and_layouts_are_read(
+    tmp_path, name, content, settings, texts
+):
     assert [row[0] for row in read(tmp_path, name, content, BOTH, **settings)] == texts
 
 
@@ -171,7 +173,7 @@ def test_parquet_values_and_class_names(tmp_path):
         ("\n\ny\n", "a.en, line 1 is empty"),
     ],
 )
-def test_aligned_files(tmp_path, targets, cause):
+def test_aligned_files_are_read_line_by_line_or_refused(tmp_path, targets, cause):
     (answers := tmp_path / "a.en").write_text(targets)
     arguments = tmp_path, "a.de", "a\n\nb", ("text", "target"), answers
     if cause is None:

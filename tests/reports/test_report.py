@@ -25,7 +25,7 @@ def made_up(folder, score=1.0, state="finished", data="a", seed=0, **settings):
 
 
 @pytest.mark.slow
-def test_a_real_sweep(cli, run_report):
+def test_a_real_sweep_gets_its_table_and_curves(cli, run_report):
     grid = "model=bow,ngram", "optimizer.lr=0.01,-1", "seed=1,2,3", "hydra.sweep.dir=sweep"
     cli.error("train", "-m", *SMALL[1:], *grid)
     shown = run_report("sweep", "--csv", "out.csv")
@@ -78,7 +78,7 @@ def test_latex_counts_the_jobs_only_if_one_has_failed(tmp_path, run_report):
     assert "lr & finished & failed & val/loss" in run_report(".", "--latex")
 
 
-def test_bad_input(tmp_path, run_report):
+def test_a_report_refuses_a_bad_folder_or_metric(tmp_path, run_report):
     with pytest.raises(SystemExit, match="no run in"):
         run_report("nowhere")
     made_up(tmp_path / "0")

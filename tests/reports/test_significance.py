@@ -42,7 +42,7 @@ def test_a_difference_within_the_spread_of_the_seeds_is_not_significant():
     assert compared(old, new + np.array([[-0.2], [0.1], [0.4]])).p > 0.3
 
 
-def test_without_any_spread():
+def test_a_difference_without_any_spread_gets_a_sign_test_or_none():
     same = np.ones((3, 4))
     assert compared(same, same)[:4] == (0, 0, 0, 1)
     assert compared(same, same + 1).p == stats.binomtest(4, 4).pvalue
@@ -55,6 +55,6 @@ def test_folds_get_the_corrected_variance():
     assert difference_over_folds(diffs).p == pytest.approx(2 * stats.t.sf(statistic, 4))
 
 
-def test_holm():
+def test_holms_correction_scales_the_p_values_by_their_rank():
     assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
     assert holm([]) == []

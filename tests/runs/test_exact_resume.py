@@ -53,14 +53,14 @@ POINTS = {
 
 @pytest.mark.parametrize("point", slow_but_the_first(POINTS))
 @pytest.mark.parametrize("name", slow_but_the_first(RECIPES))
-def test_sigkill(cli, trained, name, point):
+def test_a_run_that_is_killed_resumes_exactly(cli, trained, name, point):
     assert_resumes_exactly(cli, trained, RECIPES[name], point)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("point", ["mid-epoch", "validation"])
 @pytest.mark.parametrize("name", OTHER_TASKS)
-def test_sigkill_of_the_other_tasks(cli, trained, name, point):
+def test_a_killed_language_model_tagger_or_encoder_resumes_exactly(cli, trained, name, point):
     assert_resumes_exactly(cli, trained, OTHER_TASKS[name], point)
 
 
@@ -76,7 +76,7 @@ def assert_resumes_exactly(cli, trained, settings, point):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["lstm", "bow", "bert"])
-def test_sigkill_of_two_processes_again_and_again(cli, name):
+def test_two_processes_that_are_killed_again_and_again_resume_exactly(cli, name):
     recipe = *RECIPES[name], *COMMON, *DDP, "data.train_size=200", "data.num_workers=1"
     recipe += ("trainer.max_epochs=4", "data.eval_size=40")
     assert launch(cli.folder, *recipe, "hydra.run.dir=whole", ranks=2) == [0, 0]
@@ -109,7 +109,7 @@ def test_sigkill_of_two_processes_again_and_again(cli, name):
         ("trainer.limit_train_batches=7 trainer.max_steps=8", "on_train_batch_end"),
     ],
 )
-def test_other_ways_to_train(cli, trained, flags, point):
+def test_a_resume_is_exact_under_other_trainer_flags(cli, trained, flags, point):
     recipe = *RECIPES["ngram"], *COMMON, *flags.split()
     assert launch(cli.folder, *recipe, "hydra.run.dir=cut", killer=Killer(point, 14)) == [-9]
     assert_same_run(cli.train(f"ckpt_path={last(cli.folder / 'cut')}"), trained(*recipe))
@@ -185,7 +185,7 @@ def test_a_failed_save_says_why_and_spares_the_earlier_checkpoint(cli, monkeypat
         "model=bow +callbacks.mean._target_=lightning.pytorch.callbacks.EMAWeightAveraging",
     ],
 )
-def test_other_optimizers_and_schedules(cli, flags):
+def test_a_resume_is_exact_under_other_optimizers_and_schedules(cli, flags):
     recipe, killer = (*flags.split(), *COMMON), Killer("on_train_batch_end", 33)
     assert launch(cli.folder, *recipe, "hydra.run.dir=cut", killer=killer) == [-signal.SIGKILL]
     resumed = cli.train(f"ckpt_path={last(cli.folder / 'cut')}", "trust_checkpoint=true")

@@ -39,7 +39,7 @@ def test_more_epochs_stretch_a_finished_decay(cli, finished):
 
 
 @pytest.mark.slow
-def test_new_settings_take_effect(cli, finished):
+def test_new_settings_take_effect_at_a_resume(cli, finished):
     flags = "trainer.max_epochs=2", "optimizer.lr=0.1", "optimizer.betas=[0.5,0.9]"
     flags += "schedule=constant", "save_every_n_steps=7", "data.batch_size=32"
     run = cli.train(f"ckpt_path={last(finished)}", *flags)
@@ -86,7 +86,7 @@ def test_the_first_command_may_be_repeated_and_a_group_keeps_other_settings(cli)
         ("-m schedule=linear,constant", "one sweep for each"),
     ],
 )
-def test_refused(cli, finished, overrides, cause):
+def test_a_change_that_a_resume_cannot_follow_is_refused(cli, finished, overrides, cause):
     assert cause in cli.error("train", *overrides.split(), f"ckpt_path={last(finished)}")
 
 

@@ -62,7 +62,7 @@ def ranks_of(run):
         ("SLURM_PROCID=0", True),
     ],
 )
-def test_the_first_rank(monkeypatch, variables, is_first):
+def test_the_first_rank_is_known_from_any_launchers_variables(monkeypatch, variables, is_first):
     for pair in variables.split():
         monkeypatch.setenv(*pair.split("="))
     assert Job().is_first_rank == is_first

@@ -55,7 +55,7 @@ def test_a_wide_beam_equals_exhaustive_search(variant, seed, min_length, ngram, 
 
 
 @given(variants, seeds, source_lengths, search_options())
-def test_cached_equals_uncached(variant, seed, lengths, options):
+def test_the_search_gives_the_same_with_and_without_its_cache(variant, seed, lengths, options):
     model, batch = tiny(variant, seed), random_texts(lengths, 16)
     on, off = (beam_search(model, *batch, replace(options, use_cache=x)) for x in (True, False))
     assert tokens_of(on) == tokens_of(off)

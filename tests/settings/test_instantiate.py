@@ -48,7 +48,7 @@ def test_a_bug_in_a_constructor_is_not_blamed_on_the_settings(bug):
         ({"bug": "", "dropout": 2}, "got 2"),
     ],
 )
-def test_a_bad_setting_is(settings, cause):
+def test_a_setting_that_a_constructor_refuses_gets_one_line(settings, cause):
     with pytest.raises(InputError, match=f"In the model settings: .*{cause}"):
         build(**settings)
 

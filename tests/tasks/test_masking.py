@@ -27,7 +27,7 @@ def test_a_batch_is_seven_tensors():
 
 
 @pytest.mark.parametrize(("rate", "length"), [(0.15, 62), (0.15, 5), (0.4, 30)])
-def test_the_rates_hold(rate, length):
+def test_tokens_are_masked_replaced_and_kept_at_berts_rates(rate, length):
     texts = np.random.default_rng(1).integers(5, 80, (20_000 // length, 2, length)).tolist()
     batch = Masker(TOKENIZER, 128, rate)(rows(texts))
     used = batch.masked_weights > 0
@@ -59,7 +59,7 @@ def test_no_special_token_is_chosen_and_the_text_can_be_restored(segments, rate,
     assert torch.equal(positions, positions.unique())
 
 
-def test_rounding_adds_no_slot():
+def test_rounding_adds_no_slot_for_a_masked_token():
     assert Masker(TOKENIZER, 100, 0.07).slots == 7
 
 

@@ -22,7 +22,7 @@ def arrays(rows):
     )
 
 
-def test_the_bow_learns(cli):
+def test_the_bow_learns_several_labels_for_a_text(cli):
     run = cli.train("experiment=toy_multilabel", "seed=0", "data.eval_size=40")
     assert metrics(run)["test/macro_f1"] > 0.95
     answers = cli.predict(["rain and a goal today", "the very a"], f"ckpt_path={best(run)}")

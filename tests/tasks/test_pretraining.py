@@ -153,7 +153,7 @@ def test_empty_documents_are_counted_and_a_long_sentence_is_kept(cli, capsys):
         ({"train": [""] * 9}, "are empty"),
     ],
 )
-def test_too_little_text(cli, splits, cause):
+def test_pretraining_on_too_little_text_is_refused(cli, splits, cause):
     folder = write_splits(cli.folder / "data", **{k: {"text": x} for k, x in splits.items()})
     assert cause in cli.error("train", TOY, "data=hub", f"data.path={folder}")
 
@@ -174,7 +174,7 @@ def test_too_little_text(cli, splits, cause):
         ("tokenizer=hub tokenizer.name=no/such/folder", "Cannot load no/such/folder"),
     ],
 )
-def test_bad_settings(cli, overrides, cause):
+def test_a_bad_pretraining_setting_is_refused_with_its_cause(cli, overrides, cause):
     assert cause in cli.error("train", TOY, *SMALL, *overrides.split())
 
 

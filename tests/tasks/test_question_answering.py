@@ -151,3 +151,7 @@ def test_distilbert_finds_an_answer_in_any_window_of_a_long_context(hub_model):
         [("Where was the treaty signed?", x) for x in (fact + filler, filler + fact)]
     )
     assert [(x["prediction"], x["start"]) for x in answers] == [("Lisbon", 25), ("Lisbon", 1735)]
+
+
+def test_answers_that_numpy_wrote_as_a_list_stay_apart():
+    assert [x["text"] for x in Answers().parse("['Rome' 'in Rome']")] == ["Rome", "in Rome"]

@@ -106,5 +106,5 @@ def test_spearman_of_a_large_split_with_two_scores():
     assert metric.compute().item() == pytest.approx(stats.spearmanr(x, y)[0])
 
 
-def test_an_lstm_is_refused(cli):
+def test_a_regression_refuses_an_lstm_which_is_no_classifier(cli):
     assert "that is a classifier" in cli.error("train", "model=lstm", "task=regression", *SMALL)

@@ -43,7 +43,7 @@ def test_exact_match_ignores_spacing_only():
     assert scores == {"exact_match": 0.5}
 
 
-def test_sentences():
+def test_sentences_are_split_at_stops_but_not_at_abbreviations():
     sentences = [
         'Dr. Li of the U.S. Navy said "No."',
         "It cost 3.5 million!",

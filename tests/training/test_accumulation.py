@@ -73,7 +73,7 @@ def test_the_logged_loss_is_the_mean_of_the_whole_step(cli, name):
         pytest.param("bert", FSDP, marks=pytest.mark.slow),
     ],
 )
-def test_two_processes_equal_one(cli, name, strategy):
+def test_two_processes_have_the_gradients_and_scores_of_one(cli, name, strategy):
     """Three batches leave the second rank a filler, and the five rows to score leave it none."""
     shared = *recipe(name), "trainer.log_every_n_steps=1"
     one = cli.train(*shared, "data.batch_size=64")

@@ -41,7 +41,7 @@ def test_the_average_is_what_is_validated_saved_and_tested(cli):
 
 
 @pytest.mark.slow
-def test_training_itself_is_unchanged(trained):
+def test_averaging_does_not_change_the_trained_weights(trained):
     plain, averaged = (stored(trained(*RECIPE, *x), "last") for x in ([], AVERAGING))
     assert_close(averaged["current_model_state"], plain["state_dict"], rtol=0, atol=0)
 

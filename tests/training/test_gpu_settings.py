@@ -74,7 +74,9 @@ def test_dense_gradients_take_the_same_step(cli):
 
 
 @pytest.mark.slow
-def test_device_auto(cli, bow_run, monkeypatch):
+def test_the_automatic_device_is_the_accelerator_unless_int8_needs_the_cpu(
+    cli, bow_run, monkeypatch
+):
     if not torch.accelerator.is_available():
         answers = (
             cli.predict(["rain"], f"ckpt_path={best(bow_run)}", f"device={x}")

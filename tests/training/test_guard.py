@@ -151,7 +151,7 @@ def test_weights_that_have_diverged_are_never_saved(cli, sign):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "cause"),
-    [("value=0", "greater than 0"), ("value=1e39", "float32"), ("window=0", "window")],
+    [("value=0", "greater than 0"), ("value=1e39", "less than"), ("window=0", "window")],
 )
-def test_bad_scales(cli, setting, cause):
+def test_a_bad_loss_scale_is_refused_with_its_cause(cli, setting, cause):
     assert cause in cli.error("train", *SMALL, *RECIPE, FP16, f"loss_scale.{setting}")

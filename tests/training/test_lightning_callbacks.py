@@ -15,7 +15,7 @@ SETTINGS = {
     "ModelPruning": "pruning_fn:l1_unstructured",
     "OnExceptionCheckpoint": "dirpath:failed",
     "StochasticWeightAveraging": "swa_lrs:0.01",
-    "ThroughputMonitor": "batch_size_fn:{_target_:tests.training.test_lightning_callbacks.size_of,_partial_:true}",
+    "ThroughputMonitor": f"batch_size_fn:{{_target_:{__name__}.size_of,_partial_:true}}",
 }
 BASES = "Callback", "Checkpoint", "ProgressBar"
 RECIPE = *SMALL, "model=bow", "trainer.max_epochs=2"

@@ -29,7 +29,9 @@ WANDB = "logger=wandb", "trainer.log_every_n_steps=1"
         (["model=lstm", "search.max_length=4", "test=false"], "attention"),
     ],
 )
-def test_what_wandb_gets(cli, pictures, recipe, picture):
+def test_wandb_gets_the_config_the_scores_the_samples_and_the_picture(
+    cli, pictures, recipe, picture
+):
     folder = cli.train_briefly(*recipe, *WANDB)
     (run,) = read_runs(folder)
     assert (run["id"], run["exit_code"]) == (status(folder)["id"], 0)
@@ -61,7 +63,7 @@ def test_a_resume_keeps_the_run_id_and_goes_on_counting(cli):
     ("override", "cause"),
     [("logger.wandb.offline=false", "wandb login"), (f"tags=[{'x' * 65}]", "64 characters")],
 )
-def test_refused_before_training(cli, override, cause):
+def test_a_bad_wandb_setting_is_refused_before_training(cli, override, cause):
     assert cause in cli.error("train", *SMALL, "model=bow", *WANDB, override)
 
 

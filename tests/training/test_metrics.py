@@ -46,7 +46,7 @@ def test_a_metric_that_takes_several_references_gets_each_as_a_list():
         [text.WordErrorRate()] * 2,
     ],
 )
-def test_bad_entries(setting):
+def test_a_bad_entry_of_task_metrics_is_refused(setting):
     with pytest.raises(InputError, match=r"task\.metrics"):
         build_metrics(setting, {}, {})
 

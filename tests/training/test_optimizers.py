@@ -117,7 +117,7 @@ def test_a_tied_weight_answers_to_both_names(task):
         ({"layer_decay": 0}, "greater than 0"),
     ],
 )
-def test_bad_groups(task, settings, cause):
+def test_a_bad_parameter_group_is_refused_with_its_cause(task, settings, cause):
     with pytest.raises(InputError, match=cause):
         built(task, **settings)
 

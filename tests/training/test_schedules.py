@@ -21,7 +21,7 @@ def sgd(lr=1.0):
         (schedules.constant, [0.5, 1, 1, 1, 1, 1, 1, 1]),
     ],
 )
-def test_rates(schedule, expected):
+def test_the_constant_and_linear_schedules_give_the_expected_rates(schedule, expected):
     factor = schedule(sgd(), total_steps=6, warmup_steps=2).lr_lambdas[0]
     assert [factor(step) for step in range(8)] == expected
 
@@ -40,7 +40,7 @@ def test_a_decay_needs_an_end():
         ({"power": 0.5, "decay_steps": 1, "decay_from_start": True}, [1, 2, 0, 0, 0, 0, 0, 0]),
     ],
 )
-def test_polynomial_rates(settings, expected):
+def test_the_polynomial_schedule_gives_the_expected_rates(settings, expected):
     schedule = schedules.polynomial(sgd(2.0), total_steps=6, warmup_steps=2, **settings)
     assert [2 * schedule.lr_lambdas[0](step) for step in range(8)] == pytest.approx(expected)
 
@@ -52,7 +52,7 @@ def test_the_parity_preset_warms_up_for_longer_than_it_decays():
 
 
 @pytest.mark.parametrize("setting", [{"end_lr": 2.0}, {"power": 0}, {"decay_steps": 0}])
-def test_bad_polynomials(setting):
+def test_a_bad_setting_of_the_polynomial_schedule_is_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         node = {"_target_": "seqlab.training.schedules.polynomial", "_partial_": True} | setting
         instantiate(node, "schedule")(sgd(), 10)
@@ -95,7 +95,7 @@ HALVING = torchs("ExponentialLR", gamma=0.5, _partial_=True)
         (torchs("SequentialLR", schedulers=[HALVING] * 2, milestones=[3]), [1, 0.5, 0.25] * 2),
     ],
 )
-def test_schedules_from_their_configs(node, expected):
+def test_each_schedules_config_gives_the_expected_rates(node, expected):
     assert rates(node) == pytest.approx(expected)
 
 

@@ -42,7 +42,7 @@ def test_a_login_without_a_network_logs_offline_and_says_so(cli):
     train(cli, "online", *RECIPE, "logger.wandb.offline=false", variables=nowhere, code=1)
 
 
-def test_disabled_logs_nothing(cli):
+def test_a_disabled_wandb_logs_nothing(cli):
     run = train(cli, "run", *RECIPE, variables={"WANDB_MODE": "disabled"})
     assert not list(run.rglob("*.wandb")) and status(run)["state"] == "finished"
 
