@@ -17,6 +17,7 @@ from seqlab.api import compose
 from seqlab.cli.config_folders import CONFIGS
 from tests.conftest import ROOT
 from tests.helpers import last, metrics, records, stored
+from tests.left_out import needs_all_families
 
 
 def follow(cli, page, heading):
@@ -111,6 +112,7 @@ def test_the_shell_completes_groups_and_settings(typed, offered):
     assert shown.split() == [offered]
 
 
+@needs_all_families
 def test_each_link_of_the_manual_leads_to_a_file_and_a_heading():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("*/*.md")]:
         for target in re.findall(r"\]\(([^):]+)\)", page.read_text()):
