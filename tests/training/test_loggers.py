@@ -93,7 +93,7 @@ def test_the_command_of_the_wandb_sweep_runs(cli):
     assert run["id"] == "fromagent" and sweep["metric"]["name"] in run["summary"]
 
 
-def test_the_confusion_matrix_counts_the_predictions(cli, monkeypatch):
+def test_the_confusion_matrix_counts_the_predictions(cli, monkeypatch, pictures):
     drawn, heatmap = [], classification.heatmap
     monkeypatch.setattr(classification, "heatmap", lambda *x: drawn.append(x) or heatmap(*x))
     run = cli.train_briefly("model=bow", "optimizer.lr=1e-6")
