@@ -3,12 +3,14 @@
 from contextlib import ExitStack
 
 import pytest
+from matplotlib.figure import Figure
 
 from seqlab.errors import InputError
 from seqlab.runs import folder as run_folder
 from seqlab.runs.folder import note_failure, opened
 from seqlab.runs.job import Job
 from seqlab.runs.status import Status, read_status
+from seqlab.tasks.base import Task
 from tests.conftest import SMALL
 from tests.helpers import assert_same_run, best, metrics, status
 from tests.processes import Killer, launch
@@ -36,6 +38,20 @@ def test_a_run_starts_beside_the_users_files_and_leaves_them_alone(cli):
     before = contents(cli.folder)
     cli("train", *BOW, "hydra.run.dir=.")
     assert metrics(cli.folder) and before.items() <= contents(cli.folder).items()
+
+
+def test_a_tasks_picture_replaces_only_the_runs_earlier_one(cli, monkeypatch, pictures):
+    monkeypatch.setattr(Task, "pictures", lambda *_: {"errors": Figure()})
+    (cli.folder / "errors.png").write_text("mine")
+    cli("train", *SMALL, "experiment=toy_regression", "hydra.run.dir=.")  # it draws twice
+    assert (cli.folder / "errors.png").read_text() == "mine"
+    assert sorted(x.name for x in cli.folder.glob("*.png")) == ["errors.2.png", "errors.png"]
+
+    before = results(cli.folder)
+    assert "holds another run" in cli.error("train", *BOW, "hydra.run.dir=.")
+    with pytest.raises(InputError, match="a run's own file"):
+        run_folder.refuse_to_overwrite_a_run(cli.folder / "errors.2.png")
+    assert results(cli.folder) == before
 
 
 def test_a_run_that_would_overwrite_a_users_file_is_refused(cli):

@@ -8,6 +8,7 @@ import pytest
 import torch
 import wandb
 import yaml
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from seqlab.cli.config_folders import CONFIGS
@@ -32,8 +33,11 @@ WANDB = "logger=wandb", "trainer.log_every_n_steps=1"
 def test_wandb_gets_the_config_the_scores_the_samples_and_the_picture(
     cli, pictures, recipe, picture
 ):
+    (cli.folder / "run1").mkdir()
+    Figure().savefig(cli.folder / "run1" / "private.png")
     folder = cli.train_briefly(*recipe, *WANDB)
     (run,) = read_runs(folder)
+    assert len(list(run["folder"].rglob("*.png"))) == 1  # not the user's own
     assert (run["id"], run["exit_code"]) == (status(folder)["id"], 0)
     assert run["config"]["optimizer"]["lr"] > 0
     assert run["config"]["callbacks"]["best_checkpoint"]["dirpath"] == f"{folder}/checkpoints"
@@ -75,6 +79,8 @@ def test_checkpoints_become_artifacts_when_online(cli, monkeypatch, online):
     monkeypatch.setattr(wandb_access, "is_offline", lambda wanted: not online)
     monkeypatch.setattr(wandb, "init", lambda **x: init(**x | {"mode": "offline", "resume": None}))
     monkeypatch.setattr(wandb.Run, "log_artifact", lambda _, path, **x: uploaded.append(path))
+    (cli.folder / "run1/checkpoints").mkdir(parents=True)
+    (cli.folder / "run1/checkpoints/private.ckpt").write_text("mine")
     run = cli.train_briefly("model=bow", *WANDB, "logger.wandb.log_model=true")
     expected = [f"{run}/checkpoints/{name}.ckpt" for name in ("best", "last")]
     assert [x for x in uploaded if isinstance(x, str)] == expected * online

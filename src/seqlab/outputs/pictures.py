@@ -69,7 +69,7 @@ def add_legend(figure: Figure, lines: Mapping[str, Line2D]) -> None:
         text.set(text=fill(name, 90), parse_math=False)  # a label's "_" or "$" is no markup
 
 
-def save_picture(figure: Figure, path: Path) -> None:
+def save_picture(figure: Figure, path: Path, metadata: dict[str, str] | None = None) -> None:
     with replacing(path) as draft, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # shown as a box
-        figure.savefig(draft, format=path.suffix[1:] or "png", dpi=110)
+        figure.savefig(draft, format=path.suffix[1:] or "png", dpi=110, metadata=metadata)

@@ -21,6 +21,7 @@ from filelock import Timeout
 from seqlab.errors import InputError, brief
 from seqlab.outputs.cuts import CUTS
 from seqlab.outputs.locks import locked
+from seqlab.outputs.run_pictures import is_from_a_run
 from seqlab.runs.job import Job
 from seqlab.runs.redaction import redact, redact_text
 from seqlab.runs.status import (
@@ -117,11 +118,12 @@ def runs_beside(named: Path) -> dict[Path, Status]:
 def refuse_to_overwrite_a_run(path: Path) -> None:
     """For a file that the user names as a command's output."""
     path = path.resolve()
-    patterns = [*OUTPUTS, STATUS, "train.log", "eval.log", "attention.png", "confusion.png"]
+    patterns = [*OUTPUTS, STATUS, "train.log", "eval.log"]
     patterns += [f"{name}/*" for name in ("checkpoints", "csv", "tensorboard", "wandb", ".hydra")]
     runs = (folder for folder in path.parents if (folder / STATUS).is_file())
     names = [path.relative_to(run).as_posix() for run in runs]
-    if path.suffix == ".ckpt" or any(fnmatchcase(x, y) for x in names for y in patterns):
+    is_listed = any(fnmatchcase(x, y) for x in names for y in patterns)
+    if is_listed or path.suffix == ".ckpt" or is_from_a_run(path):
         raise InputError(f"{path} is a run's own file, and is not overwritten: name another.")
 
 

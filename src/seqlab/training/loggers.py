@@ -18,6 +18,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from seqlab.errors import UPLOAD_THREAD, InputError, brief
 from seqlab.outputs.files import read_jsonl, replacing, write_text
+from seqlab.outputs.run_pictures import is_from_a_run
 from seqlab.training import lightning_internals as internals
 from seqlab.training import wandb_access
 from seqlab.training.predictions import SHOWN
@@ -193,13 +194,15 @@ class Wandb(WandbLogger):
     ) -> None:
         import wandb
 
-        media: dict[str, Any] = {x.stem: wandb.Image(str(x)) for x in sorted(folder.glob("*.png"))}
+        pictures = filter(is_from_a_run, sorted(folder.glob("*.png")))
+        media: dict[str, Any] = {x.stem: wandb.Image(str(x)) for x in pictures}
         if predictions is not None:
             records = list(islice(read_jsonl(predictions), SAMPLES))
             columns: list[Any] = [name for name in SHOWN if name in records[0]]
             cells = [_of_one_type([x.get(name) for x in records]) for name in columns]
             media["samples"] = wandb.Table(columns, [*map(list, zip(*cells, strict=True))])
-        uploads = sorted(folder.glob("checkpoints/*.ckpt")) if self.upload_checkpoints else []
+        own = (folder / "checkpoints" / name for name in ("best.ckpt", "last.ckpt"))
+        uploads = [path for path in own if self.upload_checkpoints and path.exists()]
         with self._ignoring_an_ended_helper():
             self.experiment.log(media)
             self.experiment.summary.update(metrics)  # the best checkpoint's, not the last epoch's

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from lightning import Callback, Trainer
 
+from seqlab.outputs import run_pictures
 from seqlab.outputs.files import write_jsonl
 from seqlab.outputs.pictures import save_picture
 from seqlab.training.ranks import gather
@@ -77,7 +78,7 @@ class PredictionWriter(Callback):
             log.exception("The pictures could not be drawn. The scores do not depend on them.")
             return
         for name, figure in pictures.items():
-            save_picture(figure, self.folder / f"{name}.png")
+            save_picture(figure, run_pictures.path_for(self.folder, name), run_pictures.METADATA)
 
     def _records(self) -> Iterator[dict[str, Any]]:
         found = self.waiting.execute("SELECT record FROM records ORDER BY row")
