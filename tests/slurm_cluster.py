@@ -77,10 +77,11 @@ class Cluster:
         return dict(x.split("=", 1) for x in words if "=" in x)[name]
 
     def end_of(self, job, seconds=240):
-        """Its last state. A requeued job starts again at once, where SLURM would wait 2 minutes."""
+        """Its last state. A requeued job starts again soon, where SLURM would wait 2 minutes."""
 
         def ended():
             if (state := self.field(job, "JobState")) == "PENDING":
+                time.sleep(2)  # a node refuses a job in the second in which it has revoked it
                 self.run("scontrol", "update", f"JobId={job}", "StartTime=now", check=False)
             return state not in ("PENDING", "RUNNING", "COMPLETING") and state
 
