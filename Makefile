@@ -17,7 +17,7 @@ train: install
 test: install
 	HF_HUB_OFFLINE=1 $(PYTEST) -m "not slow"
 
-# Many slow tests wait for other processes, so even two cores keep three of them going.
+# Three workers even on two cores, since many slow tests mostly wait for other processes.
 test-all: test
 	$(PYTEST) --numprocesses 3 -m slow
 

@@ -14,8 +14,8 @@ NonNegativeInt = Annotated[int, Ge(0)]
 PositiveFloat = Annotated[float, Gt(0), Lt(_INFINITY)]
 NonNegativeFloat = Annotated[float, Ge(0), Lt(_INFINITY)]
 Probability = Annotated[float, Ge(0), Le(1)]
-Share = Annotated[float, Gt(0), Le(1)]
-OpenShare = Annotated[float, Gt(0), Lt(1)]
+Share = Annotated[float, Gt(0), Le(1)]  # in (0, 1]
+OpenShare = Annotated[float, Gt(0), Lt(1)]  # in (0, 1)
 
 # For the classes of libraries that our configs name, and that check too little themselves.
 LIBRARY_RANGES: dict[str, dict[str, Any]] = {

@@ -27,6 +27,12 @@ def written_value(cell: Any) -> Any:
     return cell
 
 
+def written_texts(cell: Any) -> list[str] | None:
+    """The cell's list of texts, or None if it holds anything else."""
+    found = written_value(cell)
+    return found if isinstance(found, list) and all(isinstance(x, str) for x in found) else None
+
+
 def as_list(cell: Any, separator: str | None) -> Any:
     """Any other text is divided at `separator` or, without one, is the only item."""
     if isinstance(found := written_value(cell), list | None):

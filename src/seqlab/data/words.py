@@ -13,7 +13,7 @@ from torch import Tensor
 
 from seqlab.data.batch import Row
 from seqlab.data.fields import Field, Label, Text
-from seqlab.data.lists import written_value
+from seqlab.data.lists import written_texts
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.nn.sequences import WordWindows, concatenate
@@ -57,9 +57,7 @@ class Words(Text):
     nested, most_items = True, MOST_WORDS
 
     def parse(self, cell: Any) -> Any:
-        if isinstance(words := written_value(cell), list) and all(
-            isinstance(x, str) for x in words
-        ):
+        if (words := written_texts(cell)) is not None:
             return words
         if not isinstance(cell, str):
             raise ValueError("a list of words, or a text, is needed")

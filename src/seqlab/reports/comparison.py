@@ -178,7 +178,7 @@ class ScoredRows:
 
 
 def _scorers(run: Run, records: list[Record], names: list[str]) -> dict[Scorer, dict[Key, str]]:
-    """Each with the figures that it gives again, and its own names for them.
+    """For each scorer, the run's figures that it recomputes, and the name that it gives each.
 
     A task may compute another figure under a known name, so the values have to agree too.
     """

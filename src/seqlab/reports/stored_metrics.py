@@ -1,4 +1,4 @@
-"""Find the metrics that give a run's figures again, from its stored predictions.
+"""Find the metrics that recompute a run's figures from its stored predictions.
 
 A report imports no code that a run's folder names. It asks each module in tasks/ whose name ends
 in "metrics", which has two functions:
@@ -8,7 +8,8 @@ in "metrics", which has two functions:
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -38,8 +39,9 @@ def _is_wrong(record: Record) -> tuple[str, float, float]:
     return "wrong", float(record["prediction"] != record["reference"]), 0.0
 
 
-def _modules() -> Iterator[ModuleType]:
+@cache
+def _modules() -> list[ModuleType]:
     top = Path(tasks.__file__).parent
     paths = (x.relative_to(top).with_suffix("") for x in sorted(top.rglob("*metrics.py")))
     modules = (import_module(".".join([tasks.__name__, *path.parts])) for path in paths)
-    return (module for module in modules if hasattr(module, "metrics_of"))
+    return [module for module in modules if hasattr(module, "metrics_of")]

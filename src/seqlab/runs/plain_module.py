@@ -101,6 +101,8 @@ def settle_for_training(config: Config, job: Job) -> Config:
 
 
 class PlainTraining:
+    """As `TaskTraining`, for a LightningModule that is no `Task`."""
+
     def __init__(self, trainer: Trainer, config: Config) -> None:
         self.trainer, (self.module, self.data) = trainer, _build(config)
         if not any(is_overridden("train_dataloader", x) for x in (self.module, self.data)):

@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class TaskTraining:
+    """A task and its data, built for training. `PlainTraining` has the same methods."""
+
     def __init__(
         self, trainer: Trainer, config: Config, job: Job, start: Start | None, data: TextDataModule
     ) -> None:

@@ -109,7 +109,8 @@ def _folder_for(
     """A resumed run stays the same run. The jobs of a sweep from a checkpoint are new ones."""
     named, settings = Path(config["output_dir"]), flatten(portable(config))
     seed = secrets.randbelow(2**32) if config["seed"] is None else config["seed"]
-    code = code | (start.run.get("code", {}) if start else {})  # that it has started under
+    # For a resumed run, the folder is compared with the code that the run first started under.
+    code = code | (start.run.get("code", {}) if start else {})
     if job.sweep or not start:
         wanted = Status(settings, rows, seed=seed, inputs=input_digests(settings, bool(rows)))
         return opened(named, wanted, code, job)

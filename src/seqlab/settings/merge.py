@@ -26,5 +26,5 @@ def merge(stored: Config, given: Config, whole: bool = False) -> Config:
 
 
 def left_open(section: Config, *keys: str) -> Config:
-    """`section` with these keys unset."""
+    """`section` with these keys `UNSET`, so that `merge` takes them from the checkpoint."""
     return section | dict.fromkeys(keys, UNSET)

@@ -30,7 +30,7 @@ class Scorer:
             starts.append(len(values))
         shape = len(starts) - 1, len(self.keys)
         self.matrix = sparse.csr_array((values, columns, starts), shape=shape)
-        (self.whole,) = self(np.ones((1, shape[0])))
+        (self.whole,) = self(np.ones((1, shape[0])))  # the figures with each row counted once
 
     def __call__(self, counts: np.ndarray) -> list[dict[str, float]]:
         """`counts` is (samples, rows)."""

@@ -26,6 +26,6 @@ def figures_by_label(sums: Mapping[Any, float], labels: Iterable[str]) -> dict[s
         hits, predicted, support = (sums[name, label] for name in COUNTS)
         figures[f"precision/{label}"] = ratio(hits, predicted)
         figures[f"recall/{label}"] = ratio(hits, support)
-        figures[f"f1/{label}"] = ratio(2 * hits, predicted + support)
+        figures[f"f1/{label}"] = f1_of(sums, [label])
         figures[f"support/{label}"] = support
     return figures

@@ -35,12 +35,12 @@ class SummedMetric(nn.Module):
             self.sums.update(self.statistics(record))
 
     def update(self, predictions: Sequence[Any], references: Sequence[Any]) -> None:
-        """As torchmetrics has it, for a metric that reads nothing else of a record."""
+        """torchmetrics' signature, for a metric that reads only prediction and reference."""
         pairs = zip(predictions, references, strict=True)
         self.add({"prediction": x, "reference": y} for x, y in pairs)
 
     def totals(self) -> Counter[Any]:
-        """The sums over all ranks, each of which has to ask."""
+        """The sums over all ranks. This is a collective operation, so every rank must call it."""
         totals: Counter[Any] = Counter()
         for sums in from_all_ranks(self.sums):
             totals.update(sums)

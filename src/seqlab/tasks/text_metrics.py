@@ -56,7 +56,7 @@ class SacreMetric(SummedMetric):
         return found
 
     def score(self, name: str, sums: Mapping[Any, float]) -> float:
-        """By the scorer `name`, which also signs."""
+        """The score by `self.scorers[name]`. It also sets `signature` to that scorer's."""
         if not sums:
             return 0.0
         scorer, counts = self.scorers[name], [int(x) for key, x in sums.items() if key[0] == name]

@@ -148,7 +148,7 @@ class MultiLabel(Task):
         return scores | {"threshold": steps[0] / STEPS}
 
     def _choose_thresholds(self) -> dict[str, float]:
-        """Returns the figures under them. Of equally good ones, that nearest to a half wins."""
+        """Set the best thresholds, and return the scores under them. Ties go towards 0.5."""
         false_alarms, hits = self.tally.compute().tolist()
         self.tally.reset()
 

@@ -15,6 +15,7 @@ class LabelSetScores(SummedMetric):
         self.labels = labels
 
     def statistics(self, record: Mapping[str, Any]) -> Mapping[Any, float]:
+        # "rows" keeps the sums from being empty, and so unreported, when no row has any label.
         return label_counts(record["prediction"], record["reference"]) | {"rows": 1}
 
     def figures(self, sums: Mapping[Any, float]) -> dict[str, float]:

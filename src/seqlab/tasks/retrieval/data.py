@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqlab.data.fields import Field, Text
-from seqlab.data.lists import written_value
+from seqlab.data.lists import written_texts
 from seqlab.data.wrapper import DataWrapper
 from seqlab.errors import InputError
 from seqlab.readers.base import Column, Settings
@@ -23,10 +23,8 @@ class Passages(Text):
     nested = True
 
     def parse(self, cell: Any) -> list[str]:
-        found = written_value(cell)
-        texts = (
-            found if isinstance(found, list) and all(isinstance(x, str) for x in found) else [cell]
-        )
+        if (texts := written_texts(cell)) is None:
+            texts = [cell]
         texts = [text for text in map(super().parse, texts) if text.strip()]
         if not texts and self.role == "reference":
             raise ValueError("a relevant passage is needed")
