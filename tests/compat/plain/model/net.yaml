@@ -1,0 +1,2 @@
+_target_: split_points.Net
+lr: 0.5
