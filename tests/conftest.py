@@ -8,11 +8,12 @@ from pathlib import Path
 import datasets
 import pytest
 import torch
+import yaml
 from filelock import FileLock
 from huggingface_hub import hf_hub_download
 from hypothesis import HealthCheck, settings
 
-from seqlab.cli import main
+from seqlab.cli import main, report, study
 from seqlab.training import predictions
 from tests.helpers import records
 from tests.left_out import (  # noqa: F401
@@ -176,6 +177,36 @@ class Commands:
 def cli(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path[:])  # which --config-dir adds to
     return Commands(tmp_path)
+
+
+@pytest.fixture
+def run_report(tmp_path, monkeypatch, capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["seqlab-report", *map(str, arguments)])
+        report.main()
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def run_study(cli, monkeypatch, capsys):
+    """Runs a plan, given as a dict or as a file's bytes, and returns what the command printed."""
+
+    def run(plan, *arguments):
+        skip_if_left_out(plan)
+        text = plan if isinstance(plan, bytes) else yaml.safe_dump(plan, sort_keys=False).encode()
+        (cli.folder / "plan.yaml").write_bytes(text)
+        capsys.readouterr()
+        monkeypatch.chdir(cli.folder)
+        monkeypatch.setenv("HYDRA_FULL_ERROR", "0")
+        monkeypatch.setattr(sys, "argv", ["seqlab-study", "plan.yaml", *map(str, arguments)])
+        study.main()
+        return capsys.readouterr().out
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -113,6 +113,7 @@ def train(config: DictConfig, folder: str | Path | None = None) -> Result:
     job = Job(["seqlab.train"], origin["overrides"], origin["choices"], resume.links_in(raw))
     folders = config_folders(origin["config_dir"], origin["project"])
     job = replace(job, config_folders=folders, project=origin["project"])
+    job = replace(job, follow_seed=resume.made_from_seed(raw))
     make_importable(job.config_folders)
     resolved: Any = OmegaConf.to_container(config, resolve=True)
     run(settle(resolved, job), job)

@@ -7,6 +7,7 @@ import pytest
 
 import seqlab
 from seqlab.reports.summary import read_groups
+from seqlab.settings.migration import FORMAT_VERSION
 from tests.compat.recipes import BOW, SMALL
 from tests.compat.recipes_v2 import FOLDS, REVIEWS, RUNS, SWEEP, TEXTS, V2
 from tests.compat.test_released import close_to
@@ -31,7 +32,7 @@ def test_a_run_of_format_2_predicts_scores_and_resumes_as_before(cli, name):
 
     cli("train", f"ckpt_path={last(run)}", f"hydra.run.dir={run}", "trainer.max_epochs=2", TRUSTED)
     assert metrics(run) == close_to(EXPECTED["resumed"][name])
-    assert stored(run, "last")["seqlab"]["format_version"] == 3
+    assert stored(run, "last")["seqlab"]["format_version"] == FORMAT_VERSION
 
 
 def test_a_run_is_found_again_by_a_config_that_names_its_classes_old_modules(cli, capsys):

@@ -7,6 +7,7 @@ import pytest
 
 import seqlab
 from seqlab.reports.summary import learning_curves, read_groups
+from seqlab.settings.migration import FORMAT_VERSION
 from seqlab.tasks.classification import Classification
 from tests.compat.recipes import BOW, PROGRAMS, RUNS, SMALL, SWEEP, TEXTS, V1, own
 from tests.helpers import best, last, metrics, slow_but_the_first, status, stored
@@ -57,7 +58,7 @@ def test_a_run_predicts_scores_and_resumes_as_before(cli, name):
         more.append("monitor_mode=max")
     cli("train", *more)
     assert metrics(run) == close_to(EXPECTED["resumed"][name])
-    assert stored(run, "last")["seqlab"]["format_version"] == 3
+    assert stored(run, "last")["seqlab"]["format_version"] == FORMAT_VERSION
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import torch
 
 from seqlab.runs import provenance
 from seqlab.runs.job import Job
-from seqlab.runs.redaction import redact, redact_text
+from seqlab.settings.redaction import redact, redact_text
 from tests.conftest import SMALL
 from tests.helpers import last, stored
 

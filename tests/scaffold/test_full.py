@@ -8,9 +8,9 @@ import pytest
 
 from seqlab.cli import new
 from seqlab.errors import InputError
+from seqlab.runs.origin import Origin
 from seqlab.scaffold.families import FAMILIES, MODELS
 from seqlab.scaffold.full import merge_upstream, write_full_copy
-from seqlab.scaffold.origin import Origin
 from tests.helpers import best, metrics
 from tests.left_out import needs_all_families
 from tests.scaffold.test_installed import CLEAN, GIT, commit_edit, made

@@ -7,7 +7,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from seqlab.outputs.files import write_text
-from seqlab.runs.redaction import redact_text
+from seqlab.settings.redaction import redact_text
 
 
 class HeldFiles(logging.Filter):
@@ -42,3 +42,9 @@ class HeldFiles(logging.Filter):
             for record in self.records:
                 file.handle(record)
         self.texts, self.files, self.records = {}, [], []
+
+
+def redact_file(path: Path) -> None:
+    text = path.read_text(encoding="utf-8")
+    if (redacted := redact_text(text)) != text:
+        write_text(path, redacted)

@@ -28,7 +28,7 @@ from seqlab.cli.config_folders import (
     users_first,
     with_primary,
 )
-from seqlab.cli.hydra_files import HeldFiles
+from seqlab.cli.hydra_files import HeldFiles, redact_file
 from seqlab.cli.messages import explain
 from seqlab.cli.quoting import quote_text
 from seqlab.cli.sweep_ranks import check_ranks
@@ -37,7 +37,6 @@ from seqlab.errors import UPLOAD_THREAD, Interrupted
 from seqlab.outputs.progress import hide_library_bars_from_files
 from seqlab.outputs.terminal import printable
 from seqlab.runs.job import Job
-from seqlab.runs.redaction import redact_file
 from seqlab.runs.slurm import requeueing
 from seqlab.runs.status import STATUS
 from seqlab.settings.project import current_project
@@ -178,7 +177,8 @@ def import_without_gc(name: str) -> ModuleType:
 
 def describe(job: Job, composed: DictConfig) -> Job:
     """With what Hydra knows once it has composed the job's config."""
-    hydra_config, raw = HydraConfig.get(), OmegaConf.to_container(composed)
+    hydra_config = HydraConfig.get()
+    raw: Any = OmegaConf.to_container(composed)
     overrides: Any = OmegaConf.to_container(hydra_config.overrides.task)
     sweeping = hydra_config.mode == RunMode.MULTIRUN
     folder = Path(hydra_config.runtime.cwd, str(hydra_config.sweep.dir)) if sweeping else None
@@ -186,7 +186,8 @@ def describe(job: Job, composed: DictConfig) -> Job:
         job,
         overrides=overrides,
         choices=job.choices + resume.choices_in(overrides, job.config_folders),
-        links=resume.links_in(raw),  # type: ignore[arg-type]
+        links=resume.links_in(raw),
+        follow_seed=resume.made_from_seed(raw),
         sweep=folder and folder.resolve(),
     )
 

@@ -49,6 +49,15 @@ def links_in(raw: dict[str, Any]) -> dict[str, str]:
     return {key: match[1] for key, match in found.items() if match}
 
 
+def made_from_seed(raw: dict[str, Any]) -> list[str]:
+    """The settings of an unresolved config that hold ${seed}, or a setting that does."""
+    used = {key: set(LINK.findall(str(value))) for key, value in flatten(raw).items()}
+    found = ["seed"]
+    for source in found:  # which grows on the way
+        found += [key for key, sources in used.items() if source in sources and key not in found]
+    return found[1:]
+
+
 def prepare(
     arguments: list[str], folders: list[Path], project: str | None = None
 ) -> Resumption | None:

@@ -15,9 +15,9 @@ from seqlab.errors import brief
 from seqlab.outputs.terminal import printable
 from seqlab.runs.folder import note_failure
 from seqlab.runs.job import Job
-from seqlab.runs.redaction import redact_text
 from seqlab.runs.status import STATUS, Status, read_status
 from seqlab.settings.compare import flatten, portable
+from seqlab.settings.redaction import redact_text
 
 log = logging.getLogger(__name__)
 

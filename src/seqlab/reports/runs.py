@@ -13,12 +13,12 @@ from seqlab.runs.status import (
     RESAMPLED,
     STATUS,
     Status,
+    edits_since,
     read_code,
     read_details,
     read_metrics,
     read_status,
 )
-from seqlab.settings.code import edited
 from seqlab.settings.compare import without_nulls
 
 # In a folder of format 1 or 2: runs that had to make way for others, and jobs that never started.
@@ -39,8 +39,8 @@ class Run:
         return self.status.settings.get("data.fold")
 
     def has_the_code_of(self, other: "Run") -> bool:
-        across_releases = self.status.format_version != other.status.format_version
-        return not edited(read_code(self.folder), read_code(other.folder), across_releases)
+        pairs = (self.folder, other.folder), (other.folder, self.folder)
+        return not any(edits_since(first, read_code(second)) for first, second in pairs)
 
     def detail(self, metric: str, key: str) -> str | None:
         """Its "direction" or its "signature"."""

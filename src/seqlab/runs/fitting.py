@@ -9,13 +9,13 @@ from lightning import LightningModule, Trainer
 
 from seqlab.runs import resuming
 from seqlab.runs.job import Job
-from seqlab.runs.redaction import redact
 from seqlab.runs.results import record_start
 from seqlab.runs.resuming import Start
 from seqlab.runs.status import Status
 from seqlab.runs.tracking import start_tracking
 from seqlab.runs.trainer import refusing_bad_flags
-from seqlab.settings.code import Code, changed, code_of_job, listed
+from seqlab.settings.code import Code, changed, code_of_job, continued, edited, listed
+from seqlab.settings.redaction import redact
 from seqlab.training.checkpoints import BestCheckpoint, add_to_checkpoints
 from seqlab.training.lightning_callbacks import check_supported, remove_fit_callbacks
 from seqlab.training.loggers import Csv
@@ -34,7 +34,7 @@ def begin(
     code = code_of_job(f"{__package__}.train", config)
     if start:
         warn_of_other_code("This run has so far had", start.run.get("code", {}), code)
-        code |= start.run.get("code", {})
+        code = continued(start.run.get("code", {}), code)
     path, source = (start.path, start.source) if start else (None, None)
     wandb_id = start_tracking(trainer, Path(config["output_dir"]), job, status, source, path)
     record_start(trainer, config, job, status, code, resumed_from=path)
@@ -55,6 +55,7 @@ def begin(
         "code": code,
         "choices": job.choices,
         "links": job.links,
+        "follow_seed": status.follow_seed,
         "project": job.project,
     }
     return replace(blueprint, run=run)
@@ -87,7 +88,10 @@ def fit(
 def warn_of_other_code(subject: str, then: Code, now: Code) -> None:
     if not then:
         log.warning("%s an earlier release.", subject)
-    elif names := changed(then, now):
+        return
+    # After an upgrade, the entry "seqlab" stands for all modules that came with it.
+    versions = [name for name in changed(then, now) if "file" not in now[name]]
+    if names := [*edited(then, now), *versions]:
         log.warning("%s other code: %s changed since.", subject, listed(names))
 
 

@@ -23,19 +23,20 @@ from seqlab.outputs.cuts import CUTS
 from seqlab.outputs.locks import locked
 from seqlab.outputs.run_pictures import is_from_a_run
 from seqlab.runs.job import Job
-from seqlab.runs.redaction import redact, redact_text
 from seqlab.runs.status import (
     CODE,
     DETAILS,
     RESAMPLED,
     STATUS,
     Status,
-    read_code,
+    edits_since,
+    note_upgrade,
     read_status,
     write_status,
 )
-from seqlab.settings.code import Code, edited, listed
+from seqlab.settings.code import Code, listed
 from seqlab.settings.compare import differences
+from seqlab.settings.redaction import redact, redact_text
 
 RUN_LOCK = ".run.lock"
 PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a moment to go
@@ -43,7 +44,7 @@ PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a mom
 RESULTS = ["checkpoints/best.ckpt", "checkpoints/last.ckpt", "csv/version_0", "metrics.json"]
 OUTPUTS = [*RESULTS, "config.yaml", "provenance*.json", "git*.diff", CODE, CUTS, DETAILS, RESAMPLED]
 OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.jsonl"]
-OUTPUTS += ["test_*_predictions.jsonl", "before_*_predictions.jsonl"]
+OUTPUTS += ["code.*.*.*.json", "test_*_predictions.jsonl", "before_*_predictions.jsonl"]
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,8 @@ def _status_in(path: Path, wanted: Status, code: Code, job: Job) -> Status:
         for file in _files_in(path, OUTPUTS) if job.is_first_rank or job.sweep else ():
             file.unlink()  # left by an attempt that had no results
         return wanted
+    if job.is_first_rank and _has_results(path):
+        note_upgrade(path, code)
     is_done = found.state == "finished" and (path / "metrics.json").exists()
     found = replace(found, launch=job.launch, job_name=job.name, error=None)
     return replace(found, state="finished" if is_done else "running")
@@ -156,7 +159,7 @@ def _difference(path: Path, found: Status, wanted: Status, code: Code) -> str | 
     for key, digest in wanted.inputs.items():
         if found.inputs.get(key, digest) != digest:
             return f"what {key} names has changed since"
-    if names := edited(read_code(path), code, found.format_version != wanted.format_version):
+    if names := edits_since(path, code):
         return f"the code of {listed(names)} has changed since"
     return None
 
@@ -199,6 +202,7 @@ def _is_own(status: Status | None, job: Job) -> bool:
 
 def _as_stored(status: Status, job: Job) -> Status:
     settings, overrides = redact(status.settings), [*map(redact_text, job.overrides)]
+    status = replace(status, follow_seed=status.follow_seed or job.follow_seed)
     return replace(
         status, settings=settings, overrides=overrides, launch=job.launch, job_name=job.name
     )

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from seqlab.runs.redaction import redact_code, redact_text
+from seqlab.settings.redaction import redact_code, redact_text
 
 log = logging.getLogger(__name__)
 

@@ -19,6 +19,7 @@ class Job:
     overrides: list[str] = field(default_factory=list)  # in a sweep, this job's own
     choices: list[str] = field(default_factory=list)  # of config groups, as in "data=imdb"
     links: dict[str, str] = field(default_factory=dict)  # settings that follow another
+    follow_seed: list[str] = field(default_factory=list)  # settings that are made from ${seed}
     config_folders: list[Path] = field(default_factory=list)
     sweep: Path | None = None
     launch: str = field(default_factory=new_id)  # the same for all jobs and ranks of a sweep

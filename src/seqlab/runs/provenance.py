@@ -2,6 +2,7 @@
 
 import platform
 import shlex
+import shutil
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from importlib.metadata import distributions
@@ -12,8 +13,10 @@ from typing import Any
 from seqlab.outputs.files import replacing, write_json
 from seqlab.runs.git_diff import git_state
 from seqlab.runs.job import Job
-from seqlab.runs.redaction import redact_text
+from seqlab.runs.origin import Origin, find_origin
+from seqlab.settings.migration import RELEASE
 from seqlab.settings.project import package_folder
+from seqlab.settings.redaction import redact_text
 
 
 def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
@@ -30,6 +33,7 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
         "working_dir": str(Path.cwd()),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         **facts,
+        "seqlab": _seqlab_of_launch(job.launch),
         "git": git,
         "python": platform.python_version(),
         "platform": platform.platform(),
@@ -43,6 +47,13 @@ def _git_state_of_launch(project: str | None, launch: str) -> tuple[dict[str, An
     """`launch` is only the cache's key: all jobs of one launch run the code that it loaded."""
     package = package_folder(project) if project else Path(__file__).parent
     return git_state(package) or git_state(Path.cwd()) or (None, b"")
+
+
+@lru_cache(maxsize=1)
+def _seqlab_of_launch(launch: str) -> dict[str, Any]:
+    """In a thin project, "git" is the project's. The commit is None for a wheel."""
+    origin = find_origin() if shutil.which("git") else Origin(None)
+    return {"version": RELEASE, "commit": origin.commit, "dirty": origin.has_edits}
 
 
 @cache

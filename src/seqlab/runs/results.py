@@ -24,7 +24,6 @@ from seqlab.runs.details import DetailsWriter
 from seqlab.runs.job import Job
 from seqlab.runs.logs import SpawnedLogs, quieten
 from seqlab.runs.provenance import record_provenance
-from seqlab.runs.redaction import redact, redact_text
 from seqlab.runs.status import (
     CODE,
     Status,
@@ -35,6 +34,7 @@ from seqlab.runs.status import (
 from seqlab.runs.trainer import build_trainer
 from seqlab.settings.code import Code
 from seqlab.settings.compare import Config
+from seqlab.settings.redaction import redact, redact_text
 from seqlab.tasks.base import Task
 from seqlab.training import lightning_internals as internals
 from seqlab.training.loggers import Wandb

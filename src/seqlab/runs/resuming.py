@@ -15,12 +15,12 @@ from seqlab.errors import InputError
 from seqlab.outputs.files import replacing
 from seqlab.runs.build import Config, task_class
 from seqlab.runs.job import Job
-from seqlab.runs.redaction import HIDDEN, redact
 from seqlab.runs.sources import read_trusted
 from seqlab.settings.compare import ABOUT_LOADING, differences, flatten, portable, within
 from seqlab.settings.merge import left_open, merge
 from seqlab.settings.migration import without_upgraded
 from seqlab.settings.paths import is_test
+from seqlab.settings.redaction import HIDDEN, redact
 from seqlab.weights.checkpoint import Blueprint, Checkpoint, read_checkpoint
 from seqlab.weights.transfer import with_forced_tokens
 

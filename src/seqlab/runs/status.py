@@ -8,9 +8,9 @@ from typing import Any, Literal
 from seqlab.errors import InputError, brief
 from seqlab.outputs.files import read_json, write_json
 from seqlab.runs.job import new_id
-from seqlab.settings.code import Code
+from seqlab.settings.code import Code, edited, release_of
 from seqlab.settings.compare import Settings
-from seqlab.settings.migration import FORMAT_VERSION, upgrade_status
+from seqlab.settings.migration import FORMAT_VERSION, upgrade_code, upgrade_status
 
 STATUS, CODE, DETAILS = "status.json", "code.json", "metric_details.json"
 RESAMPLED = "resampled_scores.json"
@@ -30,6 +30,7 @@ class Status:
     inputs: dict[str, str] = field(default_factory=dict)  # by setting, the digest of what it names
     job_name: str = ""  # Hydra's, within the launch
     seconds: float = 0.0  # of training and scoring, over all launches that were not killed
+    follow_seed: list[str] = field(default_factory=list)  # the settings that are made from ${seed}
     format_version: int = FORMAT_VERSION  # under which the run was started
 
 
@@ -51,7 +52,27 @@ def write_status(folder: Path, status: Status) -> None:
 
 def read_code(folder: Path) -> Code:
     """Empty for a run that did not record it."""
-    return read_json(folder / CODE)
+    code = read_json(folder / CODE)
+    if release_of(code) is None and (status := read_status(folder)):
+        return upgrade_code(code, status.format_version)
+    return code
+
+
+def edits_since(folder: Path, code: Code) -> list[str]:
+    """The modules in which `code` is an edit of that of the run in `folder`."""
+    after_upgrade = read_json(_code_after_upgrade(folder, code))
+    return sorted({*edited(read_code(folder), code), *edited(after_upgrade, code)})
+
+
+def note_upgrade(folder: Path, code: Code) -> None:
+    """Keep the code under which another release first met the run, so that a later edit counts."""
+    path = _code_after_upgrade(folder, code)
+    if release_of(read_code(folder)) != release_of(code) and not path.exists():
+        write_json(path, code)
+
+
+def _code_after_upgrade(folder: Path, code: Code) -> Path:
+    return folder / f"code.{release_of(code)}.json"
 
 
 def read_metrics(folder: Path) -> dict[str, float | None]:

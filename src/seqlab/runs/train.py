@@ -24,7 +24,7 @@ from seqlab.runs.sources import revision_of
 from seqlab.runs.status import Status, read_code, read_metrics, read_status
 from seqlab.runs.stored_rows import data_with_stored_rows
 from seqlab.runs.task_training import TaskTraining
-from seqlab.settings.code import Code, code_of_job
+from seqlab.settings.code import Code, code_of_job, continued
 from seqlab.settings.compare import Config, flatten, in_folder, portable
 from seqlab.settings.instantiate import check_types, instantiate
 from seqlab.settings.migration import with_moved_targets
@@ -109,8 +109,7 @@ def _folder_for(
     """A resumed run stays the same run. The jobs of a sweep from a checkpoint are new ones."""
     named, settings = Path(config["output_dir"]), flatten(portable(config))
     seed = secrets.randbelow(2**32) if config["seed"] is None else config["seed"]
-    # For a resumed run, the folder is compared with the code that the run first started under.
-    code = code | (start.run.get("code", {}) if start else {})
+    code = continued(start.run.get("code", {}), code) if start else code
     if job.sweep or not start:
         wanted = Status(settings, rows, seed=seed, inputs=input_digests(settings, bool(rows)))
         return opened(named, wanted, code, job)

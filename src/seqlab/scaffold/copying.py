@@ -12,7 +12,7 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import replacing
-from seqlab.scaffold.origin import PACKAGE
+from seqlab.runs.origin import PACKAGE
 from seqlab.settings.copies import MARK
 from seqlab.settings.project import configs_of
 

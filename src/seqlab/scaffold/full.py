@@ -7,9 +7,9 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import filling, write_text
+from seqlab.runs.git import commit_all, git, git_or_none, identity
+from seqlab.runs.origin import Origin
 from seqlab.scaffold.families import COMES_WITH, MODELS, check_kept, models_for
-from seqlab.scaffold.git import commit_all, git, git_or_none, identity
-from seqlab.scaffold.origin import Origin
 
 
 def write_full_copy(folder: Path, kept: Collection[str], origin: Origin) -> bool:

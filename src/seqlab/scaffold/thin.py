@@ -9,10 +9,10 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import filling, write_text
+from seqlab.runs.git import commit_all, git
+from seqlab.runs.origin import CHECKOUT, PACKAGE
 from seqlab.scaffold.copying import OUR_CONFIGS, copy_modules, project_files, write_files
 from seqlab.scaffold.families import FAMILIES, check_kept
-from seqlab.scaffold.git import commit_all, git
-from seqlab.scaffold.origin import CHECKOUT, PACKAGE
 from seqlab.settings.migration import with_moved_names
 
 # Its files end in .in, so that our own tools do not take them for code or for their settings.

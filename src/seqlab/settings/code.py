@@ -2,25 +2,30 @@
 
 import ast
 import hashlib
+import os
+import re
 import secrets
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
 from seqlab.settings.blame import is_library
 from seqlab.settings.compare import Config
+from seqlab.settings.migration import RELEASE
 
 # By module: {"digest", "file"} for the project's and the user's, and {"digest"} for a library,
-# whose digest is its version.
+# whose digest is its version. The entry "seqlab" has our own release in the same way.
 Code = dict[str, dict[str, str]]
 
 _PACKAGE = __name__.partition(".")[0]
 _WITHOUT_EFFECT = {"annotated_types", "filelock", "matplotlib", "pydantic", "rich", "tqdm", "wandb"}
 _WITHOUT_EFFECT |= {"huggingface_hub", *sys.stdlib_module_names}
+_DOTTED_NAME = re.compile(r"[A-Za-z_]\w*([.:][A-Za-z_]\w*)+")
+MOST_FILES = 500  # of a library that is installed from a checkout, for its imports to be followed
 # Later versions of Python add type_params, which must not change a digest. The rest add nothing.
 _FIELDS = {
     kind: [x for x in kind._fields if x not in ("type_params", "ctx", "type_comment", "kind")]
@@ -30,10 +35,11 @@ _FIELDS = {
 
 
 def code_of_job(command: str, config: Config) -> Code:
-    """The module `command`, those of the config's targets, and all that they import."""
+    """The module `command`, those that the config's settings name, and all that they import."""
     reads_a_model = config.get("init_from") or config.get("pretrained")
     left_out = [] if reads_a_model else [f"{_PACKAGE}.interop.folder"]  # it leads to every model
-    return _imported_by([command, *_targets(config | {"logger": None})], left_out)
+    code = _imported_by([command, *_named_code(config | {"logger": None})], left_out)
+    return {_PACKAGE: {"digest": RELEASE}} | code
 
 
 def code_of(*things: Any) -> str:
@@ -58,24 +64,24 @@ def _imported_by(names: Sequence[str], left_out: Sequence[str] = ()) -> Code:
         if (file := _file_of(name)) is None:
             continue
         top = name.partition(".")[0]
-        # A library that is installed from a checkout may have thousands of files.
-        if not (is_library(str(file)) or (top not in named and _version(top))):
+        if is_library(str(file)):
+            if name == top and (version := _version(name)):
+                code[name] = {"digest": version}
+        elif top not in named and (sources := _sources_of_large_package(top)):
+            code[top] = {"digest": _digest_of_package(sources), "file": str(sources[0].parent)}
+        else:
             digest, imports = _analyse(_source_as_loaded(name, file))
             code[name] = {"digest": digest, "file": str(file)}
             package = name if file.stem == "__init__" else name.rpartition(".")[0]
             with suppress(ImportError):  # a relative import outside a package
                 waiting += [util.resolve_name(x, package) for x in imports]
-        elif "." not in name and (version := _version(name)):
-            code[name] = {"digest": version}
     return dict(sorted(code.items()))
 
 
 def as_it_is_now(code: Code) -> Code:
     """Of those files that are still there."""
     files = {name: Path(x["file"]) for name, x in code.items() if "file" in x}
-    return {
-        name: {"digest": _analyse(x.read_bytes())[0]} for name, x in files.items() if x.is_file()
-    }
+    return {name: {"digest": digest_of_source(x)} for name, x in files.items() if x.is_file()}
 
 
 def changed(old: Code, new: Code) -> list[str]:
@@ -83,25 +89,79 @@ def changed(old: Code, new: Code) -> list[str]:
     return [name for name in old if name in new and old[name]["digest"] != new[name]["digest"]]
 
 
-def edited(old: Code, new: Code, across_releases: bool = False) -> list[str]:
+def edited(old: Code, new: Code) -> list[str]:
     """Those of `changed` that make a run another one. A library's version does not.
 
-    Nor do our own modules `across_releases`, since a stored run has to go on after an upgrade.
+    Nor do our own modules if they are from two releases: a stored run goes on after an upgrade.
     """
-    names = [name for name in changed(old, new) if "file" in new[name]]
-    return [name for name in names if not (across_releases and _PACKAGE in name.split("."))]
+
+    def came_with_a_release(name: str) -> bool:
+        # An evaluation also has the code that trained its model, as in trained.seqlab.models.bow.
+        ours = re.match(rf"(trained\.)?{_PACKAGE}(?=\.)", name)
+        return ours is not None and old.get(ours[0]) != new.get(ours[0])
+
+    names = (name for name in changed(old, new) if "file" in new[name])
+    return [name for name in names if not came_with_a_release(name)]
+
+
+def release_of(code: Code) -> str | None:
+    return code.get(_PACKAGE, {}).get("digest")
+
+
+def continued(then: Code, now: Code) -> Code:
+    """The code of a run that goes on under `now`. A module that was edited has both digests."""
+    code = now | then
+    for name in edited(then, now):
+        digests = dict.fromkeys([*then[name]["digest"].split("+"), now[name]["digest"]])
+        code[name] = then[name] | {"digest": "+".join(digests)}
+    return code
+
+
+def digest_of_source(file: Path) -> str:
+    """Comments, docstrings and layout do not change it."""
+    return _analyse(file.read_bytes())[0]
 
 
 def listed(names: list[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
-def _targets(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and isinstance(node.get("_target_"), str):
-        yield node["_target_"].replace(":", ".")
-    if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _targets(child)
+def _named_code(node: Any, key: str = "") -> Iterator[str]:
+    """Each `_target_`, and any other value such as my_transforms.scale that names a module."""
+    if isinstance(node, dict):
+        for name, child in node.items():
+            yield from _named_code(child, name)
+    elif isinstance(node, list):
+        for child in node:
+            yield from _named_code(child)
+    elif isinstance(node, str) and (key == "_target_" or _names_an_object(node)):
+        yield node.replace(":", ".")
+
+
+def _names_an_object(text: str) -> bool:
+    """A file's name, such as train.csv, names none, even if there is a train.py."""
+    if not _DOTTED_NAME.fullmatch(text) or os.path.exists(text):  # noqa: PTH110 (any length)
+        return False
+    module, _, name = text.replace(":", ".").rpartition(".")
+    file = _file_of(module)
+    if file is None or is_library(str(file)):
+        return False
+    return name.encode() in file.read_bytes() or _file_of(f"{module}.{name}") is not None
+
+
+@cache
+def _sources_of_large_package(name: str) -> tuple[Path, ...]:
+    """For a library that is installed from a checkout, and has too many files to parse them."""
+    file = _file_of(name)
+    if name == _PACKAGE or file is None or file.stem != "__init__" or not _version(name):
+        return ()
+    others = sorted(x for x in file.parent.rglob("*.py") if x != file)
+    return (file, *others) if len(others) > MOST_FILES else ()
+
+
+@cache  # as in `_source_as_loaded`, an edit does not reach a process that has loaded them
+def _digest_of_package(sources: tuple[Path, ...]) -> str:
+    return hashlib.sha256(b"\0".join(map(Path.read_bytes, sources))).hexdigest()[:16]
 
 
 def _file_of(name: str) -> Path | None:

@@ -6,10 +6,15 @@ from copy import deepcopy
 from typing import Any
 
 from seqlab.errors import InputError
-from seqlab.settings.compare import Config, Settings, flatten
+from seqlab.settings.compare import Config, Settings, flatten, override_key
 from seqlab.settings.merge import left_open
 
-FORMAT_VERSION = 3  # of a checkpoint and of status.json
+# The package's version. Raise it with the first change after a release: a stored run goes on under
+# other code of ours only if that code belongs to another release.
+RELEASE = "0.4.0"
+FORMAT_VERSION = 4  # of a checkpoint, of status.json and of a study's plan.json
+# The releases that did not record their version, by the format that each wrote.
+EARLIER_RELEASES = {1: "0.1.0", 2: "0.2.0", 3: "0.3.0"}
 
 # The settings that each format has added, with the values under which a run is what it was. They
 # are listed under an older setting of the same YAML file, by which a stored run is known to use it.
@@ -38,6 +43,7 @@ ADDED: dict[int, dict[str, Settings]] = {
         | {"messages_column": None, "choices_column": None, "group_column": None},
         "search.num_beams": {"eos_token_id": None},
     },
+    4: {},
 }
 
 # The modules and classes that format 3 has moved into their family's folder.
@@ -72,21 +78,29 @@ def with_moved_targets(node: Any, key: str = "") -> Any:
     return with_moved_names(node) if isinstance(node, str) and key.endswith("_target_") else node
 
 
-def upgrade_checkpoint(entry: dict[str, Any], name: object) -> dict[str, Any]:
-    """For what the checkpoint `name` holds under its `seqlab` key."""
+def upgrade_checkpoint(entry: dict[str, Any], name: object, ranks: int = 1) -> dict[str, Any]:
+    """For what the checkpoint `name` holds under its `seqlab` key. `ranks` processes wrote it."""
     entry = deepcopy(entry)
     version = _checked(entry.pop("format_version"), name)
     config = entry["config"] = with_moved_targets(entry["config"])
-    if version == FORMAT_VERSION:
-        return entry
     for key, value in _added_since(version, flatten(config)).items():
         *sections, setting = key.split(".")
         node = config
         for section in sections:
             node = node.setdefault(section, {})
         node[setting] = value
+    if "code" in entry.get("run", {}):
+        entry["run"]["code"] = upgrade_code(entry["run"]["code"], version)
+    if version < 3:
+        _from_format_2(entry)
+    if version < 4:
+        _from_format_3(entry, ranks)
+    return entry
 
-    # It goes on reading its texts and its labels as it was trained to.
+
+def _from_format_2(entry: dict[str, Any]) -> None:
+    """The model goes on reading its texts and its labels as it was trained to."""
+    config = entry["config"]
     has_special = any(x["special"] for x in json.loads(entry["tokenizer"])["added_tokens"])
     read_documents = "PretrainingData" in str(config["task"].get("data_module"))  # as text
     config["special_tokens_in_text"] = has_special and not read_documents
@@ -94,17 +108,35 @@ def upgrade_checkpoint(entry: dict[str, Any], name: object) -> dict[str, Any]:
         config["data"]["label_flags"] = False
     if entry.get("task_inputs") is None:
         entry["task_inputs"] = ["text", "pair"] if config["data"].get("pair_column") else ["text"]
-    return entry
+
+
+def _from_format_3(entry: dict[str, Any], ranks: int) -> None:
+    """A plain module's `setup` goes on drawing the random numbers that it drew.
+
+    DDP seeded the generators again before `setup`. One process went on from where building the
+    module had left them, which a `setup_seed` of None stands for.
+    """
+    config = entry["config"]
+    if not config.get("task"):
+        was_ddp = ranks > 1 or "ddp" in str(config["trainer"]["strategy"]).lower()
+        entry["run"]["setup_seed"] = config["seed"] if was_ddp else None
+
+
+def upgrade_code(code: dict[str, dict[str, str]], version: int) -> dict[str, dict[str, str]]:
+    """The digests that a run of that format has recorded, with the release that they are from."""
+    if not code or version not in EARLIER_RELEASES:
+        return code
+    return {"seqlab": {"digest": EARLIER_RELEASES[version]}} | code
 
 
 def upgrade_status(status: dict[str, Any], name: object) -> dict[str, Any]:
     """For the content of the status.json `name`. It keeps the version that it was started under."""
     version = _checked(status.get("format_version", 2 if "inputs" in status else 1), name)
     settings = with_moved_targets(status["settings"])
-    return status | {
-        "settings": settings | _added_since(version, settings),
-        "format_version": version,
-    }
+    settings |= _added_since(version, settings)
+    # Before format 4, only the command shows which settings follow the seed.
+    typed = [override_key(x) for x in status.get("overrides", []) if "${seed}" in x]
+    return {"follow_seed": typed} | status | {"settings": settings, "format_version": version}
 
 
 def earlier_data_defaults(version: int) -> Config:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_json
-from seqlab.runs.redaction import redact_text
 from seqlab.settings.compare import map_texts
+from seqlab.settings.redaction import redact_text
 from seqlab.study.plan import Plan
 from seqlab.study.results import FILES, Search
 

@@ -71,7 +71,8 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
 
     if not isinstance(stored, dict) or KEY not in stored:
         raise InputError(f"{path} does not say how to build its model: use one from seqlab-train.")
-    fields = upgrade_checkpoint(stored[KEY], path)
+    ranks = len(stored.get("progress", {}).get("random", [None]))
+    fields = upgrade_checkpoint(stored[KEY], path, ranks)
     state = stored["state_dict"]
     weights = {x.removeprefix("model."): state[x] for x in state if x.startswith("model.")}
     others = {x: state[x] for x in state if not x.startswith("model.")}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from seqlab.scaffold.git import git, git_or_none
+from seqlab.runs.git import git, git_or_none
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the few files that a thin project needs from outside the package.

@@ -2,10 +2,7 @@
 
 import os
 import re
-from pathlib import Path
 from typing import Any
-
-from seqlab.outputs.files import write_text
 
 HIDDEN = "<hidden>"
 
@@ -62,12 +59,6 @@ def redact_text(text: str) -> str:
 def redact_code(text: str) -> str:
     """The same for source code, in which `self.secret = nn.Linear(2, 2)` is no secret."""
     return _STRING.sub(rf"\1{HIDDEN}", redact(text))
-
-
-def redact_file(path: Path) -> None:
-    text = path.read_text(encoding="utf-8")
-    if (redacted := redact_text(text)) != text:
-        write_text(path, redacted)
 
 
 def _is_secret(key: str, value: Any) -> bool:
