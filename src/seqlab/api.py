@@ -19,6 +19,7 @@ from seqlab.nn.precision import Precision
 from seqlab.predictors.pipeline import Pipeline
 from seqlab.reports.summary import read_history
 from seqlab.runs.job import Job
+from seqlab.runs.reads.hook import listening
 from seqlab.runs.sources import names_a_checkpoint, ready_pipeline, trained_model
 from seqlab.runs.status import read_metrics
 from seqlab.search.options import SEARCH
@@ -116,5 +117,6 @@ def train(config: DictConfig, folder: str | Path | None = None) -> Result:
     job = replace(job, follow_seed=resume.made_from_seed(raw))
     make_importable(job.config_folders)
     resolved: Any = OmegaConf.to_container(config, resolve=True)
-    run(settle(resolved, job), job)
+    with listening():
+        run(settle(resolved, job), job)
     return Result(path, read_metrics(path))

@@ -103,7 +103,7 @@ def test_the_report_resamples_a_groups_rows_together(tmp_path):
             rows = [{"acc": float(x), key: i} for _ in range(copies) for i, x in enumerate(own)]
             finished(tmp_path / case / name, rows, {"test/acc": own.mean()}, model=name)
         new, old = read_groups(tmp_path / case)
-        comparison = compare([old, new], old, ["test/acc"])
+        comparison = compare([old, new], [old], ["test/acc"])
         found = comparison.of(new, "test/acc")
         intervals[case] = found.high - found.low
     assert intervals["groups"] == pytest.approx(intervals["once"])

@@ -8,6 +8,7 @@ import torch
 from datasets import Dataset
 
 from seqlab.data.hub import HubData
+from seqlab.data.module import TextDataModule
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.tokenizers import Words
 from seqlab.errors import InputError
@@ -121,3 +122,25 @@ def test_a_bad_row_is_named(tmp_path, test, cause):
     data = connected(local(write_splits(tmp_path, train=reviews(10), test=test)))
     with pytest.raises(InputError, match=cause):
         data.tokenised("test")
+
+
+class Named(TextDataModule):
+    def __init__(self, *names, **options):
+        super().__init__(label_column="label", **options)
+        self.names = names
+
+    def load(self):
+        return {name: Dataset.from_dict(reviews(10, name)) for name in self.names}
+
+
+@pytest.mark.parametrize("name", ["dev", "val", "valid"])
+def test_splits_under_their_other_usual_names_are_read(name):
+    data = Named("train", name, "test_news", "hard", tests={"hard": "hard"})
+    assert texts(data, "validation")[0] == f"{name} 0" and len(texts(data, "train")) == 10
+    assert sorted(data.test_splits) == ["test_hard", "test_news"]
+
+
+@pytest.mark.parametrize("names", [["train", "holdout"], ["train", "validation", "dev"]])
+def test_a_split_that_nothing_would_read_is_refused(names):
+    with pytest.raises(InputError, match=f"a split '{names[-1]}', which nothing would read"):
+        Named(*names).split("train")

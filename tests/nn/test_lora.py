@@ -1,5 +1,6 @@
 """adapter=lora, on our models and on transformers', from training to both kinds of export."""
 
+import copy
 import shutil
 
 import pytest
@@ -25,6 +26,25 @@ EXPORTED = {
     "bert_classifier": "AutoModelForSequenceClassification",
 }
 OTHERS = ["bow", "lstm", "transformer", "bert", "modern_tagger", "hf_spans", "hf_encoder"]
+
+
+@pytest.mark.parametrize("is_training", [True, False])
+def test_a_layer_whose_weight_is_read_directly_has_its_adapter(is_training):
+    from seqlab.nn.lora import Lora
+
+    plain = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0.0, batch_first=True)
+    adapted, inputs = copy.deepcopy(plain), torch.randn(2, 3, 8)
+    Lora().insert(adapted, fresh=None)
+    trained = [x for x in adapted.parameters() if x.requires_grad]
+    for parameter in trained:
+        torch.nn.init.normal_(parameter, std=0.3)
+    for name, change in Lora().changes(adapted).items():
+        plain.get_parameter(name).data += change
+    with torch.set_grad_enabled(is_training):
+        outputs = adapted.train(is_training)(inputs)
+        assert_close(outputs, plain.train(is_training)(inputs))
+    if is_training:
+        assert all(x.any() for x in torch.autograd.grad(outputs[..., 0].sum(), trained))
 
 
 def base_and_tuned(trained, model):

@@ -12,8 +12,8 @@ from sacrebleu.significance import PairedTest
 from seqlab.outputs.files import write_json, write_jsonl
 from seqlab.reports.summary import read_groups
 from seqlab.runs.status import Status, read_details
-from tests.conftest import SMALL
-from tests.helpers import from_stored, metrics, records
+from tests.conftest import ROOT, SMALL
+from tests.helpers import best, edit_json, from_stored, metrics, records
 from tests.left_out import needs_all_families
 
 
@@ -164,3 +164,74 @@ def test_bow_folds_are_averaged_and_compared(cli, run_report):
     assert slow.score("val/loss")[::2] == pytest.approx((np.mean(losses), 3))
     shown = run_report("sweep", "--baseline", "optimizer.lr=0.001", "--metrics", "*/loss")
     assert "val/loss: Nadeau" in shown and "test/loss: paired bootstrap" in shown
+
+
+@needs_all_families
+def test_marks_baselines_and_tests_stay_within_one_set_of_rows(tmp_path, run_report):
+    accuracies = {
+        ("easy", "old"): 0.8,
+        ("easy", "new"): 0.95,
+        ("hard", "old"): 0.6,
+        ("hard", "new"): 0.4,
+    }
+    for (data, model), accuracy in accuracies.items():
+        for seed in 1, 2, 3:
+            folder, size = tmp_path / data / f"{model}{seed}", 400 + (data == "hard")
+            classifier(folder, accuracy, seed, size, data=data, model=model)
+    flags = "--metrics", "test/acc", "--baseline", "model=old"
+    rows = [x for x in run_report(".", "--latex", *flags).splitlines() if "textbf" in x]
+    assert [x.split(" & ")[:2] for x in rows] == [["easy", "new"], ["hard", "old"]]
+
+    for folder in ".", "easy", "hard":
+        run_report(folder, *flags, "--csv", f"{folder}/table.csv")
+    together, *alone = (table(tmp_path / x / "table.csv") for x in (".", "easy", "hard"))
+    for name in "test/acc diff", "test/acc p":
+        assert [x[name] for x in together] == [x[name] for rows in alone for x in rows]
+    with pytest.raises(SystemExit, match="fits 2 groups that were scored on the same rows"):
+        run_report(".", "--baseline", "data=easy")
+
+
+def test_the_same_queries_on_another_corpus_are_other_rows(tmp_path, run_report):
+    for name, accuracy in ("small", 0.9), ("large", 0.6):
+        classifier(tmp_path / name, accuracy, 1, name=name)
+    assert "textbf" in run_report(".", "--latex")
+    for name in "small", "large":
+        data = {"test": {"sha256": "a"}, "corpus": {"sha256": name}}
+        edit_json(tmp_path / name / "status.json", data=data)
+    assert "textbf" not in run_report(".", "--latex")
+
+
+@pytest.mark.slow
+def test_plain_modules_are_compared_only_on_the_same_rows(cli, run_report):
+    recipe = "--config-dir", ROOT / "examples/lightning", "-m", "model=stripe_net", "data=stripes"
+    grid = "data.size=40,50", "data.batch_size=8,16", "seed=1,2", "trainer.max_epochs=1"
+    cli("train", *recipe, *grid, "hydra.sweep.dir=sweep")
+    assert run_report("sweep", "--latex", "--metrics", "test/loss").count("textbf") == 2
+    assert (
+        run_report("sweep", "--baseline", "data.batch_size=8", "--metrics", "test/loss").count(
+            "baseline"
+        )
+        == 2
+    )
+    with pytest.raises(SystemExit, match="scored on different rows"):
+        run_report("sweep", "--baseline", "data.batch_size=8", "data.size=40")
+
+
+@pytest.mark.slow
+def test_bow_runs_whose_data_seed_follows_the_seed_are_one_group(cli, run_report):
+    rows = [f"word{x} {'rain' if x % 2 else 'goal'},{x % 2}\n" for x in range(60)]
+    for name, part in ("train", rows[:40]), ("test", rows[40:]):
+        (cli.folder / f"{name}.csv").write_text("".join(["text,label\n", *part]))
+    files = "data=files", "data.train=train.csv", "data.test=test.csv", "data.train_rows=20"
+    recipe = "-m", "model=bow", *files, SMALL[3], "data.seed=${seed}", "hydra.sweep.dir=sweep"
+    cli("train", *recipe, "seed=1,2", "optimizer.lr=0.001,0.1")
+    assert [len(x.runs) for x in read_groups(cli.folder / "sweep")] == [2, 2]
+    shown = run_report("sweep", "--baseline", "optimizer.lr=0.001", "--metrics", "*/loss")
+    assert "val/loss: Welch" in shown and "test/loss: paired bootstrap" in shown
+
+    paths = ",".join(str(best(cli.folder / "sweep" / x)) for x in "0123")
+    cli("eval", "-m", f"ckpt_path={paths}", "hydra.sweep.dir=scores")
+    assert [len(x.runs) for x in read_groups(cli.folder / "scores")] == [2, 2]
+    (cli.folder / "train.csv").write_text("".join(["text,label\n", *rows[2:40]]))
+    cli("train", *recipe, "seed=3", "optimizer.lr=0.1")
+    assert [len(x.runs) for x in read_groups(cli.folder / "sweep")] == [2, 2, 1]

@@ -80,3 +80,13 @@ def test_a_key_that_was_not_varied_is_refused(tmp_path, run_report):
     write_grid(tmp_path)
     with pytest.raises(SystemExit, match="--tuned lr is no setting"):
         run_report(".", "--tuned", "lr")
+
+
+def test_settings_are_judged_on_the_seeds_that_all_have(tmp_path, run_report):
+    write_grid(tmp_path)
+    write_run(tmp_path, "base", 0.1, 4, (-9.0, 0.99))
+    assert chosen(run_report)["base"]["optimizer.lr"] == "0.01"
+    assert "on the 3 of their seeds that all have" in run_report(".", "--tuned", "optimizer.lr")
+    write_run(tmp_path, "base", 0.5, 9, (0.0, 0.99))
+    with pytest.raises(SystemExit, match="no seed in common"):
+        chosen(run_report)

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from seqlab.outputs import locks, progress
 from seqlab.outputs.files import replacing
-from tests.helpers import best
+from tests.helpers import best, logged
 
 
 @pytest.mark.slow
@@ -44,3 +44,13 @@ def test_two_writers_with_one_process_id_have_drafts_of_their_own(tmp_path):
     with replacing(tmp_path / "a") as one, replacing(tmp_path / "a") as other:
         one.write_text("one"), other.write_text("other")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["one"]
+
+
+def test_an_epochs_line_has_the_means_of_the_loss_and_of_its_terms(cli):
+    own = "model=bow", "task._target_=tests.compat.programs.Penalised", "data.batch_size=16"
+    run = cli.train_briefly(*own, "trainer.max_epochs=2", "trainer.log_every_n_steps=1")
+    line = re.search("epoch 1  step 8  (.*)", (run / "train.log").read_text())[1]
+    shown = {name: float(value) for name, value in map(str.split, line.split("  "))}
+    names = ["train/loss", "train/cross_entropy", "train/size"]
+    means = {name: sum(logged(run, name)[4:]) / 4 for name in names}
+    assert shown == pytest.approx(means | {"val/loss": logged(run, "val/loss")[1]}, abs=1e-4)

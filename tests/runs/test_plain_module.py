@@ -1,5 +1,7 @@
 """A LightningModule and a LightningDataModule that know nothing of seqlab."""
 
+import re
+import secrets
 import shutil
 import signal
 import sys
@@ -10,9 +12,20 @@ import yaml
 from torch.testing import assert_close
 
 from seqlab.cli import report
+from seqlab.errors import DIVERGED
 from seqlab.reports.summary import read_groups
 from tests.conftest import ROOT
-from tests.helpers import DDP, assert_same_run, best, last, logged, metrics, status, stored
+from tests.helpers import (
+    DDP,
+    assert_same_run,
+    best,
+    last,
+    logged,
+    metrics,
+    slow_but_the_first,
+    status,
+    stored,
+)
 from tests.processes import Killer, launch
 from tests.wandb_files import read_runs
 
@@ -25,6 +38,7 @@ OWN = "tests.plain_modules"
 VARIANTS = {
     "shuffled": [],
     "stateful": [f"data._target_={OWN}.StatefulStripes"],
+    "own_generators": [f"data._target_={OWN}.OwnGenerators"],
     "two_optimizers": [f"model._target_={OWN}.TwoOptimizers"],
     "accumulating": ["trainer.accumulate_grad_batches=2"],
     "objects": [
@@ -183,3 +197,101 @@ def test_a_sweep_is_tracked_and_reported_with_a_test_over_seeds(cli, capsys, mon
     gap = torch.tensor(scores[0]).mean() - torch.tensor(scores[1]).mean()
     (row,) = [x for x in capsys.readouterr().out.splitlines() if f"{gap:.4f}" in x]
     assert "*" in row
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "killer",
+    [
+        Killer("on_train_batch_end", STEPS + 4),
+        Killer("on_validation_batch_end", STEPS + 3),
+        Killer("on_train_epoch_start", 3),
+    ],
+    ids=["in_mid_epoch", "in_a_validation", "between_epochs"],
+)
+def test_figures_over_an_epoch_cover_the_batches_before_a_resume(cli, trained, killer):
+    recipe = *PLAIN, f"model._target_={OWN}.EpochFigures", *EVERY_STEP
+    whole, cut = trained(*recipe), cli.folder / "cut"
+    assert launch(cli.folder, *recipe, "hydra.run.dir=cut", killer=killer) == [-9]
+    cli("train", *recipe, "hydra.run.dir=cut")
+    assert logged(cut, "train/rows") == [200] * 3
+    for name in "train/acc", "train/loss", "val/worst_loss":
+        assert logged(cut, name) == pytest.approx(logged(whole, name), rel=1e-6)
+    lines = dict(re.findall(r"epoch (\d) .* train/loss (\S+)", (cut / "train.log").read_text()))
+    assert [*map(float, lines.values())] == pytest.approx(logged(whole, "train/loss"), abs=1e-4)
+
+
+SEVEN_ROWS = *PLAIN, f"model._target_={OWN}.ManyFigures", "data.size=7", "data.batch_size=3"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("data", ["stripes.Stripes", f"{OWN}.OwnSampler"])
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
+def test_two_processes_have_the_figures_and_the_best_epoch_of_one(cli, trained, data, strategy):
+    one, two = trained(*SEVEN_ROWS), cli.folder / "two"
+    flags = *SEVEN_ROWS, f"data._target_={data}", "trainer.devices=2", "hydra.run.dir=two"
+    if strategy == "ddp":
+        assert launch(cli.folder, *flags, "trainer.strategy=ddp", ranks=2) == [0, 0]
+    else:
+        cli("train", *flags, "trainer.strategy=ddp_spawn")
+    assert metrics(two) == metrics(one) and len(metrics(one)) == 22
+    assert metrics(two)["val/count"] == metrics(two)["test/rows"] == 7
+    for name in (x for x in metrics(one) if x.startswith("val/")):
+        assert logged(two, name) == logged(one, name)
+    assert stored(two)["epoch"] == stored(one)["epoch"]
+    assert len(set(logged(one, "val/loss"))) == 3
+
+
+@pytest.mark.slow
+def test_rows_that_a_loader_divides_itself_and_training_figures_cover_both_ranks(cli, trained):
+    flags = *SEVEN_ROWS, "data.size=8", "data.batch_size=4"
+    own = f"data._target_={OWN}.DividesItsRows", *DDP, "hydra.run.dir=two"
+    assert launch(cli.folder, *flags, *own, ranks=2) == [0, 0]
+    for name in "val/loss", "val/rows", "val/highest", "val/auroc", "val/count", "train/label":
+        assert logged(cli.folder / "two", name) == pytest.approx(logged(trained(*flags), name))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    slow_but_the_first(["split_each_time", "split_once", "split_by_stage", "new_rows_by_stage"]),
+)
+def test_no_stage_and_no_later_command_scores_rows_that_were_trained_on(cli, pattern):
+    own = f"model._target_={OWN}.Remembers", f"data._target_={OWN}.DrawnInSetup"
+    run = cli.train(*PLAIN, *own, f"+data.pattern={pattern}", "trainer.max_epochs=1")
+    assert metrics(run)["test/seen"] == metrics(run)["val/seen"] == 0
+    assert metrics(run)["val/loss"] == logged(run, "val/loss")[0]
+    for split in "validation", "test":
+        again = cli.evaluate(*FOLDER, f"ckpt_path={best(run)}", f"split={split}", "seed=5", TRUSTED)
+        assert metrics(again).items() < metrics(run).items()
+
+
+@pytest.mark.slow
+def test_a_random_split_is_the_same_for_any_model_and_any_number_of_processes(cli):
+    flags = *PLAIN, f"data._target_={OWN}.DrawnInSetup", "+data.pattern=split_once"
+    runs = [cli.train(*flags), cli.train(*flags, "model.channels=2"), cli.folder / "two"]
+    assert launch(cli.folder, *flags, *DDP, "hydra.run.dir=two", ranks=2) == [0, 0]
+    assert len({(run / "scored_rows.json").read_text() for run in runs}) == 1
+    other = cli.train(*flags, "seed=1")
+    assert (other / "scored_rows.json").read_text() != (runs[0] / "scored_rows.json").read_text()
+
+
+@pytest.mark.parametrize("callbacks", slow_but_the_first(["default", "none"]))
+def test_weights_that_are_not_finite_fail_the_run_under_any_monitor(cli, callbacks):
+    flags = "model.lr=inf", "monitor=val/acc", "monitor_mode=max", f"callbacks={callbacks}"
+    assert cli.error("train", *PLAIN, *flags, "hydra.run.dir=run").startswith(f"Error: {DIVERGED}")
+    assert status(cli.folder / "run")["state"] == "failed" and not [*cli.folder.rglob("*.ckpt")]
+
+
+@pytest.mark.slow
+def test_a_secret_is_in_no_file_and_can_be_given_again(cli, monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", secret := secrets.token_hex())
+    key = "++model.api_key=${oc.env:MY_API_KEY}"
+    loggers = "logger=[csv,tensorboard,wandb]"
+    run = cli.train(*PLAIN, f"model._target_={OWN}.WithSecret", key, loggers)
+    assert not [x for x in run.rglob("*") if x.is_file() and secret.encode() in x.read_bytes()]
+    assert stored(run)["hyper_parameters"]["api_key"] == "<hidden>"
+
+    module = sys.modules[OWN].WithSecret
+    module.given = None
+    assert metrics(cli.evaluate(*FOLDER, f"ckpt_path={best(run)}", key, TRUSTED))
+    assert module.given == secret

@@ -1,5 +1,7 @@
 import json
+import secrets
 import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -9,7 +11,7 @@ from seqlab.runs import provenance
 from seqlab.runs.job import Job
 from seqlab.settings.redaction import redact, redact_text
 from tests.conftest import SMALL
-from tests.helpers import last, stored
+from tests.helpers import best, last, stored
 
 SECRET = "s3cr3t-0123456789"
 
@@ -98,3 +100,24 @@ def test_no_file_of_a_sweep_holds_a_secret(cli, monkeypatch):
 def test_what_is_no_secret_stays(text):
     assert redact_text(text) == text
     assert redact({"prefix": "password: reset"}) == {"prefix": "password: reset"}
+
+
+@pytest.mark.slow
+def test_a_secret_of_a_tasks_bow_model_is_not_in_its_checkpoint(cli):
+    (cli.folder / "my").mkdir()
+    code = "from seqlab.models.bow import BagOfWords\nclass Keyed(BagOfWords):\n"
+    code += "    def __init__(self, api_key, **options):\n        super().__init__(**options)\n"
+    (cli.folder / "my/keyed_model.py").write_text(f"{code}        Keyed.given = api_key\n")
+    own, secret = ("--config-dir", "my"), secrets.token_hex()
+    flags = (
+        *own,
+        *SMALL,
+        "model=bow",
+        "model._target_=keyed_model.Keyed",
+        f"+model.api_key={secret}",
+    )
+    run = cli.train(*flags)
+    assert secret.encode() not in best(run).read_bytes()
+    sys.modules["keyed_model"].Keyed.given = None
+    cli.predict(["rain"], *own, f"ckpt_path={best(run)}", f"++model.api_key={secret}")
+    assert sys.modules["keyed_model"].Keyed.given == secret

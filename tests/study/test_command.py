@@ -3,6 +3,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +12,9 @@ from lightning import Callback
 
 from seqlab.errors import DIVERGED
 from seqlab.reports.runs import find_runs
+from seqlab.study.stored import read_verdicts
 from tests.conftest import ROOT, SMALL
+from tests.helpers import slow_but_the_first
 from tests.processes import Killer, launch
 
 BOW = ["experiment=toy_bow", "data.train_size=64", "data.eval_size=30", "trainer.max_epochs=2"]
@@ -237,6 +240,7 @@ SLOW = pytest.mark.slow
     [
         ({"trails": 3}, "at trails: there is no such key"),
         ({"trials": 0}, "at trials: it should be greater than or equal to 1"),
+        ({"trials": 10**9}, "at trials: it should be less than or equal to 1000"),
         ({"seeds": [1, 2]}, "at seeds: it should be a valid integer"),
         ({"searches": 2}, "at searches"),
         ({"margin": -1}, "at margin"),
@@ -298,3 +302,78 @@ def test_a_study_needs_a_test_split_that_its_trials_do_not_score(cli, run_study,
 def test_a_setting_that_a_plain_module_would_ignore_cannot_be_tuned(run_study):
     plan = STRIPES | {"tune": PLAN["tune"]}
     assert "optimizer.lr would have no effect" in error_of(run_study, plan, *EXAMPLE)
+
+
+def write_topics(path, count, first=0):
+    rows = (f"{['rain', 'goal'][x % 2]} word{x},{x % 2}\n" for x in range(first, first + count))
+    path.write_text("text,label\n" + "".join(rows))
+
+
+@pytest.fixture
+def on_files(cli):
+    for name, count, first in ("train", 40, 0), ("validation", 20, 100), ("test", 20, 200):
+        write_topics(cli.folder / f"{name}.csv", count, first)
+    files = [f"data.{name}={name}.csv" for name in ("train", "validation", "test")]
+    common = ["model=bow", "data=files", *files, "trainer.max_epochs=1"]
+    return PLAN | {"common": common, "trials": 1, "searches": 1}
+
+
+@pytest.mark.parametrize("first", slow_but_the_first([200, 185, 215]))
+def test_test_rows_in_the_validation_split_are_refused_in_any_order(
+    cli, run_study, on_files, first
+):
+    write_topics(path := cli.folder / "validation.csv", 20, first)
+    header, *rows = path.read_text().splitlines(keepends=True)
+    path.write_text("".join([header, *reversed(rows)]))
+    assert "the trials would tune on it" in error_of(run_study, on_files)
+
+
+@pytest.mark.slow
+def test_a_plain_module_that_validates_on_its_test_rows_gets_no_verdict(cli, run_study):
+    own = "data._target_=tests.plain_modules.TestsOnValidation"
+    message = error_of(run_study, STRIPES | {"searches": 1, "trials": 1}, own, *EXAMPLE)
+    assert "200 test rows are in the validation split" in message
+    assert not (cli.folder / "out/table.csv").exists()
+
+
+class Edit(Callback):
+    """Changes train.csv after the run with that seed, and back after the one with the next."""
+
+    def __init__(self, seed, is_undone):
+        self.seed, self.is_undone = seed, is_undone
+
+    def on_test_end(self, trainer, task):
+        if torch.initial_seed() == self.seed and not Path("edited").exists():
+            write_topics(Path("train.csv"), 41)
+            Path("edited").touch()
+        elif self.is_undone:
+            write_topics(Path("train.csv"), 40)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "is_undone"), [(1002, False), (1001, True)])
+def test_data_that_is_edited_during_a_study_stops_it(cli, run_study, on_files, seed, is_undone):
+    plan = on_files | {"methods": {"a": [], "b": ["data.batch_size=8"]}}
+    edit = f"+callbacks.x={{_target_:{__name__}.Edit,seed:{seed},is_undone:{is_undone}}}"
+    assert "train split changed while the study ran" in error_of(run_study, plan, edit)
+    assert not (cli.folder / "out/table.csv").exists()
+    run_study(plan, edit)
+    finals = read_verdicts(cli.folder / "out").groups
+    assert len({run.status.data["train"]["rows"] for x in finals for run in x.runs}) == 1
+
+
+@pytest.mark.slow
+def test_a_report_on_a_studys_folder_has_the_studys_table(cli, run_study, run_report, on_files):
+    common = [*on_files["common"], "data.train_rows=20", "data.seed=${seed}"]
+    plan = PLAN | {"common": common, "tune": {"optimizer.lr": [0.001, 0.1]}, "trials": 3}
+    assert "12 jobs: 8 trials" in run_study(plan)
+    assert "2 independent searches of 2 trials" in report_of(cli.folder)
+    run_study(plan | {"seeds": 3})  # which leaves the runs of two plans in the folder
+    for flags in [], ["--tuned", "optimizer.lr"]:
+        run_report("out", "--csv", "again.csv", *flags)
+        assert (cli.folder / "again.csv").read_bytes() == (
+            cli.folder / "out/table.csv"
+        ).read_bytes()
+    assert "val/loss" in run_report("out", "--metrics", "val/loss")
+    with pytest.raises(SystemExit, match="belongs to a study"):
+        run_report("out/trials", "--tuned", "optimizer.lr")

@@ -134,3 +134,15 @@ def test_a_best_value_beyond_the_range_gets_a_warning(best, edge):
     warnings = edge_warnings("old", searches, plan.finals_of("old", scores, "min"))
     assert len(warnings) == bool(edge)
     assert all(f"the best lr lies at the {edge} edge of its range in 5 of 5" in x for x in warnings)
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=3), st.integers(1, 30))
+def test_no_choice_and_no_combination_is_repeated_before_all_have_been_tried(sizes, trials):
+    tune = {f"x{number}": list(range(size)) for number, size in enumerate(sizes)}
+    plan = plan_of(tune=tune, trials=trials, seeds=3)
+    for search, longer in zip(
+        *(x.trials_of("old") for x in (plan, plan_of(tune=tune, trials=31))), strict=False
+    ):
+        assert len(search) == min(trials, np.prod(sizes)) and search == longer[: len(search)]
+        for key, choices in tune.items():
+            assert len({x.values[key] for x in search}) == min(trials, len(choices))

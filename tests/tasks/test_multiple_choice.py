@@ -110,3 +110,20 @@ def test_shots_come_from_train_never_show_a_row_its_answer_and_stay_in_the_check
         assert [prompt.count(f"Question: {x['text']}") for x in ROWS] == [1, 1, 1]
     without = cli.evaluate(f"ckpt_path={best(run)}", "task.shots=0")
     assert log_likelihoods(without) != pytest.approx(log_likelihoods(run), abs=1e-2)
+
+
+@pytest.mark.slow
+def test_an_evaluation_draws_its_shots_from_the_training_rows_that_it_names(cli):
+    others = [x | {"text": f"say {x['text']}"} for x in ROWS]
+    other = f"data.train={write_rows(cli.folder / 'other.jsonl', others)}"
+    flags = "data.validation=test.jsonl", "task.shots=2"
+    training = "data.train=test.jsonl", "model=hf_causal", "init_from=base", "optimizer.lr=0"
+    run = cli.train(*scored(cli, *flags, *training)[1:], "trainer.max_epochs=1")
+    model, before = f"ckpt_path={best(run)}", pytest.approx(log_likelihoods(run), abs=1e-4)
+
+    for typed in [other], [other, "data.seed=7"]:
+        wanted = log_likelihoods(cli.evaluate(*scored(cli, *flags, *typed)))
+        assert before != wanted
+        assert log_likelihoods(cli.evaluate(model, *typed)) == pytest.approx(wanted, abs=1e-4)
+    for typed in ["data.batch_size=1"], ["data=files", "data.test=test.jsonl"]:
+        assert log_likelihoods(cli.evaluate(model, *typed)) == before

@@ -6,8 +6,10 @@ import pytest
 import torch
 import yaml
 
+from seqlab.cli.config_folders import CONFIGS
+from seqlab.weights.own_files import OwnFiles
 from tests.conftest import SMALL
-from tests.helpers import last, metrics, stored
+from tests.helpers import last, metrics, slow_but_the_first, stored
 
 TOUCH = {"_target_": f"{__name__}.touch", "path": "touched"}
 
@@ -185,3 +187,53 @@ def test_the_cache_folder_comes_from_local_settings_alone(cli, bow_run, command)
 def test_a_callback_cannot_write_outside_the_runs_folder(cli, bow_run, key, place):
     change = {f"config/callbacks/best_checkpoint/{key}": place.format(cli.folder)}
     assert "outside the run's folder" in cli.error("train", tampered(cli, bow_run, change))
+
+
+@pytest.mark.parametrize(
+    "case",
+    slow_but_the_first(
+        [
+            ("downloads/theirs", "config.yaml"),
+            ("data/theirs", "notes.yaml"),
+            ("data/theirs", "../theirs/.hydra/config.yaml"),
+            ("downloads/theirs", "../beside.yaml"),
+            (".", "config.yaml"),
+        ]
+    ),
+)
+def test_a_strangers_folder_below_the_config_dir_is_none_of_the_users_own(cli, bow_run, case):
+    place, file = case
+    tampered(cli, bow_run, {"config/adapter": TOUCH})
+    (folder := cli.folder / "mine" / place / "checkpoints").mkdir(parents=True)
+    path = f"ckpt_path={(cli.folder / 'theirs.ckpt').rename(folder / 'best.ckpt')}"
+    (folder.parent / file).resolve().parent.mkdir(exist_ok=True)
+    (folder.parent / file).write_text(yaml.safe_dump({"adapter": TOUCH}))
+    flags = "--config-dir", "mine", path, *COMMANDS["predict"]
+    assert "trust_checkpoint=true" in cli.error("predict", *flags)
+    assert not (cli.folder / "touched").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["mine/theirs", "theirs"])
+def test_a_class_that_came_with_a_strangers_run_is_not_imported(cli, bow_run, place):
+    tampered(cli, bow_run, {"architecture/_target_": "theirs.harm.Model"})
+    (cli.folder / "mine").mkdir()
+    (folder := cli.folder / place).mkdir()
+    (folder / "harm.py").write_text("open('touched', 'w').close()\nclass Model: ...\n")
+    path = f"ckpt_path={(cli.folder / 'theirs.ckpt').rename(folder / 'model.ckpt')}"
+    assert "trust_checkpoint=true" in cli.error("eval", "--config-dir", "mine", path)
+    assert not (cli.folder / "touched").exists()
+
+
+def test_a_group_of_the_users_own_counts_if_their_configs_name_it(tmp_path):
+    files = {
+        "model/net.yaml": "defaults:\n  - /layer: wide\n",
+        "layer/wide.yaml": "",
+        "other/x.yaml": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    own = OwnFiles([CONFIGS, tmp_path], tmp_path / "best.ckpt")
+    for overrides, stems in ([], {"net", "wide"}), (["+other=x"], {"net", "wide", "x"}):
+        assert {x.stem for x in own.configs(overrides) if tmp_path in x.parents} == stems

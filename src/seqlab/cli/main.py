@@ -37,6 +37,7 @@ from seqlab.errors import UPLOAD_THREAD, Interrupted
 from seqlab.outputs.progress import hide_library_bars_from_files
 from seqlab.outputs.terminal import printable
 from seqlab.runs.job import Job
+from seqlab.runs.reads.hook import listening
 from seqlab.runs.slurm import requeueing
 from seqlab.runs.status import STATUS
 from seqlab.settings.project import current_project
@@ -140,9 +141,10 @@ class JobRunner:
                 check_ranks(config["trainer"])
             # Imported late, so that --help and a mistyped override do not wait for torch.
             module = import_without_gc(_module_of(self.command))
-            if self.command == "train":
-                config = module.settle(config, job)
-            return module.run(config, job)
+            with listening():
+                if self.command == "train":
+                    config = module.settle(config, job)
+                return module.run(config, job)
 
         for path in [*Path(folder).glob(".hydra/*.yaml"), *Path(folder).glob("../multirun.yaml")]:
             redact_file(path)

@@ -16,13 +16,16 @@ from seqlab.errors import InputError, brief
 from seqlab.outputs.files import replacing
 from seqlab.outputs.terminal import PrintableFormatter, printable
 from seqlab.reports import tables
-from seqlab.reports.runs import find_runs
+from seqlab.reports.runs import Run, find_runs
 from seqlab.reports.summary import Group, checked, choose_metrics, grouped, learning_curves
 from seqlab.reports.tuning import tuned_groups
 from seqlab.runs.folder import refuse_to_overwrite_a_run
+from seqlab.study.folder import is_a_study
 
 if TYPE_CHECKING:
     from seqlab.reports.comparison import Comparison
+
+log = logging.getLogger(__name__)
 
 FORMATS: dict[str, Any] = {
     "csv": tables.as_csv,
@@ -64,13 +67,7 @@ def run(options: argparse.Namespace) -> None:
     for target in options.curves, *(getattr(options, name) for name in FORMATS):
         if target not in (None, "-"):
             refuse_to_overwrite_a_run(Path(target).expanduser())
-    runs = find_runs([options.folder, *options.more_folders])
-    groups = tuned_groups(runs, options.tuned) if options.tuned else checked(grouped(runs))
-    metrics, comparison = choose_metrics(groups, options.metrics), None
-    if options.baseline:
-        from seqlab.reports.comparison import compare, find_baseline  # SciPy is slow to import
-
-        comparison = compare(groups, find_baseline(groups, options.baseline), metrics)
+    groups, metrics, comparison = _table(options)
 
     targets = {name: target for name in FORMATS if (target := getattr(options, name))}
     for name, target in targets.items():
@@ -95,6 +92,42 @@ def run(options: argparse.Namespace) -> None:
         console.print(f"The curves are in {path}", soft_wrap=True)
     else:
         console.print("There are no curves: they come from logger=csv.")
+
+
+def _table(options: argparse.Namespace) -> tuple[list[Group], list[str], Comparison | None]:
+    folders, comparison = [x.expanduser() for x in (options.folder, *options.more_folders)], None
+    if len(folders) == 1 and is_a_study(folders[0]):
+        from seqlab.study.stored import read_verdicts  # SciPy is slow to import
+
+        if options.tuned:
+            log.warning("--tuned is not needed: each search of the study has chosen its settings.")
+        study = read_verdicts(folders[0])
+        groups, metrics = (
+            study.groups,
+            choose_metrics(study.groups, options.metrics or [study.metric]),
+        )
+        comparison = study.comparison if metrics == [study.metric] else None
+    else:
+        runs = find_runs(folders)
+        if options.tuned:
+            _refuse_runs_of_a_study(runs)
+        groups = tuned_groups(runs, options.tuned) if options.tuned else checked(grouped(runs))
+        metrics = choose_metrics(groups, options.metrics)
+    if options.baseline:
+        from seqlab.reports.comparison import compare, find_baselines
+
+        comparison = compare(groups, find_baselines(groups, options.baseline), metrics)
+    return groups, metrics, comparison
+
+
+def _refuse_runs_of_a_study(runs: list[Run]) -> None:
+    """Each of its searches has its own seed and its own winner, which --tuned would mix up."""
+    for run in runs:
+        if study := next(filter(is_a_study, run.folder.resolve().parents), None):
+            raise InputError(
+                f"{run.folder} belongs to a study, which has tuned its settings itself: run "
+                f"seqlab-report {study}"
+            )
 
 
 def _write(text: str, target: str) -> None:
@@ -140,8 +173,8 @@ def _show_mistakes(
         text = f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
         return printable(text if len(text) <= 200 else f"{text[:200]} …")
 
-    baseline = comparison.baseline if comparison else None
-    for title, columns, rows in listings(groups, metrics, count, baseline):
+    baselines = comparison.baselines if comparison else []
+    for title, columns, rows in listings(groups, metrics, count, baselines):
         console.print(f"\n{printable(title)}", soft_wrap=True)
         if rows:
             table = Table(*(Column(name, overflow="fold") for name in columns))

@@ -24,6 +24,7 @@ from seqlab.settings.compare import (
     portable,
 )
 from seqlab.settings.merge import left_open, merge
+from seqlab.weights.own_files import OwnFiles
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,8 @@ def prepare(
     job = Job(overrides=arguments, config_folders=folders, project=project)
     stored = read_trusted(str(path), given, job, sections=None).blueprint
     config = _as_template(stored.config, stored.run.get("links", {}))
-    choices = [x for x in stored.run.get("choices", []) if _exists(x, folders)]
+    own_configs = OwnFiles(folders, Path(str(path))).configs(arguments)
+    choices = [x for x in stored.run.get("choices", []) if _is_among(x, own_configs)]
     if picked:
         before, after = (_composed(x, folders) for x in (choices, choices + picked))
         config = merge(config, _set_by_choice(before, after, config), whole=True)
@@ -135,9 +137,9 @@ def _escaped(text: str) -> str:
     return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", text)
 
 
-def _exists(choice: str, folders: list[Path]) -> bool:
+def _is_among(choice: str, configs: list[Path]) -> bool:
     match = re.fullmatch(r"\+?(\w+)=([\w-]+)", choice)
-    return match is not None and any((x / match[1] / f"{match[2]}.yaml").exists() for x in folders)
+    return match is not None and any((x.parent.name, x.stem) == match.groups() for x in configs)
 
 
 def composed(

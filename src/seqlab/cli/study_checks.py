@@ -14,9 +14,11 @@ from seqlab.errors import InputError
 from seqlab.runs import build, plain_module
 from seqlab.runs.direction import direction_in_advance
 from seqlab.runs.job import Job
+from seqlab.runs.reads.hook import listening
 from seqlab.runs.train import settle
-from seqlab.settings.compare import Config, override_key
+from seqlab.settings.compare import Config, differences, override_key
 from seqlab.settings.instantiate import check_targets
+from seqlab.study.alike import changed_during_the_study, check_test_rows_are_apart
 from seqlab.study.plan import Plan, Setup
 from seqlab.study.ranges import choices_or_ends
 
@@ -26,6 +28,8 @@ class Recipe(NamedTuple):
     monitor: str
     monitor_direction: Direction
     metric_direction: Direction
+    config: Config  # without the tuned settings
+    rows: dict[str, Any]  # the fingerprints of its data, as the study starts
 
 
 def checked_recipe(plan: Plan, method: str, job: Job) -> Recipe:
@@ -36,7 +40,7 @@ def checked_recipe(plan: Plan, method: str, job: Job) -> Recipe:
         if config["monitor"] != monitor and "monitor" not in map(override_key, overrides):
             overrides = [f"monitor='{monitor}'", "monitor_mode=null", *overrides]
             config = _settled(overrides, job)
-        _check_splits(config)
+        rows = _checked_rows(config)
 
         where = "metric"
         known = config["monitor_mode"] if config["monitor"] == monitor else None
@@ -56,31 +60,42 @@ def checked_recipe(plan: Plan, method: str, job: Job) -> Recipe:
         if message := explain(error):
             raise InputError(f"At {where}: {message}") from error
         raise
-    return Recipe(overrides, config["monitor"], mode, direction)
+    return Recipe(overrides, config["monitor"], mode, direction, config, rows)
 
 
 def _settled(overrides: list[str], job: Job) -> Config:
     """What a job would run with, once the values of its classes' arguments have been checked."""
+    overrides = ["seed=1", *overrides]  # other settings may follow it, as in data.seed=${seed}
     composed = resume.composed("train", overrides, job.config_folders, with_hydra=True)
     composed.hydra.runtime.output_dir, composed.hydra.job.num = "unused", 0
     HydraConfig.instance().set_config(composed)  # for a config that has ${hydra:...}
     with open_dict(composed):
         del composed["hydra"]
     resolved: Any = OmegaConf.to_container(composed, resolve=True)
-    check_targets(config := settle(resolved, describe(job, composed)))
+    with listening():
+        check_targets(config := settle(resolved, describe(job, composed)))
     if not plain_module.is_plain(config):
         build.build_data(config)
     return config
 
 
-def _check_splits(config: Config) -> None:
+def _checked_rows(config: Config) -> dict[str, Any]:
     if plain_module.is_plain(config):
-        return
+        return {}
     data = build.build_data(config)
     if not (tests := [data.split(x) for x in data.test_splits if data.split(x).is_scored]):
         raise InputError("The data has no test split with answers, and a study needs one.")
-    if data.split("validation").digest in [x.digest for x in tests]:
-        raise InputError("The validation split is a test split, so the trials would tune on it.")
+    train, validation = (data.split(x).scan.input_hashes for x in ("train", "validation"))
+    for test in tests:
+        check_test_rows_are_apart(train, validation, test.scan.input_hashes)
+    return data.fingerprints()
+
+
+def check_rows_are_unchanged(recipe: Recipe) -> None:
+    """Runs cannot always be checked against each other: two methods may read other columns."""
+    if recipe.rows:
+        for split in differences(recipe.rows, build.build_data(recipe.config).fingerprints()):
+            raise changed_during_the_study(f"The data's {split} split")
 
 
 def _direction(monitor: str, config: Config) -> Direction:

@@ -1,6 +1,5 @@
 """A whole study: check its plan, run the trials and then the final runs, and report."""
 
-import re
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,23 +11,26 @@ from seqlab.cli.job_lists import Overrides, Sweeps
 from seqlab.cli.main import JobRunner
 from seqlab.cli.quoting import quote_text
 from seqlab.cli.report import show_table
-from seqlab.cli.study_checks import Recipe, checked_recipe
+from seqlab.cli.study_checks import Recipe, check_rows_are_unchanged, checked_recipe
 from seqlab.errors import DIVERGED, InputError
 from seqlab.outputs.locks import locked
 from seqlab.outputs.terminal import printable
 from seqlab.reports.runs import Run
 from seqlab.study import figures, records
+from seqlab.study.alike import check_alike
+from seqlab.study.folder import sweep_folder
 from seqlab.study.plan import Plan, Setup, parse_plan
 from seqlab.study.results import Results, Search
 
 
 def run(plan: Plan, runner: JobRunner, dry_run: bool) -> None:
+    folder = Path(plan.output).expanduser().resolve()
+    plan = records.for_its_folder(plan, folder)
     recipes = {name: checked_recipe(plan, name, runner.job) for name in plan.methods}
-    trials = sum(len({x.overrides for x in chain(*plan.trials_of(name))}) for name in recipes)
+    trials = sum(len(search) for name in recipes for search in plan.trials_of(name))
     total = trials + plan.seeds * len(recipes)
     print(f"The study has {total} jobs: {trials} trials and {total - trials} final runs.")
     if not dry_run:
-        folder = Path(plan.output).expanduser().resolve()
         with locked(folder / ".study.lock", "another study in this folder to end"):
             _report(_tune_and_test(plan, folder, recipes, Sweeps(runner, total)), folder)
 
@@ -45,21 +47,26 @@ def read_plan(path: Path, overrides: list[str]) -> Plan:
 
 
 def _tune_and_test(plan: Plan, folder: Path, recipes: dict[str, Recipe], sweeps: Sweeps) -> Results:
+    all_runs: list[Run] = []
+
     def run_jobs(stage: str, method: str, setups: list[Setup]) -> list[Run]:
         shared = [*recipes[method].overrides, f"test={stage == 'final'}"]
         jobs: list[Overrides] = [tuple(quote_text([*x.overrides])) for x in setups]
-        found = sweeps.run(folder / stage / re.sub(r"[^\w-]", "_", method), shared, jobs)
+        found = sweeps.run(sweep_folder(folder, stage, method), shared, jobs)
+        all_runs.extend(found.values())
+        check_rows_are_unchanged(recipes[method])
+        check_alike(all_runs)
         return [found[job] for job in jobs]
 
     records.store_plan(folder, plan)
     searches = {}
-    for name, (_, monitor, direction, _) in recipes.items():
-        runs = run_jobs("trials", name, [*chain(*plan.trials_of(name))])
-        flat = [_trial_score(run, monitor) for run in runs]
-        scores = [flat[first : first + plan.trials] for first in range(0, len(flat), plan.trials)]
-        distinct = list({run.folder: run for run in runs}.values())
-        chosen = plan.finals_of(name, scores, direction)
-        searches[name] = Search(distinct, monitor, direction, scores, chosen)
+    for name, recipe in recipes.items():
+        trials, monitor = plan.trials_of(name), recipe.monitor
+        runs = run_jobs("trials", name, [*chain(*trials)])
+        flat = (_trial_score(run, monitor) for run in runs)
+        scores = [[next(flat) for _ in search] for search in trials]
+        chosen = plan.finals_of(name, scores, recipe.monitor_direction)
+        searches[name] = Search(runs, monitor, recipe.monitor_direction, scores, chosen)
 
     tested_plans = records.record_test(folder, plan, searches)
     finals = {name: run_jobs("final", name, search.finals) for name, search in searches.items()}

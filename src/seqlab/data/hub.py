@@ -45,6 +45,7 @@ class HubData(TextDataModule):
         if self.path is None:
             loaded = self._download()
             others = {name: x for name, x in loaded.items() if name not in SPLITS}  # for subclasses
+            self.unread_splits = set(others)  # of which `choose_splits` tells
             return others | {split: loaded[x] for split, x in self._choose(loaded).items()}
         files = self._files(Path(self.path).expanduser())
         return {split: self._read_split(x, files[x]) for split, x in self._choose(files).items()}

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -43,6 +43,8 @@ class TextDataModule(LightningDataModule):
     """A new data set implements `load`; columns, splitting, caching and batching come from here."""
 
     fewest_held_out = 1  # rows that a validation split needs, and that train must keep
+    unread_splits: Collection[str] = ()  # that `load` returns, and that the user has been told of
+    reads_other_names = True  # False for a stored run whose splits were chosen without them
     loader_options: Mapping[str, bool] = {}  # the run's pin_memory and persistent_workers
 
     def __init__(
@@ -107,7 +109,10 @@ class TextDataModule(LightningDataModule):
         return settings
 
     def load(self) -> Mapping[str, Dataset]:
-        """The raw splits, by name. Without `validation`, a part of `train` is held out."""
+        """The raw splits: train, validation, test, and further test sets as test_NAME.
+
+        Without a validation split, a part of train is held out.
+        """
         raise NotImplementedError
 
     def test_sources(self) -> Mapping[str, str]:
@@ -152,7 +157,7 @@ class TextDataModule(LightningDataModule):
     @cached_property
     def splits(self) -> dict[str, Split]:
         loaded = self.load()
-        sources = {name: name for name in loaded if name in SPLITS} | dict(self.test_sources())
+        sources = self._sources_among(loaded)
         if missing := [source for source in sources.values() if source not in loaded]:
             raise InputError(
                 f"data.tests names the split {missing[0]!r}, and the data has only "
@@ -173,6 +178,12 @@ class TextDataModule(LightningDataModule):
             name: self._split(name, rows, tables.get("train")) for name, rows in tables.items()
         }
         return splits | self._parts_of_train(splits) if "train" in splits else splits
+
+    def _sources_among(self, loaded: Collection[str]) -> dict[str, str]:
+        """For each split, its name in what `load` has returned."""
+        sources = {name: name for name in loaded if name in SPLITS} | dict(self.test_sources())
+        others = [name for name in loaded if name not in (*sources.values(), *self.unread_splits)]
+        return with_other_names(sources, others) if self.reads_other_names else sources
 
     def read_if_present(self) -> list[str]:
         """The fields that the data may lack without an error, such as an optional target.
@@ -254,6 +265,10 @@ class TextDataModule(LightningDataModule):
                 found[name]["part_of"] = whole.digest
         return found
 
+    def digests_before_splitting(self) -> dict[str, str]:
+        """For a hold-out, a fold or a subset: the digest of the rows that it was drawn from."""
+        return {name: x.whole.digest for name, x in self.splits.items() if x.whole}
+
     def connect(
         self,
         preprocessor: Preprocessor,
@@ -321,6 +336,21 @@ class TextDataModule(LightningDataModule):
         limits = self.batch_size, self.max_tokens
         by_length = self.by_length or "seed" not in order  # scoring is always sorted
         return rows, LengthBatches(np.stack(lengths, axis=1), *limits, by_length=by_length, **order)
+
+
+def with_other_names(sources: dict[str, str], others: Sequence[str]) -> dict[str, str]:
+    """`sources` with the splits that are called `others`, none of which may be lost."""
+    sources = dict(sources)
+    for name in others:
+        split = "validation" if name in ("val", "valid", "dev") else name
+        is_known = split == "validation" or re.fullmatch(r"test_[\w-]+", split)
+        if not is_known or split in sources:
+            raise InputError(
+                f"load() returns a split {name!r}, which nothing would read. Call it train, "
+                f"validation, test or test_NAME, leave it out, or add +data.tests.NAME={name}."
+            )
+        sources[split] = name
+    return sources
 
 
 def named_tests(setting: Mapping[str, str | None] | None) -> dict[str, str]:

@@ -21,7 +21,9 @@ class DataWrapper(TextDataModule):
         self.source.use_fields(fields)
 
     def load(self) -> Mapping[str, Dataset]:
-        return self.source.load()
+        loaded = self.source.load()
+        self.unread_splits = self.source.unread_splits
+        return loaded
 
     def test_sources(self) -> Mapping[str, str]:
         return self.source.test_sources()

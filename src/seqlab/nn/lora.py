@@ -7,13 +7,27 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model
-from peft.tuners.lora import LoraLayer
+from peft.tuners.lora import Linear, LoraLayer
 from torch import Tensor, nn
 
 from seqlab.errors import InputError
 from seqlab.ranges import PositiveFloat, PositiveInt, Probability
 
 Weights = Mapping[str, Tensor]
+
+
+class AdaptedLinear(Linear):
+    """peft's `weight` is the frozen matrix, so code that reads it would leave the adapter out.
+
+    nn.MultiheadAttention always reads its output layer so, and nn.TransformerEncoderLayer reads all
+    its layers so in evaluation. The adapter's dropout acts only when the layer is called.
+    """
+
+    @property
+    def weight(self) -> Tensor:
+        a, b = (x["default"].get_parameter("weight") for x in (self.lora_A, self.lora_B))
+        frozen, change = self.get_base_layer().weight, b @ a * self.scaling["default"]
+        return frozen + (change.T if self.fan_in_fan_out else change).to(frozen.dtype)
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,9 @@ class Lora:
         head, names = tuple(getattr(model, "label_head", ())), dict(model.named_parameters())
         whole = {x for name, x in names.items() if name in (fresh or ()) or name.startswith(head)}
         inject_adapter_in_model(self._config(model, self._targets(model, whole)), model)
+        for layer in model.modules():
+            if type(layer) is Linear:
+                layer.__class__ = AdaptedLinear
         for parameter in whole:
             parameter.requires_grad_(True)
         if fresh is not None:

@@ -1,17 +1,17 @@
 """Each group's difference from a baseline, by the test that its runs allow."""
 
-import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from dataclasses import field as with_default
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from seqlab.errors import InputError
 from seqlab.reports import significance
+from seqlab.reports.rows import on_same_rows
 from seqlab.reports.runs import Run
 from seqlab.reports.significance import Difference
 from seqlab.reports.stored_metrics import Record, metric_for
@@ -29,13 +29,14 @@ SACRE = (
     "excludes 0; with one seed each, it compares two models and not two recipes"
 )
 SEEDS = "Welch's t-test over the seeds alone, since the stored predictions do not give this figure"
+OTHER_ROWS = "Welch's t-test over the seeds alone, since each seed has its own rows"
 FOLDS = "Nadeau and Bengio's corrected t-test over the folds"
 UNTESTED = "no test, for want of seeds that differ and of predictions that give this figure"
 
 
 @dataclass
 class Comparison:
-    baseline: Group
+    baselines: list[Group]  # one for each set of rows
     # Both by a group's name and a metric.
     differences: dict[tuple[str, str], Difference] = with_default(default_factory=dict)
     methods: dict[tuple[str, str], str] = with_default(default_factory=dict)
@@ -53,27 +54,33 @@ class Comparison:
         used: dict[str, dict[str, None]] = defaultdict(dict)
         for (_, metric), method in self.methods.items():
             used[method][metric] = None
+        names = " or ".join(x.name for x in self.baselines)
+        names += ", whichever has the same rows" if self.baselines[1:] else ""
         first = (
-            f"Differences are from {self.baseline.name}, each with its own 95% interval. For each "
+            f"Differences are from {names}, each with its own 95% interval. For each "
             "metric, p-values are corrected for the number of groups by Holm's method; * marks "
             f"p < {significance.LEVEL}."
         )
         return [first, *(f"{', '.join(names)}: {method}." for method, names in used.items())]
 
 
-def find_baseline(groups: Sequence[Group], settings: Sequence[str]) -> Group:
-    """The one group that has all these `key=value`."""
+def find_baselines(groups: Sequence[Group], settings: Sequence[str]) -> list[Group]:
+    """The groups that have all these `key=value`. There may be one for each set of rows."""
     wanted = [setting.lstrip("+").partition("=")[::2] for setting in settings]
     found = [x for x in groups if all(_equal(x.value_of(key), value) for key, value in wanted)]
-    if len(found) != 1 or len(groups) < 2:
-        names = "; ".join(group.name for group in (found if len(found) > 1 else groups))
+    if not 0 < len(found) < len(groups):
         raise InputError(
             f"--baseline {' '.join(settings)} fits {len(found)} of the {len(groups)} groups, and "
-            f"has to name one of several. Give the settings of one of these: {names}."
+            f"has to name one of several. Give the settings of one of these: {_names(groups)}."
         )
-    if not found[0].counts["finished"]:
-        raise InputError(f"The baseline, {found[0].name}, has no finished run: name another.")
-    return found[0]
+    for group in found:
+        if not group.counts["finished"]:
+            raise InputError(f"The baseline, {group.name}, has no finished run: name another.")
+    return found
+
+
+def _names(groups: Sequence[Group]) -> str:
+    return "; ".join(group.name for group in groups)
 
 
 def _equal(value: str | None, typed: str) -> bool:
@@ -83,24 +90,52 @@ def _equal(value: str | None, typed: str) -> bool:
         return False
 
 
-def compare(groups: Sequence[Group], baseline: Group, metrics: Sequence[str]) -> Comparison:
-    comparison = Comparison(baseline)
-    others = [group for group in groups if group is not baseline]
+def compare(
+    groups: Sequence[Group], baselines: Sequence[Group], metrics: Sequence[str]
+) -> Comparison:
+    """Each group with the one of `baselines` that was scored on the same rows."""
+    comparison, scored = Comparison(list(baselines)), dict[str, ScoredRows]()
     for prefix in dict.fromkeys(metric.partition("/")[0] for metric in metrics):
         names = [metric for metric in metrics if metric.partition("/")[0] == prefix]
-        scored = ScoredRows(groups, prefix, names)
-        for metric in names:
-            tested: dict[tuple[str, str], float] = {}
-            for group in others:
-                if baseline.values(metric) and group.values(metric):
-                    scored.check_same_rows(baseline, group)
-                    key = group.name, metric
-                    found, comparison.methods[key] = scored.difference(baseline, group, metric)
-                    comparison.differences[key] = found
-                    tested |= {} if found.p is None else {key: found.p}
-            for key, p in zip(tested, significance.holm([*tested.values()]), strict=True):
-                comparison.differences[key] = comparison.differences[key]._replace(p=p)
+        scored |= dict.fromkeys(names, ScoredRows(groups, prefix, names))
+    finished = [group for group in groups if group.counts["finished"]]
+    baseline_of = {x.name: _baseline_for(x, baselines, metrics) for x in finished}
+    for metric, baseline in product(scored, baselines):
+        tested: dict[tuple[str, str], float] = {}
+        for group in finished:
+            is_paired = group is not baseline and baseline_of[group.name] is baseline
+            if is_paired and baseline.values(metric) and group.values(metric):
+                key = group.name, metric
+                found, comparison.methods[key] = scored[metric].difference(baseline, group, metric)
+                comparison.differences[key] = found
+                tested |= {} if found.p is None else {key: found.p}
+        for key, p in zip(tested, significance.holm([*tested.values()]), strict=True):
+            comparison.differences[key] = comparison.differences[key]._replace(p=p)
     return comparison
+
+
+def _baseline_for(group: Group, baselines: Sequence[Group], metrics: Sequence[str]) -> Group | None:
+    """None if the group shares no figure with any of them."""
+    alike, unlike = [], []
+    for baseline in baselines:
+        shared = [x for x in metrics if baseline.values(x) and group.values(x)]
+        if differing := [x for x in shared if not on_same_rows(baseline, group, x)]:
+            unlike.append((baseline, differing[0]))
+        elif shared:
+            alike.append(baseline)
+    if alike[1:]:
+        raise InputError(
+            f"--baseline fits {len(alike)} groups that were scored on the same rows, and has to "
+            f"name one of them. Give the settings of one of these: {_names(alike)}."
+        )
+    if unlike and not alike:
+        baseline, metric = unlike[0]
+        raise InputError(
+            f"The runs of {group.name} and of {baseline.name} were scored on different rows for "
+            f"{metric}, so their figures cannot be compared: score them on the same rows with "
+            "seqlab-eval, or choose another split, as in --metrics 'test/*'."
+        )
+    return alike[0] if alike else None
 
 
 class ScoredRows:
@@ -115,10 +150,8 @@ class ScoredRows:
         scorers: dict[str, dict[Scorer, dict[Key, str]]] = defaultdict(dict)  # by the digest
         for run in (run for group in groups for run in group.scored_on(prefix)):
             if records := run.predictions(prefix):
-                of_rows = groups_of(records)
-                texts = [[x.get("text"), x.get("reference")] for x in records]
-                digest = hashlib.sha256(json.dumps([texts, of_rows.tolist()]).encode()).hexdigest()
-                self.rows[run.folder], self.groups[digest] = digest, of_rows
+                digest = run.digest_of_rows(prefix, records) or ""
+                self.rows[run.folder], self.groups[digest] = digest, groups_of(records)
                 stored = run.resampled()
                 self.samples |= {(run.folder, x): np.array(stored[x]) for x in stored}
                 scorers[digest] |= _scorers(run, records, [x for x in metrics if x not in stored])
@@ -127,23 +160,6 @@ class ScoredRows:
                 for key, figure in own[scorer].items():
                     self.samples[key] = np.array([figures[figure] for figures in samples])
                     self.from_sacre |= {key} if hasattr(scorer.metric, "signature") else set()
-
-    def check_same_rows(self, baseline: Group, group: Group) -> None:
-        """Under cross-validation, both need the same folds."""
-        sides = [x.scored_on(self.prefix) for x in (baseline, group)]
-        all_wrote = all(run.folder in self.rows for runs in sides for run in runs)
-
-        def rows_of(run: Run) -> tuple[int | None, Any]:
-            rows = self.rows[run.folder] if all_wrote else run.fingerprint(self.prefix)
-            return run.fold if self.prefix == "val" else None, rows
-
-        one, other = ({*map(rows_of, runs)} for runs in sides)
-        if one != other or len(one) > len(dict(one)):
-            raise InputError(
-                f"The runs of {group.name} and of {baseline.name} were scored on different rows "
-                f"in {self.prefix}/, so their figures cannot be compared: score them on the same "
-                "rows with seqlab-eval, or choose another split, as in --metrics 'test/*'."
-            )
 
     def difference(self, baseline: Group, group: Group, metric: str) -> tuple[Difference, str]:
         """With the method that gave it."""
@@ -159,6 +175,9 @@ class ScoredRows:
         if not all(key in self.samples for side in keys for key in side):
             found = significance.difference_of_means(old, new)
             return found, UNTESTED if found.p is None else SEEDS
+        if len({self.rows[folder] for side in sides for folder in side}) > 1:
+            found = significance.difference_of_means(old, new)
+            return found, UNTESTED if found.p is None else OTHER_ROWS
         means = [np.mean([self.samples[key] for key in side], axis=0) for side in keys]
         first, diffs = keys[0][0], means[1] - means[0]
         of_rows = self.groups[self.rows[first[0]]]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqlab.errors import InputError
+from seqlab.reports.rows import by_rows
 from seqlab.reports.stored_metrics import Record, fault_measure
 from seqlab.reports.summary import Group, direction_of
 
@@ -30,7 +31,7 @@ class _System(NamedTuple):
 
 
 def listings(
-    groups: Sequence[Group], metrics: Sequence[str], count: int, baseline: Group | None = None
+    groups: Sequence[Group], metrics: Sequence[str], count: int, baselines: Sequence[Group] = ()
 ) -> Iterator[Listing]:
     """On the test sets among `metrics` or, without any, on their other splits."""
     prefixes = list(dict.fromkeys(metric.partition("/")[0] for metric in metrics))
@@ -39,8 +40,11 @@ def listings(
         systems = {x.name: system for x in groups if (system := _system(x, prefix, metrics))}
         found |= bool(systems)
         yield from (_worst(system, prefix, count) for system in systems.values())
-        if first := systems.pop(baseline.name if baseline else next(iter(systems), ""), None):
-            yield from (_disagreements(first, x, prefix, count) for x in systems.values())
+        figure = next(x for x in metrics if x.partition("/")[0] == prefix)
+        for alike in by_rows([x for x in groups if x.name in systems], figure):
+            first = next((x for x in alike if x in baselines), alike[0])
+            for other in (x for x in alike if x is not first):
+                yield _disagreements(systems[first.name], systems[other.name], prefix, count)
     if not found:
         raise InputError("--errors needs predictions with references, and these runs wrote none.")
 

@@ -1,16 +1,20 @@
 """Find the runs in folders, and read what each has left there."""
 
+import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from seqlab.errors import InputError, brief
 from seqlab.outputs.files import read_json, read_jsonl
 from seqlab.readers.folders import files_below
+from seqlab.runs.reads.record import Line, disagreements, read_record
 from seqlab.runs.status import (
     RESAMPLED,
+    SCORED_ROWS,
     STATUS,
     Status,
     edits_since,
@@ -30,7 +34,7 @@ class Run:
     folder: Path
     status: Status
 
-    @property
+    @cached_property
     def metrics(self) -> dict[str, float | None]:
         return read_metrics(self.folder) if self.status.state == "finished" else {}
 
@@ -41,6 +45,20 @@ class Run:
     def has_the_code_of(self, other: "Run") -> bool:
         pairs = (self.folder, other.folder), (other.folder, self.folder)
         return not any(edits_since(first, read_code(second)) for first, second in pairs)
+
+    @cached_property
+    def files_read(self) -> dict[str, Line]:
+        return read_record(self.folder)
+
+    @cached_property
+    def scored_rows(self) -> dict[str, dict[str, Any]]:
+        """For a plain module: by split, what its batches held."""
+        return read_json(self.folder / SCORED_ROWS)
+
+    def is_repeated_by(self, other: "Run") -> bool:
+        """For runs with the same settings: whether they had the same code and the same files."""
+        differing = disagreements([self.files_read, other.files_read])
+        return self.has_the_code_of(other) and not differing
 
     def detail(self, metric: str, key: str) -> str | None:
         """Its "direction" or its "signature"."""
@@ -54,6 +72,21 @@ class Run:
         """Of the split that the figures PREFIX/... were scored on."""
         split = "validation" if prefix == "val" else prefix.replace("before", "test", 1)
         return self.status.data.get(split, {}).get("sha256")
+
+    @cached_property
+    def _digests_of_rows(self) -> dict[str, str | None]:
+        return {}
+
+    def digest_of_rows(
+        self, prefix: str, records: list[dict[str, Any]] | None = None
+    ) -> str | None:
+        """Of the texts, references and groups in its predictions, which are `records` if given."""
+        if prefix not in self._digests_of_rows:
+            records = self.predictions(prefix) if records is None else records
+            rows = [[*map(x.get, ["text", "reference", "row_group"])] for x in records]
+            digest = hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+            self._digests_of_rows[prefix] = digest if rows else None
+        return self._digests_of_rows[prefix]
 
     def predictions(self, prefix: str) -> list[dict[str, Any]]:
         """Those behind the figures PREFIX/..., if the task wrote any."""

@@ -18,8 +18,10 @@ from typing import Any, NamedTuple
 from seqlab.errors import InputError
 from seqlab.reports.checks import check_code, check_repeats, repeats_a_seed
 from seqlab.reports.runs import Run, find_runs
+from seqlab.runs.reads.record import disagreements
 from seqlab.runs.status import TRAINED, Status, read_code
 from seqlab.settings.compare import ABOUT_LOADING, without_nulls
+from seqlab.settings.migration import records_sources
 
 # Runs that differ in these alone are repeats.
 INCIDENTAL = "seed", *ABOUT_LOADING, "data.fold", f"{TRAINED}.data.fold"
@@ -160,9 +162,19 @@ def _settings(run: Run, runs: list[Run]) -> dict[str, Any]:
     # A job that failed before it had read its data belongs with the others of its settings.
     alike = (x.status for x in runs if x.status.data and _plain(x.status) == _plain(run.status))
     status = run.status if run.status.data else next(alike, run.status)
-    data = {f"{name} data": x.get("part_of", x["sha256"])[:8] for name, x in status.data.items()}
+    data = {f"{name} data": digest[:8] for name, digest in _digests_of_data(status).items()}
     inputs = {f"{key} content": x[:8] for key, x in status.inputs.items() if key in _plain(status)}
     return _plain(run.status) | data | inputs
+
+
+def _digests_of_data(status: Status) -> dict[str, str]:
+    """A fold, or a part that is drawn under data.seed=${seed}, is known by the whole."""
+    digests = {name: x.get("part_of", x["sha256"]) for name, x in status.data.items()}
+    if "data.seed" not in status.follow_seed:
+        return digests
+    if not (status.drawn_from or records_sources(status.format_version)):
+        return {name: x for name, x in digests.items() if name not in ("train", "validation")}
+    return digests | status.drawn_from
 
 
 def _plain(status: Status) -> dict[str, Any]:
@@ -172,23 +184,32 @@ def _plain(status: Status) -> dict[str, Any]:
 def _incidental(status: Status) -> tuple[str, ...]:
     """An evaluation that records how its model was trained is known by that, not by the path."""
     knows_its_model = any(key.startswith(f"{TRAINED}.") for key in status.settings)
-    return (*INCIDENTAL, "ckpt_path") if knows_its_model else INCIDENTAL
+    repeats = *INCIDENTAL, *status.follow_seed
+    return (*repeats, "ckpt_path") if knows_its_model else repeats
 
 
 def _told_apart(runs: list[Run]) -> list[tuple[dict[str, str], list[Run]]]:
-    """Runs of other code are another system. So is another checkpoint of a run that is there."""
+    """Runs of other code or files are another system. So is a run's other checkpoint."""
     parts: list[tuple[dict[str, str], list[Run]]] = []
     for run in runs:
         file = Path(run.status.settings.get("ckpt_path") or "").name
         label = {"checkpoint": file} if file and repeats_a_seed(runs) else {}
-        alike = (x for own, x in parts if own == label and all(map(run.has_the_code_of, x)))
+        alike = (x for own, x in parts if own == label and all(map(run.is_repeated_by, x)))
         if members := next(alike, None):
             members.append(run)
         else:
             parts.append((label, [run]))
     if len({str(label) for label, _ in parts}) == len(parts):
         return parts
-    return [(label | {"code": _digest_of_code(members)}, members) for label, members in parts]
+    return [(label | _versions(members, runs), members) for label, members in parts]
+
+
+def _versions(members: list[Run], runs: list[Run]) -> dict[str, str]:
+    """Short digests of the code and of the files that `members` had, if `runs` differ in those."""
+    entries = [line.path for line in disagreements(run.files_read for run in runs)]
+    read = {x: run.files_read[x].digest for run in members for x in entries if x in run.files_read}
+    digest = hashlib.sha256(json.dumps(read, sort_keys=True).encode()).hexdigest()[:8]
+    return {"code": _digest_of_code(members)} | ({"files": digest} if entries else {})
 
 
 def _digest_of_code(runs: list[Run]) -> str:

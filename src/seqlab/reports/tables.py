@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from seqlab.reports.rows import by_rows
 from seqlab.reports.summary import Group, Score, direction_of
 
 if TYPE_CHECKING:  # SciPy is slow to import, and only a comparison needs it
@@ -64,7 +65,9 @@ def as_latex(
     digits: int | None = None,
 ) -> str:
     """A tabular for the booktabs package. The method is in comments below it, for the caption."""
-    counts = _counts(groups) if any(x.counts["finished"] < len(x.runs) for x in groups) else []
+    all_finished = all(x.counts["finished"] == len(x.runs) for x in groups)
+    is_even = all_finished and len({len(x.runs) for x in groups}) == 1
+    counts = [] if is_even else _counts(groups)
     labels = [
         [*map(latex_text, x.labels.values()), *(str(x.counts[c]) for c in counts)] for x in groups
     ]
@@ -85,6 +88,8 @@ def as_latex(
     lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
     lines += [first, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
     lines += [f"% {latex_text(note)}" for note in notes(groups, metrics, comparison)]
+    if any(by_rows(groups, metric)[1:] for metric in metrics):
+        lines.append("% Bold marks the best among the groups that were scored on the same rows.")
     return "\n".join([*lines, ""])
 
 
@@ -162,7 +167,7 @@ def _cell(group: Group, metric: str, decimals: int, plus_minus: str) -> str:
 
 def _compared(comparison: Comparison, group: Group, metric: str, decimals: int) -> list[str]:
     if (found := comparison.of(group, metric)) is None:
-        return ["baseline" if group is comparison.baseline else "", "", ""]
+        return ["baseline" if group in comparison.baselines else "", "", ""]
     diff = f"{found.diff:+.{decimals}f}"
     if found.p is None:
         return [diff, "", ""]
@@ -172,12 +177,14 @@ def _compared(comparison: Comparison, group: Group, metric: str, decimals: int) 
 
 
 def _best(groups: Sequence[Group], metric: str) -> list[str]:
-    """The names of the groups with the best mean. None is best if all are equal."""
-    means = {x.name: mean for x in groups if (mean := x.score(metric).mean) is not None}
-    if len(set(means.values())) < 2 or (direction := direction_of(groups, metric)) is None:
-        return []
-    best = (min if direction == "min" else max)(means.values())
-    return [name for name, mean in means.items() if mean == best]
+    """The names of the groups with the best mean on their rows. None is best if all are equal."""
+    names: list[str] = []
+    for alike in by_rows(groups, metric):
+        means = {x.name: mean for x in alike if (mean := x.score(metric).mean) is not None}
+        if len(set(means.values())) > 1 and (direction := direction_of(alike, metric)):
+            best = (min if direction == "min" else max)(means.values())
+            names += [name for name, mean in means.items() if mean == best]
+    return names
 
 
 def _no_formula(text: str) -> str:

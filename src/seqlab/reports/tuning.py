@@ -32,12 +32,26 @@ def tuned_groups(runs: list[Run], keys: Sequence[str]) -> list[Group]:
 
 
 def _best_group(name: str, candidates: list[Group]) -> Group:
-    """A mean over only those seeds that did not fail would flatter a setting."""
+    """All are judged on the same seeds. A mean over those that did not fail would flatter one."""
     monitor = str(candidates[0].runs[0].status.settings.get("monitor"))
-    scores = [x.score(monitor) for x in candidates]
-    means = [
-        x.mean if x.n == len(y.runs) else None for x, y in zip(scores, candidates, strict=True)
-    ]
+    complete = [x for x in candidates if x.score(monitor).n == len(x.runs)]
+    repeats = [{(run.status.seed, run.fold) for run in x.runs} for x in complete]
+    shared = set.intersection(*repeats) if repeats else set()
+    # Runs without seed= have each drawn their own, and are alike if they are as many.
+    is_unseeded = all(x.status.settings.get("seed") is None for y in complete for x in y.runs)
+    if is_unseeded and len(set(map(len, repeats))) == 1:
+        shared = set.union(*repeats)
+    if repeats and not shared:
+        raise InputError(
+            f"For {name}, the settings have no seed in common, so --tuned would choose a seed as "
+            "much as a setting: run each setting under the same seeds, or name fewer folders."
+        )
+
+    def mean_of(group: Group) -> float | None:
+        runs = [run for run in group.runs if (run.status.seed, run.fold) in shared]
+        return replace(group, runs=runs).score(monitor).mean if group in complete else None
+
+    means = [mean_of(group) for group in candidates]
     direction = direction_of(candidates, monitor)
     if direction is None or (index := best_index(means, direction)) is None:
         raise InputError(
@@ -45,6 +59,8 @@ def _best_group(name: str, candidates: list[Group]) -> Group:
             "finished training runs, which record whether a lower or a higher `monitor` is better."
         )
     note = f"For {name}, the best mean {monitor} chose among {len(means)} settings"
+    if any(own - shared for own in repeats):
+        note += f", on the {len(shared)} of their seeds that all have"
     if None in means:
         note += f", of which {means.count(None)} had a run without a score"
     return replace(candidates[index], note=f"{note}. The result holds for the chosen one alone.")

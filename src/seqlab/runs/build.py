@@ -35,6 +35,7 @@ from seqlab.settings.instantiate import (
     with_defaults,
 )
 from seqlab.settings.merge import merge
+from seqlab.settings.redaction import warn_of_hidden
 from seqlab.tasks.base import Task
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
 
@@ -49,7 +50,7 @@ def restore(checkpoint: Checkpoint, given: Config) -> Blueprint:
     """A checkpoint's blueprint, under the settings of the present command."""
     stored = checkpoint.blueprint
     inputs = None if names_a_task(given) else stored.task_inputs
-    return replace(stored, config=merge(stored.config, given), run={}, task_inputs=inputs)
+    return replace(stored.under(merge(stored.config, given)), run={}, task_inputs=inputs)
 
 
 def names_a_task(given: Config) -> bool:
@@ -130,6 +131,11 @@ def lacks_training_rows(config: Config, learned: Mapping[str, Any]) -> bool:
     return task_class(config).training_rows(config["task"]) > len(learned.get(TRAINING_ROWS, []))
 
 
+def without_training_rows(blueprint: Blueprint) -> Blueprint:
+    learned = {name: x for name, x in blueprint.learned.items() if name != TRAINING_ROWS}
+    return replace(blueprint, learned=learned)
+
+
 def with_training_rows(blueprint: Blueprint, data: TextDataModule) -> Blueprint:
     config = blueprint.config
     if not lacks_training_rows(config, blueprint.learned):
@@ -180,6 +186,7 @@ def build_model(
     blueprint: Blueprint, weights: Mapping[str, Tensor] | None = None
 ) -> tuple[nn.Module, Preprocessor]:
     """Also returns its preprocessor, whose length limits depend on the model."""
+    warn_of_hidden({"model": blueprint.architecture})
     model = bare_model(blueprint, random_init=weights is None)
     adapter = instantiate(blueprint.config.get("adapter"), "adapter")
     plain, adapters = adapter.split(weights or {}) if adapter else (weights or {}, {})

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from lightning import Trainer, seed_everything
+from lightning import Trainer
 
 from seqlab.data.checks import check_data
 from seqlab.data.files import FileData
@@ -24,6 +24,7 @@ from seqlab.runs.results import (
 )
 from seqlab.runs.sources import trained_model, with_base
 from seqlab.runs.status import TRAINED, Status
+from seqlab.runs.stored_rows import data_of_checkpoint
 from seqlab.settings.code import code_of_job
 from seqlab.settings.compare import Settings, flatten, in_folder, portable, within
 from seqlab.settings.instantiate import check_types
@@ -60,12 +61,16 @@ def run(given: build.Config, job: Job) -> None:
     if plain_module.is_plain(config):
         config, data, splits = plain_module.settle(config, job), None, list[str]()
     else:
-        config, data, splits = _read_data(config, trained, inherited)
+        if scored_data.names_other_training_rows(config["data"], job.typed):
+            trained = build.without_training_rows(trained)
+        config, data, splits = _read_data(config, trained, inherited, is_trained_on=bool(own_data))
 
     settings = flatten(portable(config)) | _how_trained(trained)
     named = {key: x for key, x in settings.items() if within(key, *MODEL_SETTINGS)}
     rows = data.fingerprints() if data else {}
     wanted = Status(settings, rows, seed=config["seed"], inputs=input_digests(named))
+    wanted = replace(wanted, drawn_from=data.digests_before_splitting() if data else {})
+    wanted = replace(wanted, follow_seed=_follow_seed(trained, job))
     code = code_of_job(__name__, config)
     for name, entry in trained.run.get("code", {}).items():
         code[f"{TRAINED}.{name}"] = entry | ({"file": ""} if "file" in entry else {})
@@ -73,13 +78,12 @@ def run(given: build.Config, job: Job) -> None:
     with opened(Path(config["output_dir"]), wanted, code, job) as folder:
         config = config | in_folder(config, folder.path)
         if folder.status.state == "finished":
-            return show_finished(folder.path, job)
-        with recording(config, job, folder.status) as trainer:
+            return show_finished(config, job, folder.status)
+        with recording(config, job, folder.status, code) as trainer:
             record_start(trainer, config, job, folder.status, code)
             if data is None:
-                seed_everything(config["seed"], verbose=False)
-                return report(trainer, config, plain_module.evaluate(trainer, config))
-            blueprint = build.with_training_rows(replace(trained, config=config, run={}), data)
+                return report(trainer, config, plain_module.evaluate(trainer, config, trained))
+            blueprint = build.with_training_rows(replace(trained.under(config), run={}), data)
             checkpoint = with_base(checkpoint, given, job)
             weights = checkpoint.weights, checkpoint.task_weights
             task = build.build_task(blueprint, data, *weights, base_weights=checkpoint.base_weights)
@@ -108,7 +112,7 @@ def _score(
 
 
 def _read_data(
-    config: build.Config, trained: Blueprint, inherited: list[str]
+    config: build.Config, trained: Blueprint, inherited: list[str], is_trained_on: bool
 ) -> tuple[build.Config, TextDataModule, list[str]]:
     """The config that describes the data, the data, and the names of the splits to score."""
     if (split := config["split"]) not in SPLITS and not is_test(split):
@@ -117,7 +121,10 @@ def _read_data(
     needs_train = build.lacks_training_rows(config, trained.learned)
     needed = section if needs_train else scored_data.without_other_files(section, split)
     config = config | {"data": build.complete_data(needed)}
-    data = build.build_data(config, training=False)
+    if is_trained_on:
+        data = data_of_checkpoint(config, trained, training=False)
+    else:
+        data = build.build_data(config, training=False)
     data.learned = trained.learned
     if isinstance(files := getattr(data, "source", data), FileData):
         files.inherited_columns = {key.removesuffix("_column") for key in inherited}
@@ -125,6 +132,13 @@ def _read_data(
     for name in splits:
         scored_data.check_unchanged(trained, section, data, name)
     return config, data, splits
+
+
+def _follow_seed(trained: Blueprint, job: Job) -> list[str]:
+    """Those settings that followed the seed in training still do, unless they are typed anew."""
+    earlier = trained.run.get("follow_seed", [])
+    kept = [key for key in earlier if not within(key, *job.typed)]
+    return [*job.follow_seed, *kept, *(f"{TRAINED}.{key}" for key in earlier)]
 
 
 def _how_trained(trained: Blueprint) -> Settings:
@@ -137,5 +151,7 @@ def _how_trained(trained: Blueprint) -> Settings:
     replaced += "max_target_length", "special_tokens_in_text"
     found = {key: x for key, x in settings.items() if within(key, *replaced)}
     if train := trained.run.get("data", {}).get("train"):
-        found["train data"] = train.get("part_of", train["sha256"])[:8]
+        source = trained.run.get("drawn_from", {}).get("train")
+        digest = source if source and trained.run.get("follow_seed") else train["sha256"]
+        found["train data"] = train.get("part_of", digest)[:8]
     return {f"{TRAINED}.{key}": x for key, x in found.items()}

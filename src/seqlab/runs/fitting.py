@@ -9,9 +9,10 @@ from lightning import LightningModule, Trainer
 
 from seqlab.runs import resuming
 from seqlab.runs.job import Job
+from seqlab.runs.reads.record import carry_over, described
 from seqlab.runs.results import record_start
 from seqlab.runs.resuming import Start
-from seqlab.runs.status import Status
+from seqlab.runs.status import Status, read_status
 from seqlab.runs.tracking import start_tracking
 from seqlab.runs.trainer import refusing_bad_flags
 from seqlab.settings.code import Code, changed, code_of_job, continued, edited, listed
@@ -44,6 +45,8 @@ def begin(
         log.info("Resuming from step %d of %s%s", step, path, "".join(changes))
         if job.is_first_rank and (best := _best_checkpoint(trainer)):
             resuming.bring_best_along(start.source, Path(start.path), start.changes, best.path)
+        if job.is_first_rank:
+            _bring_reads_along(start, Path(config["output_dir"]), job)
     for logger in trainer.loggers:
         if isinstance(logger, Csv) and logger.history() and not start:
             logger.rewind("")  # of an attempt that ended before its first checkpoint
@@ -56,9 +59,10 @@ def begin(
         "choices": job.choices,
         "links": job.links,
         "follow_seed": status.follow_seed,
+        "drawn_from": status.drawn_from,
         "project": job.project,
     }
-    return replace(blueprint, run=run)
+    return replace(blueprint, run=blueprint.run | run)
 
 
 def fit(
@@ -74,7 +78,8 @@ def fit(
     `before` are the scores of the starting weights, which a resume takes from its checkpoint.
     """
     config, run = blueprint.config, blueprint.run | {"before": before}
-    add_to_checkpoints(trainer, replace(blueprint, config=redact(config), run=run).stamp())
+    stored = replace(blueprint, config=redact(config), architecture=redact(blueprint.architecture))
+    add_to_checkpoints(trainer, replace(stored, run=run).stamp())
     if start:
         resuming.warn_of_unsaved_state(module, trainer.strategy.root_device)
     with refusing_bad_flags(config["trainer"]):
@@ -93,6 +98,15 @@ def warn_of_other_code(subject: str, then: Code, now: Code) -> None:
     versions = [name for name in changed(then, now) if "file" not in now[name]]
     if names := [*edited(then, now), *versions]:
         log.warning("%s other code: %s changed since.", subject, listed(names))
+
+
+def _bring_reads_along(start: Start, folder: Path, job: Job) -> None:
+    """A run that goes on over changed files stands for both versions, and is reused for neither."""
+    source = Path(start.path).parent.parent
+    earlier = read_status(source) if (source / "checkpoints").is_dir() else None
+    if earlier and earlier.id == start.run.get("id"):
+        for line in carry_over(source, folder, job.launch)[:1]:
+            log.warning("This run has read %s and that has changed since.", described(line))
 
 
 def _best_checkpoint(trainer: Trainer) -> BestCheckpoint | None:

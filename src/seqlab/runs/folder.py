@@ -23,10 +23,12 @@ from seqlab.outputs.cuts import CUTS
 from seqlab.outputs.locks import locked
 from seqlab.outputs.run_pictures import is_from_a_run
 from seqlab.runs.job import Job
+from seqlab.runs.reads.record import FILES_READ, changed_since, described
 from seqlab.runs.status import (
     CODE,
     DETAILS,
     RESAMPLED,
+    SCORED_ROWS,
     STATUS,
     Status,
     edits_since,
@@ -44,7 +46,8 @@ PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a mom
 RESULTS = ["checkpoints/best.ckpt", "checkpoints/last.ckpt", "csv/version_0", "metrics.json"]
 OUTPUTS = [*RESULTS, "config.yaml", "provenance*.json", "git*.diff", CODE, CUTS, DETAILS, RESAMPLED]
 OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.jsonl"]
-OUTPUTS += ["code.*.*.*.json", "test_*_predictions.jsonl", "before_*_predictions.jsonl"]
+OUTPUTS += ["test_*_predictions.jsonl", "before_*_predictions.jsonl"]
+OUTPUTS += ["code.*.*.*.json", FILES_READ, SCORED_ROWS]
 
 
 @dataclass(frozen=True)
@@ -134,7 +137,7 @@ def _status_in(path: Path, wanted: Status, code: Code, job: Job) -> Status:
         if job.is_first_rank and (files := _files_in(path, OUTPUTS)):
             raise InputError(f"The run would overwrite {files[0]}: name another hydra.run.dir.")
         return wanted
-    difference = _difference(path, found, wanted, code)
+    difference = _difference(path, found, wanted, code, job)
     if difference and _has_results(path):
         raise InputError(
             f"{path} holds another run: {difference}. Name another hydra.run.dir, delete that "
@@ -148,10 +151,11 @@ def _status_in(path: Path, wanted: Status, code: Code, job: Job) -> Status:
         note_upgrade(path, code)
     is_done = found.state == "finished" and (path / "metrics.json").exists()
     found = replace(found, launch=job.launch, job_name=job.name, error=None)
+    found = replace(found, follow_seed=wanted.follow_seed, drawn_from=wanted.drawn_from)
     return replace(found, state="finished" if is_done else "running")
 
 
-def _difference(path: Path, found: Status, wanted: Status, code: Code) -> str | None:
+def _difference(path: Path, found: Status, wanted: Status, code: Code, job: Job) -> str | None:
     for key, (old, new) in differences(found.settings, wanted.settings).items():
         return f"it has {key}={old}, not {new}"
     for split in differences(found.data, wanted.data):
@@ -161,6 +165,9 @@ def _difference(path: Path, found: Status, wanted: Status, code: Code) -> str | 
             return f"what {key} names has changed since"
     if names := edits_since(path, code):
         return f"the code of {listed(names)} has changed since"
+    if not _is_own(found, job):  # or another rank of this job has started it just now
+        for line in changed_since(path, job.launch):
+            return f"{described(line)} has changed since"
     return None
 
 
@@ -170,7 +177,7 @@ def _folder_in_sweep(named: Path, wanted: Status, code: Code, job: Job) -> Path:
     for path, found in runs_beside(named).items():
         if found.launch == job.launch and not _is_own(found, job):
             continue  # another job of this launch has it
-        if not _difference(path, found, wanted, code):
+        if not _difference(path, found, wanted, code, job):
             same.append(path)
         elif _is_empty_attempt(path, found, wanted):
             never_started.append(path)

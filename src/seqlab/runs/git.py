@@ -29,7 +29,7 @@ def git_or_none(folder: Path, *arguments: str) -> str | None:
     return None
 
 
-def identity(folder: Path) -> dict[str, str]:
+def author_variables(folder: Path) -> dict[str, str]:
     """Variables that let git commit on a machine where no user.name is set."""
     if git_or_none(folder, "var", "GIT_COMMITTER_IDENT"):
         return {}
@@ -41,6 +41,6 @@ def commit_all(folder: Path, message: str) -> bool:
     """Returns whether git did. A hook or a signing key may prevent it."""
     git(folder, "add", "--all")
     with suppress(InputError):
-        git(folder, "commit", "--quiet", "--message", message, **identity(folder))
+        git(folder, "commit", "--quiet", "--message", message, **author_variables(folder))
         return True
     return False

@@ -24,6 +24,7 @@ def quieten(is_first_rank: bool) -> None:
     # Scoring goes without the callbacks of training, and a resume drops one only when told to.
     warnings.filterwarnings("ignore", "Be aware that when using `ckpt_path`, callbacks used")
     warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
+    warnings.filterwarnings("ignore", "It is recommended to use `self.log.*sync_dist=True")
     warnings.filterwarnings("ignore", ".*is not supported by the model summary")
     warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")
 

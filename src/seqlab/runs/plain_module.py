@@ -7,18 +7,27 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from lightning import LightningModule, Trainer
+from lightning import LightningModule, Trainer, seed_everything
 from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.runs.build import LOADER_OPTIONS
 from seqlab.runs.job import Job
+from seqlab.runs.resuming import Start
+from seqlab.runs.status import SCORED_ROWS
 from seqlab.settings.compare import Config, flatten, within
 from seqlab.settings.instantiate import instantiate, locate, parameters
+from seqlab.settings.redaction import warn_of_hidden
 from seqlab.training import lightning_internals as internals
 from seqlab.training.averaging import AveragingSupport
+from seqlab.training.divergence import FiniteWeights
+from seqlab.training.epoch_means import EpochMeans
+from seqlab.training.one_process import ScoreAsOneProcess
+from seqlab.training.plain_figures import PlainFigures
 from seqlab.training.plain_progress import PlainProgress
+from seqlab.training.scored_rows import ScoredRows
+from seqlab.training.seeded_setup import repeat_draws_in_setup, seed_for_setup
 from seqlab.training.signals import StopOnSignal
 from seqlab.weights.checkpoint import Blueprint
 
@@ -103,13 +112,18 @@ def settle_for_training(config: Config, job: Job) -> Config:
 class PlainTraining:
     """As `TaskTraining`, for a LightningModule that is no `Task`."""
 
-    def __init__(self, trainer: Trainer, config: Config) -> None:
-        self.trainer, (self.module, self.data) = trainer, _build(config)
+    def __init__(self, trainer: Trainer, config: Config, start: Start | None) -> None:
+        setup_seed = start.run["setup_seed"] if start else seed_for_setup(config["seed"])
+        self.trainer, (self.module, self.data) = trainer, _build(config, setup_seed)
         if not any(is_overridden("train_dataloader", x) for x in (self.module, self.data)):
             name = type(self.module).__name__
             raise InputError(f"{name} has no train_dataloader: add a data= with one.")
-        internals.add_callbacks(trainer, [PlainProgress(), AveragingSupport(), StopOnSignal()])
-        self.blueprint = Blueprint(config, config["model"], tokenizer="", labels=[])
+        means = EpochMeans()
+        own = [PlainProgress(), means, PlainFigures(means), FiniteWeights(), AveragingSupport()]
+        internals.add_callbacks(trainer, own)
+        self.rows = _prepare_scoring(trainer, config)
+        run = {"setup_seed": setup_seed}
+        self.blueprint = Blueprint(config, config["model"], tokenizer="", labels=[], run=run)
 
     def prepare(self) -> dict[str, float]:
         return {}
@@ -118,6 +132,7 @@ class PlainTraining:
         splits = ["validation", "test"] if self.blueprint.config["test"] else ["validation"]
         present = [split for split in splits if _has_split(self.module, self.data, split)]
         scores = {x: _score(self.trainer, self.module, self.data, x, path) for x in present}
+        self.rows.clean_up(self.trainer)
         validation, test = scores.get("validation", {}), scores.get("test", {})
         shared = validation.keys() & test.keys()  # such as "loss", or one would replace the other
         return {
@@ -127,23 +142,38 @@ class PlainTraining:
         }
 
 
-def evaluate(trainer: Trainer, config: Config) -> dict[str, float]:
-    module, data = _build(config)
+def evaluate(trainer: Trainer, config: Config, trained: Blueprint) -> dict[str, float]:
+    """The data is built under the training run's seed, so that it has that run's splits."""
+    seed_everything(trained.config["seed"], verbose=False)
+    module, data = _build(config, trained.run["setup_seed"])
+    seed_everything(config["seed"], verbose=False)
     if not _has_split(module, data, split := config["split"]):
         raise InputError(f"{type(module).__name__} has no step or no loader for split={split}.")
-    internals.add_callbacks(trainer, [StopOnSignal()])
-    return _score(trainer, module, data, split, config["ckpt_path"])
+    rows = _prepare_scoring(trainer, config)
+    metrics = _score(trainer, module, data, split, config["ckpt_path"])
+    rows.clean_up(trainer)
+    return metrics
 
 
-def _build(config: Config) -> tuple[LightningModule, Any]:
+def _prepare_scoring(trainer: Trainer, config: Config) -> ScoredRows:
+    rows = ScoredRows(Path(config["output_dir"], SCORED_ROWS))
+    internals.add_callbacks(trainer, [rows, StopOnSignal()])
+    internals.put_first(trainer, ScoreAsOneProcess())
+    return rows
+
+
+def _build(config: Config, setup_seed: int | None) -> tuple[LightningModule, Any]:
     """Without `data=`, the module has its own loaders."""
+    warn_of_hidden({key: config.get(key) for key in ("data", "model")})
     data = instantiate(config.get("data") or None, "data")
     if isinstance(data, TextDataModule):
         raise InputError(
             f"{type(data).__name__} makes the batches of a Task, and the model is a plain "
             "LightningModule: name a LightningDataModule of your own with data=."
         )
-    return instantiate(config["model"], "model"), data
+    module = instantiate(config["model"], "model")
+    repeat_draws_in_setup(module if data is None else data, setup_seed)
+    return module, data
 
 
 def _has_split(module: LightningModule, data: Any, split: str) -> bool:
@@ -156,8 +186,6 @@ def _has_split(module: LightningModule, data: Any, split: str) -> bool:
 def _score(
     trainer: Trainer, module: LightningModule, data: Any, split: str, path: str | None
 ) -> dict[str, float]:
-    """Every rank scores all rows: a DistributedSampler would count some of them twice."""
-    internals.stop_distributing_rows(trainer)
     trainer.callback_metrics.clear()  # ddp_spawn would keep validation's metrics in the test
     stage = trainer.validate if split == "validation" else trainer.test
     stage(module, datamodule=data, ckpt_path=path, weights_only=True, verbose=False)

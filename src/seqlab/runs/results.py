@@ -24,6 +24,10 @@ from seqlab.runs.details import DetailsWriter
 from seqlab.runs.job import Job
 from seqlab.runs.logs import SpawnedLogs, quieten
 from seqlab.runs.provenance import record_provenance
+from seqlab.runs.reads import hook
+from seqlab.runs.reads.named import NamedPaths, named_paths, record_named
+from seqlab.runs.reads.record import read_record, record_path
+from seqlab.runs.reads.recorder import Recorder
 from seqlab.runs.status import (
     CODE,
     Status,
@@ -33,10 +37,12 @@ from seqlab.runs.status import (
 )
 from seqlab.runs.trainer import build_trainer
 from seqlab.settings.code import Code
-from seqlab.settings.compare import Config
+from seqlab.settings.compare import Config, flatten
+from seqlab.settings.migration import records_sources
 from seqlab.settings.redaction import redact, redact_text
 from seqlab.tasks.base import Task
 from seqlab.training import lightning_internals as internals
+from seqlab.training.callbacks import HiddenHyperparameters
 from seqlab.training.loggers import Wandb
 from seqlab.training.module import engine_callbacks
 from seqlab.training.predictions import SHOWN, PredictionWriter
@@ -46,12 +52,25 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def recording(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
-    """The run's Trainer. Its wandb run is closed when the block ends, however it ends."""
+def recording(config: Config, job: Job, status: Status, code: Code) -> Iterator[Trainer]:
+    """The run's Trainer. The files that the block reads are recorded in the run's folder."""
+    files = {entry["file"] for entry in code.values() if entry.get("file")}
+    with hook.watching(_recorder(config, job), files), _trainer(config, job, status) as trainer:
+        yield trainer
+
+
+def _recorder(config: Config, job: Job) -> Recorder:
+    file = record_path(Path(config["output_dir"]), job.is_first_rank)
+    return Recorder(file, named_paths(flatten(config)))
+
+
+@contextmanager
+def _trainer(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
+    """Its wandb run is closed when the block ends, however it ends."""
     quieten(job.is_first_rank)
     trainer = build_trainer(
         config,
-        [SpawnedLogs()],
+        [SpawnedLogs(), NamedPaths(flatten(config)), HiddenHyperparameters()],
         run_id=status.id,
         sweep=job.sweep and job.sweep.name,
         hide_command=any(redact_text(word) != word for word in job.command),
@@ -136,8 +155,11 @@ def report(trainer: Trainer, config: Config, metrics: Mapping[str, float]) -> No
     _show(folder, metrics, predictions)
 
 
-def show_finished(folder: Path, job: Job) -> None:
+def show_finished(config: Config, job: Job, status: Status) -> None:
     if job.is_first_rank:
+        folder = Path(config["output_dir"])
+        if not (records_sources(status.format_version) or read_record(folder)):
+            record_named(_recorder(config, job), flatten(config))  # so that a later edit counts
         log.info("This job has finished before. To run it again, name another folder.")
         _show(folder, {} if job.sweep else read_metrics(folder))
 

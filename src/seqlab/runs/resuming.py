@@ -137,8 +137,8 @@ def _rules(config: Config, stored: Config) -> tuple[list[str], list[str], Sequen
 
 def resumed_blueprint(source: Checkpoint, config: Config) -> Blueprint:
     settings = {key: x for key, x in config["model"].items() if key in TRAINING_SETTINGS}
-    old = source.blueprint
-    return replace(old, config=config, architecture=old.architecture | settings)
+    old = source.blueprint.under(config)
+    return replace(old, architecture=old.architecture | settings)
 
 
 def _check_data(old: dict[str, Any], new: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError
 from seqlab.runs.resuming import describe_change
-from seqlab.settings.compare import Config, differences
+from seqlab.settings.compare import Config, differences, within
 from seqlab.settings.paths import DATA_PATHS, NAMED_PATHS, is_test
 from seqlab.weights.checkpoint import Blueprint
 
@@ -22,6 +22,13 @@ INHERITED: Config = {
     "label_flags": None,
     "stratify": True,
 }
+# These settings of `data` do not decide which rows the training split has.
+_NOT_ABOUT_TRAIN = [
+    *("test", "test_target", *NAMED_PATHS, "validation", "validation_target", "splits.test"),
+    *("batch_size", "max_tokens", "by_length", "num_workers", "tokenise_workers", "cache_dir"),
+    *("encoding", "format", "unit", "delimiter", "quoting", "header", "extra_cells"),
+    *("label_names", "label_separator", "label_flags", "check_labels"),
+]
 
 
 def inherited(stored: Config, given: Config, typed: Sequence[str]) -> list[str]:
@@ -36,6 +43,17 @@ def inherited(stored: Config, given: Config, typed: Sequence[str]) -> list[str]:
 
     differing = (key for key in stored if stored[key] != given.get(key))
     return [key for key in differing if is_open(key) and f"data.{key}" not in typed]
+
+
+def names_other_training_rows(data: Config, typed: Sequence[str]) -> bool:
+    """Whether the rows that a task keeps, such as its shots, have to be drawn again.
+
+    `data=files data.test=new.csv` has no training split, so it leaves them to the checkpoint.
+    """
+    keys = [key.removeprefix("data.") for key in typed if within(key, "data")]
+    if "data" in keys and "train" in data and not data["train"]:
+        return "seed" in keys
+    return any(not (within(key, *_NOT_ABOUT_TRAIN) or key.endswith("_column")) for key in keys)
 
 
 def without_other_files(data: Config, split: str) -> Config:

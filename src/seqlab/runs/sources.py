@@ -57,7 +57,7 @@ def read_trusted(
     """
     checkpoint = read_checkpoint(path)
     built = [*(checkpoint.blueprint.config if sections is None else sections)]
-    blueprint = check_trust(checkpoint.blueprint, built, job, config)
+    blueprint = check_trust(checkpoint.blueprint, built, job, config, Path(path))
     return in_project(replace(checkpoint, blueprint=blueprint), job.project)
 
 

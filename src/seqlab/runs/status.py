@@ -13,7 +13,7 @@ from seqlab.settings.compare import Settings
 from seqlab.settings.migration import FORMAT_VERSION, upgrade_code, upgrade_status
 
 STATUS, CODE, DETAILS = "status.json", "code.json", "metric_details.json"
-RESAMPLED = "resampled_scores.json"
+RESAMPLED, SCORED_ROWS = "resampled_scores.json", "scored_rows.json"
 TRAINED = "trained"  # among the settings of seqlab-eval, the section with the training run's
 
 
@@ -31,6 +31,7 @@ class Status:
     job_name: str = ""  # Hydra's, within the launch
     seconds: float = 0.0  # of training and scoring, over all launches that were not killed
     follow_seed: list[str] = field(default_factory=list)  # the settings that are made from ${seed}
+    drawn_from: dict[str, str] = field(default_factory=dict)  # by split, the digest of its source
     format_version: int = FORMAT_VERSION  # under which the run was started
 
 

@@ -9,7 +9,8 @@ from seqlab.runs.folder import runs_beside
 from seqlab.runs.job import Job
 from seqlab.runs.status import read_status
 from seqlab.settings.compare import Config
-from seqlab.settings.migration import earlier_data_defaults
+from seqlab.settings.migration import earlier_data_defaults, reads_other_split_names
+from seqlab.weights.checkpoint import Blueprint
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +25,25 @@ def data_with_stored_rows(config: Config, job: Job) -> tuple[Config, TextDataMod
         for key, value in earlier_data_defaults(status.format_version).items()
         if config["data"].get(key) != value and f"data.{key}" not in job.typed
     }
-    if defaults:
-        trial = config | {"data": config["data"] | defaults}
-        data = build_data(trial)
-        if any(status.data == data.fingerprints() for status in earlier):
-            log.info("The run gets the rows that this folder's runs had, under data: %s.", defaults)
-            return trial, data
+    stored = [x.data for x in earlier if not reads_other_split_names(x.format_version)]
+    if stored:
+        as_typed, as_before = config, config | {"data": config["data"] | defaults}
+        for trial in [as_before, as_typed] if defaults else [as_typed]:
+            data = _without_other_names(trial)
+            if data.fingerprints() in stored:
+                log.info("The run gets the rows that this folder's earlier runs had.")
+                return trial, data
     return config, build_data(config)
+
+
+def data_of_checkpoint(config: Config, trained: Blueprint, training: bool = True) -> TextDataModule:
+    """For a resume or an evaluation."""
+    if trained.run.get("reads_other_names", True):
+        return build_data(config, training)
+    return _without_other_names(config, training)
+
+
+def _without_other_names(config: Config, training: bool = True) -> TextDataModule:
+    data = build_data(config, training)
+    data.reads_other_names = False
+    return data

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from lightning import Trainer
@@ -82,6 +83,7 @@ def _build(
         source = Checkpoint(build.make_blueprint(config, data), {}, base_weights={})
         blueprint = source.blueprint
     blueprint = build.with_training_rows(blueprint, data)
+    blueprint = replace(blueprint, run={"reads_other_names": data.reads_other_names})
     weights, fresh = source.weights or None, source.fresh
     options: Config = {name: _factory(config[name], name) for name in ("optimizer", "schedule")}
     options |= {"compile": config["compile"], "base_weights": source.base_weights}

@@ -4,7 +4,7 @@ import secrets
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from annotated_types import Ge, Lt
 from lightning import seed_everything
@@ -22,13 +22,14 @@ from seqlab.runs.results import recording, report, show_finished
 from seqlab.runs.resuming import Start, refuse_to_rewind, start_from
 from seqlab.runs.sources import revision_of
 from seqlab.runs.status import Status, read_code, read_metrics, read_status
-from seqlab.runs.stored_rows import data_with_stored_rows
+from seqlab.runs.stored_rows import data_of_checkpoint, data_with_stored_rows
 from seqlab.runs.task_training import TaskTraining
 from seqlab.settings.code import Code, code_of_job, continued
 from seqlab.settings.compare import Config, flatten, in_folder, portable
 from seqlab.settings.instantiate import check_types, instantiate
 from seqlab.settings.migration import with_moved_targets
 from seqlab.settings.paths import with_absolute_paths
+from seqlab.weights.checkpoint import read_checkpoint
 
 TYPES = {
     "seed": Annotated[int, Ge(0), Lt(2**32)] | None,
@@ -55,21 +56,21 @@ def run(config: Config, job: Job) -> float | None:
     config, start = start_from(config["ckpt_path"], config, job, rows)
     code = code_of_job(__name__, config)
 
-    with _folder_for(config, job, rows, code, start) as folder:  # start, resume, skip or refuse
+    with _folder_for(config, job, data, code, start) as folder:  # start, resume, skip or refuse
         config = config | in_folder(config, folder.path) | {"seed": folder.status.seed}
         if folder.status.state == "finished":
-            show_finished(folder.path, job)
+            show_finished(config, job, folder.status)
             warn_of_other_code("Those results are from", read_code(folder.path), code)
             return read_metrics(folder.path).get(config["monitor"])
         if folder.resumes_from:
             config, start = start_from(folder.resumes_from, config, job, rows, again=True)
 
         seed_everything(config["seed"], verbose=False)
-        with recording(config, job, folder.status) as trainer:
+        with recording(config, job, folder.status, code) as trainer:
             built: TaskTraining | PlainTraining = (
                 TaskTraining(trainer, config, job, start, data)  # model, weights, adapter, freezing
                 if data
-                else PlainTraining(trainer, config)
+                else PlainTraining(trainer, config, start)
             )
             blueprint = begin(trainer, built.blueprint, job, folder.status, start)
             before = start.run.get("before", {}) if start else built.prepare()
@@ -99,22 +100,25 @@ def _read_data(config: Config, job: Job) -> tuple[Config, TextDataModule | None]
     if plain_module.is_plain(config):
         return config, None
     if config["ckpt_path"]:
-        return config, build.build_data(config)
+        return config, data_of_checkpoint(config, read_checkpoint(config["ckpt_path"]).blueprint)
     return data_with_stored_rows(config, job)
 
 
 def _folder_for(
-    config: Config, job: Job, rows: dict[str, Any], code: Code, start: Start | None
+    config: Config, job: Job, data: TextDataModule | None, code: Code, start: Start | None
 ) -> AbstractContextManager[RunFolder]:
     """A resumed run stays the same run. The jobs of a sweep from a checkpoint are new ones."""
     named, settings = Path(config["output_dir"]), flatten(portable(config))
+    rows, drawn_from = (data.fingerprints(), data.digests_before_splitting()) if data else ({}, {})
     seed = secrets.randbelow(2**32) if config["seed"] is None else config["seed"]
     code = continued(start.run.get("code", {}), code) if start else code
     if job.sweep or not start:
-        wanted = Status(settings, rows, seed=seed, inputs=input_digests(settings, bool(rows)))
+        inputs = input_digests(settings, bool(rows))
+        wanted = Status(settings, rows, seed=seed, inputs=inputs, drawn_from=drawn_from)
         return opened(named, wanted, code, job)
     inputs, settings["ckpt_path"] = start.run.get("inputs", {}), None
     wanted = Status(settings, rows, seed=seed, id=start.run["id"], inputs=inputs)
+    wanted = replace(wanted, drawn_from=drawn_from, follow_seed=start.run.get("follow_seed", []))
     if continues := holds(named, start.path):
         refuse_to_rewind(start.source, last_checkpoint(named))
         if earlier := read_status(named):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import filling, write_text
-from seqlab.runs.git import commit_all, git, git_or_none, identity
+from seqlab.runs.git import author_variables, commit_all, git, git_or_none
 from seqlab.runs.origin import Origin
 from seqlab.scaffold.families import COMES_WITH, MODELS, check_kept, models_for
 
@@ -52,7 +52,7 @@ def merge_upstream(folder: Path) -> str:
         return "The project has all our changes already."
     ours, theirs, before = (_files(folder, x) for x in ("HEAD", commit, base))
     try:
-        git(folder, "merge", "--no-ff", "--no-commit", commit, **identity(folder))
+        git(folder, "merge", "--no-ff", "--no-commit", commit, **author_variables(folder))
     except InputError:
         if not _conflicts(folder):
             raise
@@ -62,7 +62,7 @@ def merge_upstream(folder: Path) -> str:
             f"Both you and seqlab changed the same lines of {', '.join(conflicts)}: resolve the "
             "conflicts and commit, or undo the merge with `git merge --abort`."
         )
-    git(folder, "commit", "--message", f"Merge seqlab {commit}", **identity(folder))
+    git(folder, "commit", "--message", f"Merge seqlab {commit}", **author_variables(folder))
     return f"Merged seqlab {commit}. Next: make test"
 
 

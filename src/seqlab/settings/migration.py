@@ -1,4 +1,4 @@
-"""Upgrade what an earlier release has stored, as it is read. No other module knows old formats."""
+"""Upgrade what an earlier release has stored, as it is read. Other modules ask this one."""
 
 import json
 import re
@@ -111,7 +111,7 @@ def _from_format_2(entry: dict[str, Any]) -> None:
 
 
 def _from_format_3(entry: dict[str, Any], ranks: int) -> None:
-    """A plain module's `setup` goes on drawing the random numbers that it drew.
+    """A task keeps its splits, and a plain module's `setup` draws the random numbers that it drew.
 
     DDP seeded the generators again before `setup`. One process went on from where building the
     module had left them, which a `setup_seed` of None stands for.
@@ -120,6 +120,8 @@ def _from_format_3(entry: dict[str, Any], ranks: int) -> None:
     if not config.get("task"):
         was_ddp = ranks > 1 or "ddp" in str(config["trainer"]["strategy"]).lower()
         entry["run"]["setup_seed"] = config["seed"] if was_ddp else None
+    elif entry.get("run"):
+        entry["run"]["reads_other_names"] = reads_other_split_names(3)
 
 
 def upgrade_code(code: dict[str, dict[str, str]], version: int) -> dict[str, dict[str, str]]:
@@ -139,9 +141,29 @@ def upgrade_status(status: dict[str, Any], name: object) -> dict[str, Any]:
     return {"follow_seed": typed} | status | {"settings": settings, "format_version": version}
 
 
+def version_of_study(plan: dict[str, Any], name: object) -> int:
+    """From the content of the plan.json `name`. Format 3 had the first studies."""
+    return _checked(plan.get("format_version", 3), name)
+
+
 def earlier_data_defaults(version: int) -> Config:
     """Those of today's defaults under which a run of that format would get other rows."""
     return {"stratify": False} if version < 3 else {}
+
+
+def balances_choices(version: int) -> bool:
+    """Before format 4, a study's search could repeat a choice before it had tried each."""
+    return version >= 4
+
+
+def reads_other_split_names(version: int) -> bool:
+    """Before format 4, a split that `load` returned as dev or test_news was left out."""
+    return version >= 4
+
+
+def records_sources(version: int) -> bool:
+    """Whether a run of that format recorded the files that it read, and what it split."""
+    return version >= 4
 
 
 def without_upgraded(config: Config) -> Config:

@@ -1,8 +1,13 @@
 """Keep keys and passwords out of all that a run writes down."""
 
+import logging
 import os
 import re
 from typing import Any
+
+from seqlab.settings.compare import flatten
+
+log = logging.getLogger(__name__)
 
 HIDDEN = "<hidden>"
 
@@ -59,6 +64,20 @@ def redact_text(text: str) -> str:
 def redact_code(text: str) -> str:
     """The same for source code, in which `self.secret = nn.Linear(2, 2)` is no secret."""
     return _STRING.sub(rf"\1{HIDDEN}", redact(text))
+
+
+def with_secrets(stored: Any, given: Any) -> Any:
+    """`stored`, with the value that `given` has in the place of each one that was hidden."""
+    if isinstance(stored, dict) and isinstance(given, dict):
+        return {key: with_secrets(x, given.get(key)) for key, x in stored.items()}
+    return given if HIDDEN in str(stored) and given is not None else stored
+
+
+def warn_of_hidden(config: dict[str, Any]) -> None:
+    """Before its classes are built. Most need their secret only to train, or to download."""
+    for key, value in flatten(config).items():
+        if HIDDEN in str(value):
+            log.warning("%s was not stored. If the class needs it, add ++%s=VALUE.", key, key)
 
 
 def _is_secret(key: str, value: Any) -> bool:

@@ -21,7 +21,7 @@ def by_trials(results: Results) -> Figure:
     panels: dict[str, dict[str, list[Curve]]] = {}
     for name, search in results.searches.items():
         better = np.fmin if search.direction == "min" else np.fmax  # which pass over a NaN
-        bests = better.accumulate(np.array(search.scores, dtype=float), axis=1)
+        bests = [better.accumulate(np.array(own, dtype=float)) for own in search.scores]
         lines: list[Curve] = [
             {n: x for n, x in enumerate(own, 1) if not np.isnan(x)} for own in bests
         ]
@@ -51,7 +51,7 @@ def by_settings(results: Results) -> Figure:
             axes.set_xscale("log")
         for name in methods:
             search, colour = results.searches[name], f"C{list(plan.methods).index(name) % 10}"
-            scores = np.array(search.scores, dtype=float).ravel()
+            scores = np.array([*chain(*search.scores)], dtype=float)
             (points[name],) = axes.plot(values[name], scores, "o", color=colour, alpha=0.5)
             diverged = np.array(values[name])[np.isnan(scores)]
             border = axes.get_xaxis_transform()

@@ -11,9 +11,11 @@ from seqlab.contracts import Direction
 from seqlab.errors import InputError
 from seqlab.reports.tuning import best_index
 from seqlab.settings.compare import override_key, within
-from seqlab.study.ranges import Space, as_typed, value_at
+from seqlab.settings.migration import FORMAT_VERSION, balances_choices
+from seqlab.study.ranges import Space, as_typed, balanced_values, value_at
 
 MOST_SEEDS = 1000  # search n has the seed n, and its final run the seed 1000 + n
+MOST_TRIALS = 1000  # of one search
 RESERVED = ["seed", "test", "ckpt_path", "hparams_search", "hydra.sweep", "hydra.run", "hydra.mode"]
 RESERVED += ["hydra.sweeper", "hydra/sweeper"]
 
@@ -58,12 +60,23 @@ class Plan(BaseModel):
         dict[str, Annotated[Method, BeforeValidator(_as_method)]], Field(min_length=2)
     ]
     tune: dict[Override, Space] = {}
-    trials: Annotated[int, Field(ge=1)] = 8
+    trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] = 8
     seeds: Annotated[int, Field(ge=2, le=MOST_SEEDS)] = 5
     searches: Literal[1] | None = None  # by default, one for each seed
     metric: str
     direction: Direction | None = None  # needed if the metric does not say which is better
     margin: Annotated[float, Field(gt=0)] | None = None
+    _format_version: int = FORMAT_VERSION
+
+    def started_under(self, format_version: int) -> "Plan":
+        """The plan for a folder of that format, whose finished trials it has to find again."""
+        plan = self.model_copy()
+        plan._format_version = format_version
+        return plan
+
+    @property
+    def format_version(self) -> int:
+        return self._format_version
 
     @property
     def test_metric(self) -> str:
@@ -79,7 +92,7 @@ class Plan(BaseModel):
         return self.tune | self.methods[method].tune
 
     def trials_of(self, method: str) -> list[list[Setup]]:
-        """For each search.
+        """For each search. A point that occurs twice in it is one trial.
 
         A Halton sequence keeps its points when it gets longer or gains a dimension. So more trials
         reuse the finished ones, and a method's own settings leave the shared ones as they are.
@@ -87,8 +100,12 @@ class Plan(BaseModel):
         spaces, searches = self.spaces(method), []
         for seed in range(1, (self.searches or self.seeds) + 1):
             points = qmc.Halton(len(spaces), rng=seed).random(self.trials).tolist()
-            values = (map(value_at, spaces.values(), point) for point in points)
-            searches.append([Setup(seed, dict(zip(spaces, x, strict=True))) for x in values])
+            if balances_choices(self.format_version):
+                values = balanced_values([*spaces.values()], points)
+            else:
+                values = [[*map(value_at, spaces.values(), point)] for point in points]
+            setups = (Setup(seed, dict(zip(spaces, x, strict=True))) for x in values)
+            searches.append(list({setup.overrides: setup for setup in setups}.values()))
         return searches
 
     def finals_of(

@@ -2,11 +2,13 @@
 
 import json
 import math
+from collections import Counter
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 KINDS = {"log": "log-uniform", "linear": "uniform", "int": "whole numbers"}
+MOST_COUNTED = 100  # a longer range of whole numbers is searched as if it were continuous
 
 
 def _checked(space: Any) -> Any:
@@ -35,6 +37,44 @@ def kind_of(space: Space) -> str:
 def choices_or_ends(space: Space) -> list[Any]:
     """All choices, or the two ends of a range."""
     return space if isinstance(space, list) else space[kind_of(space)]
+
+
+def few_values(space: Space) -> list[Any] | None:
+    """All its values, if they are a list of choices or a short range of whole numbers."""
+    ends = choices_or_ends(space)
+    if kind_of(space) == "int" and ends[1] - ends[0] < MOST_COUNTED:
+        return list(range(ends[0], ends[1] + 1))
+    return ends if kind_of(space) == "choices" else None
+
+
+def balanced_values(spaces: list[Space], points: list[list[float]]) -> list[list[Any]]:
+    """For each point, a value of each space. No choice is repeated before all have been tried.
+
+    Nor is a combination of choices. Among the values that have been tried least, a point takes the
+    one nearest to its position. A value depends only on earlier points and earlier spaces.
+    """
+    tried: Counter[tuple[Any, ...]] = Counter()
+    found = []
+    for point in points:
+        values, combination = [], tuple[int, ...]()
+        for number, (space, position) in enumerate(zip(spaces, point, strict=True)):
+            if (options := few_values(space)) is None:
+                values.append(value_at(space, position))
+                continue
+            _, _, _, index = min(
+                (
+                    tried["combination", *combination, i],
+                    tried["value", number, i],
+                    abs(i + 0.5 - position * len(options)),
+                    i,
+                )
+                for i in range(len(options))
+            )
+            combination += (index,)
+            tried.update([("combination", *combination), ("value", number, index)])
+            values.append(options[index])
+        found.append(values)
+    return found
 
 
 def value_at(space: Space, position: float) -> Any:

@@ -5,19 +5,27 @@ import json
 from pathlib import Path
 
 from seqlab.errors import InputError
-from seqlab.outputs.files import write_json
+from seqlab.outputs.files import read_json, write_json
 from seqlab.settings.compare import map_texts
+from seqlab.settings.migration import version_of_study
 from seqlab.settings.redaction import redact_text
+from seqlab.study.folder import PLAN, TESTED
 from seqlab.study.plan import Plan
 from seqlab.study.results import FILES, Search
 
-PLAN, TESTED = "plan.json", "tested_plans"
+
+def for_its_folder(plan: Plan, folder: Path) -> Plan:
+    """A study goes on under the format that it was started in."""
+    if not (stored := read_json(folder / PLAN)):
+        return plan
+    return plan.started_under(version_of_study(stored, folder / PLAN))
 
 
 def store_plan(folder: Path, plan: Plan) -> None:
     if not (folder / PLAN).exists() and (own := [x for x in FILES if (folder / x).exists()]):
         raise InputError(f"The study would overwrite {folder / own[0]}: name another output.")
-    write_json(folder / PLAN, map_texts(plan.model_dump(), redact_text))
+    content = map_texts(plan.model_dump(), redact_text)
+    write_json(folder / PLAN, content | {"format_version": plan.format_version})
 
 
 def record_test(folder: Path, plan: Plan, searches: dict[str, Search]) -> int:

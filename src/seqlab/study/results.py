@@ -4,21 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seqlab.contracts import Direction
-from seqlab.outputs.files import write_text
+from seqlab.outputs.files import write_json, write_text
 from seqlab.reports import tables
-from seqlab.reports.comparison import SEEDS, Comparison, compare
+from seqlab.reports.comparison import OTHER_ROWS, SEEDS
 from seqlab.reports.runs import Run
 from seqlab.reports.significance import LEVEL
-from seqlab.reports.summary import Group, checked
+from seqlab.study.folder import RESULTS
 from seqlab.study.plan import Plan, Setup
 from seqlab.study.ranges import as_typed, in_words
-from seqlab.study.verdicts import edge_warnings, sensitivity, verdict
+from seqlab.study.verdicts import edge_warnings, judged, sensitivity
 
 FIGURES = {
     "trials.png": "The best validation score against the number of trials",
     "settings.png": "The validation score against each tuned setting",
 }
-FILES = "report.md", "table.tex", "table.csv", *FIGURES
+FILES = "report.md", "table.tex", "table.csv", RESULTS, *FIGURES
 
 
 @dataclass
@@ -41,15 +41,16 @@ class Results:
     tested_plans: int
 
     def __post_init__(self) -> None:
-        plan, self.metric = self.plan, self.plan.test_metric
-        self.groups = checked([Group({"method": x}, runs) for x, runs in self.finals.items()])
-        self.comparison: Comparison = compare(self.groups, self.groups[0], [self.metric])
-        self.comparison.verdicts[self.groups[0].name] = "baseline"
+        plan = self.plan
+        table = judged(self.finals, plan.test_metric, self.direction, plan.margin)
+        self.groups, self.metric, self.comparison = table
         self.findings = []
         for group in self.groups[1:]:
-            found = self.comparison.differences[group.name, self.metric]
-            word = verdict(found, self.direction, plan.margin)
-            self.comparison.verdicts[group.name] = word
+            found, word = (
+                self.comparison.of(group, self.metric),
+                self.comparison.verdicts[group.name],
+            )
+            assert found is not None
             self.findings.append(f"{group.labels['method']}: {word}. {sensitivity(found, plan)}")
         self.findings += [
             f"Warning: {warning}"
@@ -76,15 +77,27 @@ class Results:
         parts += ["## The searches", *(f"![{text}]({file})" for file, text in FIGURES.items())]
         parts += ["## Methods", tables.markdown_text(" ".join(self.methods()))]
         write_text(folder / "report.md", "\n\n".join(parts) + "\n")
+        finals = {
+            name: [run.folder.relative_to(folder).as_posix() for run in runs]
+            for name, runs in self.finals.items()
+        }
+        question = {"metric": self.metric, "direction": self.direction, "margin": self.plan.margin}
+        write_json(folder / RESULTS, question | {"finals": finals})
+
+    @property
+    def trials_in_a_search(self) -> str:
+        """Fewer than the plan asks for, where the tuned settings have fewer combinations."""
+        sizes = [len(own) for search in self.searches.values() for own in search.scores]
+        return str(max(sizes)) if len(set(sizes)) == 1 else f"{min(sizes)} to {max(sizes)}"
 
     def caption(self) -> str:
-        plan = self.plan
+        plan, trials = self.plan, self.trials_in_a_search
         text = f"Mean and standard deviation of {self.metric} over {plan.seeds} seeds. "
         if plan.searches:
-            text += f"All seeds of a method share one search of {plan.trials} trials, so the "
+            text += f"All seeds of a method share one search of {trials} trials, so the "
             text += "result holds for the chosen settings alone. "
         else:
-            text += f"Each seed has its own search of {plan.trials} trials. "
+            text += f"Each seed has its own search of {trials} trials. "
         return text + f"A star marks a significant difference from the baseline (p below {LEVEL})."
 
     def methods(self) -> list[str]:
@@ -93,8 +106,9 @@ class Results:
         searches = "one search" if plan.searches else f"{plan.seeds} independent searches"
         text = [
             f"We compared {', '.join(others)} with the baseline {baseline}.",
-            f"Each method had {searches} of {plan.trials} trials, at the same quasi-random points "
-            "of a scrambled Halton sequence. Trials were scored on the validation split alone.",
+            f"Each method had {searches} of {self.trials_in_a_search} trials, at the same "
+            "quasi-random points of a scrambled Halton sequence. Trials were scored on the "
+            "validation split alone.",
             *map(self._how_tuned, plan.methods),
         ]
         if plan.searches:
@@ -105,7 +119,7 @@ class Results:
         tests = " or ".join(dict.fromkeys(self.comparison.methods.values()))
         text.append(f"These runs were scored once on the test split, by {self.metric}.")
         text.append(f"The test of significance was two-sided, at the level {LEVEL}: {tests}.")
-        if SEEDS in self.comparison.methods.values():
+        if {SEEDS, OTHER_ROWS} & {*self.comparison.methods.values()}:
             text.append("The test rows were not resampled, so the result holds for these rows.")
         if others[1:]:
             text.append(f"Holm's method corrected for the {len(others)} comparisons.")
@@ -133,4 +147,5 @@ class Results:
         took = f"{seconds:.0f} seconds" if seconds < 120 else f"{seconds / 60:.0f} minutes"
         flags = {x: runs[0].status.settings.get(f"trainer.{x}") for x in ("accelerator", "devices")}
         devices = ", ".join(f"{name}: {value}" for name, value in flags.items())
-        return f"{text} Its {len(runs)} runs took {took} in all ({devices})."
+        counts = f"{len(search.runs)} distinct trials and {len(self.finals[method])} final runs"
+        return f"{text} Its {counts} took {took} in all ({devices})."

@@ -1,11 +1,36 @@
 """What a difference from the baseline supports, and what the study could have found."""
 
 from itertools import count
+from typing import NamedTuple
 
 from seqlab.contracts import Direction
+from seqlab.reports.comparison import Comparison, compare
+from seqlab.reports.runs import Run
 from seqlab.reports.significance import LEVEL, POWER, Difference, detectable_gain
+from seqlab.reports.summary import Group, checked
 from seqlab.study.plan import Plan, Setup
 from seqlab.study.ranges import as_typed
+
+
+class Verdicts(NamedTuple):
+    """A study's table."""
+
+    groups: list[Group]  # one for each method, the baseline first
+    metric: str
+    comparison: Comparison
+
+
+def judged(
+    finals: dict[str, list[Run]], metric: str, direction: Direction, margin: float | None
+) -> Verdicts:
+    """`finals` has each method's final runs."""
+    groups = checked([Group({"method": name}, runs) for name, runs in finals.items()])
+    comparison = compare(groups, groups[:1], [metric])
+    comparison.verdicts[groups[0].name] = "baseline"
+    for group in groups[1:]:
+        found = comparison.differences[group.name, metric]
+        comparison.verdicts[group.name] = verdict(found, direction, margin)
+    return Verdicts(groups, metric, comparison)
 
 
 def verdict(found: Difference, direction: Direction, margin: float | None) -> str:

@@ -12,9 +12,12 @@ from torch.optim import Optimizer
 
 from seqlab.contracts import Direction
 from seqlab.ranges import NonNegativeInt
+from seqlab.settings.redaction import redact
 from seqlab.training import lightning_internals as internals
 from seqlab.training.accumulation import AccumulationStep
+from seqlab.training.epoch_means import EpochMeans
 from seqlab.training.monitoring import direction_by_convention, read_monitor
+from seqlab.training.terms import TOTAL
 
 log = logging.getLogger(__name__)
 
@@ -61,13 +64,33 @@ class ValidationLog(Callback):
     """One line for each validation, which outlasts the progress bar and reaches the log file."""
 
     def __init__(self, monitor: str) -> None:
-        self.names = list(dict.fromkeys(["train/loss", "val/loss", monitor]))
+        self.names = list(dict.fromkeys(["val/loss", monitor]))
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.state.fn == "fit" and trainer.is_global_zero and not trainer.sanity_checking:
-            metrics = trainer.callback_metrics
-            figures = "  ".join(f"{n} {metrics[n]:.4f}" for n in self.names if n in metrics)
-            log.info("epoch %d  step %d  %s", trainer.current_epoch, trainer.global_step, figures)
+        if trainer.state.fn != "fit" or trainer.sanity_checking:
+            return
+        logged = trainer.callback_metrics
+        figures = _means_of_epoch(trainer)
+        figures |= {x: logged[x] for x in self.names if x in logged and x not in figures}
+        if trainer.is_global_zero:
+            text = "  ".join(f"{name} {value:.4f}" for name, value in figures.items())
+            log.info("epoch %d  step %d  %s", trainer.current_epoch, trainer.global_step, text)
+
+
+def _means_of_epoch(trainer: Trainer) -> dict[str, Any]:
+    """The loss and, if there are several terms, each of them."""
+    keepers = [x for x in internals.callbacks_of(trainer) if isinstance(x, EpochMeans)]
+    means = keepers[0].means() if keepers else {}
+    has_one_term = len(means.keys() - {TOTAL}) == 1
+    return {f"train/{x}": means[x] for x in means if x == TOTAL or not has_one_term}
+
+
+class HiddenHyperparameters(Callback):
+    """Lightning hands the arguments that `save_hyperparameters` has kept to each logger."""
+
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        for owner in module, internals.datamodule_of(trainer):
+            internals.change_logged_hyperparameters(owner, redact)
 
 
 class Pace(Callback):

@@ -18,6 +18,7 @@ from seqlab.contracts import Direction
 from seqlab.errors import InputError, brief
 from seqlab.outputs.files import replacing
 from seqlab.ranges import PositiveInt
+from seqlab.settings.redaction import redact
 from seqlab.training import lightning_internals as internals
 from seqlab.training.averaging import UNAVERAGED
 from seqlab.training.monitoring import read_monitor
@@ -157,8 +158,9 @@ class LastCheckpoint(_OneFile):
 
     def on_train_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
         self._saved = self._saved if progress_of(trainer).between_steps else None
-        # Lightning steps a scheduler that watches a score only after this hook.
-        self._is_due = any(x.reduce_on_plateau for x in trainer.lr_scheduler_configs)
+        # Only after this hook does Lightning step a plateau scheduler, and log an epoch's figures.
+        has_plateau = any(x.reduce_on_plateau for x in trainer.lr_scheduler_configs)
+        self._is_due = has_plateau or bool(internals.running_figures(trainer))
         if not self._is_due:
             self.save(trainer)
 
@@ -212,7 +214,7 @@ def add_to_checkpoints(trainer: Trainer, entries: dict[str, Any]) -> None:
 
 
 def _with_plain_hyperparameters(checkpoint: dict[str, Any]) -> dict[str, Any]:
-    """`save_hyperparameters` also keeps objects, with which the file could not be loaded safely."""
+    """`save_hyperparameters` also keeps secrets, and objects, which cannot be loaded safely."""
 
     def is_plain(value: Any) -> bool:
         if type(value) in (dict, list, tuple):
@@ -220,7 +222,7 @@ def _with_plain_hyperparameters(checkpoint: dict[str, Any]) -> dict[str, Any]:
         return type(value) in (bool, int, float, str, type(None))
 
     return checkpoint | {
-        key: {name: x for name, x in dict(checkpoint[key]).items() if is_plain(x)}
+        key: redact({name: x for name, x in dict(checkpoint[key]).items() if is_plain(x)})
         for key in ("hyper_parameters", "datamodule_hyper_parameters")
         if key in checkpoint
     }

@@ -13,13 +13,14 @@ from torch.optim import Optimizer
 from seqlab.errors import DIVERGED, InputError
 from seqlab.training import lightning_internals as internals
 from seqlab.training.callbacks import Pace, log_number
+from seqlab.training.divergence import REMEDY, diverged
+from seqlab.training.epoch_means import EpochMeans
 from seqlab.training.ranks import whole
 from seqlab.training.terms import TOTAL, TermMeans
 
 log = logging.getLogger(__name__)
 
 PATIENCE = 50  # skipped steps in a row; far more than a dynamic loss scale needs to settle
-REMEDY = "lower optimizer.lr, set trainer.gradient_clip_val, or use a wider trainer.precision"
 
 
 class StepGuard(Callback):
@@ -31,6 +32,7 @@ class StepGuard(Callback):
     def __init__(self) -> None:
         self.skipped = self.in_a_row = 0
         self.terms = TermMeans()  # of this step's batches, read from the device with the norm
+        self.epoch_means = EpochMeans()  # of the steps that were not skipped
         self._norm: Tensor | None = None
         self._gradient_count = 0
 
@@ -55,6 +57,8 @@ class StepGuard(Callback):
         # A step's only wait for the device.
         norm, *sums = torch.stack([x.to(task.device) for x in figures]).tolist()
         self.terms.sums = dict(zip(self.terms.sums, sums, strict=True))
+        if math.isfinite(norm):
+            self.epoch_means.add(trainer, self.terms.sums, self.terms.counts, self.terms.weights)
         for name, mean in self.terms.compute().items():
             log_number(task, f"train/{name}", mean)
             if name == TOTAL:
@@ -103,24 +107,10 @@ class StepGuard(Callback):
         """Lightning calls the callbacks that save after all others."""
         loss = trainer.callback_metrics.get("val/loss")
         if trainer.state.fn == "fit" and loss is not None and not loss.isfinite():
-            raise _diverged(trainer, f"val/loss is {loss}")
-
-    def on_save_checkpoint(
-        self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        for name, _ in task.named_parameters():
-            if name in (saved := checkpoint["state_dict"]) and not saved[name].isfinite().all():
-                raise _diverged(trainer, f"{name} is not finite")
+            raise diverged(trainer, f"val/loss is {loss}")
 
     def state_dict(self) -> dict[str, Any]:
         return {"skipped": self.skipped, "in_a_row": self.in_a_row}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.skipped, self.in_a_row = state_dict["skipped"], state_dict.get("in_a_row", 0)
-
-
-def _diverged(trainer: Trainer, sign: str) -> InputError:
-    return InputError(
-        f"{DIVERGED} by step {trainer.global_step}: {sign}. These weights were not "
-        f"saved, and earlier checkpoints are as they were. Next time, {REMEDY}."
-    )

@@ -1,13 +1,19 @@
 """Every use of Lightning's private or undeclared state. Check this file when you upgrade it."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
+import torch
 from lightning import Callback, LightningModule, Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Checkpoint, WeightAveraging
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.strategies import ModelParallelStrategy
+from lightning.pytorch.utilities.data import extract_batch_size
 from torch import Tensor
 
 
@@ -25,8 +31,143 @@ def add_callbacks(trainer: Trainer, callbacks: Sequence[Callback]) -> None:
     set_callbacks(trainer, sorted(present, key=lambda x: isinstance(x, Checkpoint)))
 
 
-def stop_distributing_rows(trainer: Trainer) -> None:
-    trainer._accelerator_connector.use_distributed_sampler = False
+def put_first(trainer: Trainer, callback: Callback) -> None:
+    set_callbacks(trainer, [callback, *callbacks_of(trainer)])
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """Replace a method of this object by `wrapper(method, ...)`. A later call replaces that."""
+    setattr(owner, name, partial(wrapper, getattr(type(owner), name).__get__(owner)))
+
+
+def _call_first(owner: Any, name: str, call: Callable[[], None]) -> None:
+    def wrapper(method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        call()
+        return method(*args, **kwargs)
+
+    _wrap(owner, name, wrapper)
+
+
+def prepare_scoring_loaders_with(trainer: Trainer, prepare: Callable[[Any], Any]) -> None:
+    """In place of Lightning's own preparation, which adds a DistributedSampler."""
+
+    def wrapper(usual: Callable[..., Any], loader: Any, shuffle: bool, mode: Any) -> Any:
+        return usual(loader, shuffle, mode) if mode == "train" else prepare(loader)
+
+    _wrap(trainer._data_connector, "_prepare_dataloader", wrapper)
+
+
+def before_scoring_loop(trainer: Trainer, call: Callable[[], None]) -> None:
+    """Lightning starts the loaders of a validation or a test before its first hook."""
+    for loop in trainer.fit_loop.epoch_loop.val_loop, trainer.validate_loop, trainer.test_loop:
+        _call_first(loop, "reset", call)
+
+
+def before_scoring_step(trainer: Trainer, call: Callable[[], None]) -> None:
+    """After the hooks of all callbacks, also of those that save."""
+    for name in "validation_step", "test_step":
+        _call_first(trainer.strategy, name, call)
+
+
+def report_world_of_one(trainer: Trainer, is_on: bool) -> None:
+    """While it is on, `trainer.world_size` is 1."""
+    attributes = vars(cluster_environment_of(trainer))
+    if is_on:
+        attributes["world_size"] = lambda: 1
+    else:
+        del attributes["world_size"]
+
+
+def on_logged_in_training(trainer: Trainer, name: str, call: Callable[[Tensor, int], None]) -> None:
+    """`call(value, batch_size)`, whenever a training step logs the figure `name`."""
+    results = trainer.fit_loop.epoch_loop._results
+
+    def wrapper(
+        log: Callable[..., None], hook: str, logged: str, value: Any, **options: Any
+    ) -> None:
+        log(hook, logged, value, **options)
+        of_batch = value if isinstance(value, Tensor) else value._forward_cache
+        if logged == name and results.batch is not None and isinstance(of_batch, Tensor):
+            call(of_batch, options.get("batch_size") or _batch_size(results.batch))
+
+    _wrap(results, "log", torch.compiler.disable(wrapper))
+
+
+def _batch_size(batch: Any) -> int:
+    with warnings.catch_warnings(action="ignore"), suppress(MisconfigurationException):
+        return extract_batch_size(batch)
+    return 1
+
+
+def change_training_logs(trainer: Trainer, change: Callable[[Any], Any]) -> None:
+    """All ranks call `change(figures)` whenever training's figures are due for the loggers."""
+
+    def wrapper(log: Callable[..., None], figures: Any, step: int | None = None) -> None:
+        log(change(figures) if trainer.training and trainer.loggers else figures, step)
+
+    _wrap(trainer._logger_connector, "log_metrics", wrapper)
+
+
+def unsynced_reductions(trainer: Trainer) -> dict[str, str]:
+    """For each training figure that only this rank's batches are in: mean, sum, min or max."""
+    return {
+        result.meta.forked_name(on_step): result.meta.reduce_fx.__name__
+        for result in trainer.fit_loop.epoch_loop._results.values()
+        if result.is_tensor and not (result.meta.sync.should or result.meta.sync.rank_zero_only)
+        for on_step in (True, False)
+    }
+
+
+def running_figures(trainer: Trainer) -> list[dict[str, Any]]:
+    """What training has logged with `on_epoch` in this epoch, as the arguments of one call each."""
+    found = []
+    for result in trainer.fit_loop.epoch_loop._results.values():
+        meta, size = result.meta, int(getattr(result, "cumulated_batch_size", 1))
+        if meta.on_epoch and not result.has_reset:
+            names = "fx", "name", "on_step", "logger", "prog_bar", "metric_attribute"
+            call = {name: getattr(meta, name) for name in names} | {"batch_size": size}
+            call |= {"reduce_fx": meta.reduce_fx.__name__, "sync_dist": meta.sync.should}
+            found.append(call | {"value": float(result.value) / size if result.is_tensor else None})
+    return found
+
+
+def add_running_figures(trainer: Trainer, calls: list[dict[str, Any]]) -> list[str]:
+    """Returns the keys of the figures that Lightning did not have yet."""
+    results, module, added = trainer.fit_loop.epoch_loop._results, trainer.lightning_module, []
+    for call in calls:
+        key, is_metric = f"{call['fx']}.{call['name']}", call["value"] is None
+        if is_metric:  # which has got its own state back
+            value: Any = module.get_submodule(call["metric_attribute"])
+        else:
+            value = torch.tensor(call["value"], device=module.device)
+        if key in results:
+            results.update_metrics(key, value, call["batch_size"])
+        else:
+            options = {x: call[x] for x in call.keys() - {"fx", "name", "value"}}
+            sync = trainer.strategy.reduce
+            results.log(call["fx"], call["name"], value, sync_dist_fn=sync, **options)
+            added.append(key)
+    return added
+
+
+def forget_running_figures(trainer: Trainer, keys: list[str]) -> None:
+    """Lightning refuses a figure that is logged again with arguments that differ at all."""
+    for key in keys:
+        del trainer.fit_loop.epoch_loop._results[key]
+
+
+def change_logged_hyperparameters(owner: Any, change: Callable[[Any], Any]) -> None:
+    """Of a module or a DataModule. Its own `hparams` stay as they are."""
+    if isinstance(logged := getattr(owner, "_hparams_initial", None), dict):
+        owner._hparams_initial = type(logged)(change(dict(logged)))
+
+
+def loaders_of_fit(trainer: Trainer) -> dict[str, Any]:
+    loops: dict[str, Any] = {
+        "train": trainer.fit_loop,
+        "validation": trainer.fit_loop.epoch_loop.val_loop,
+    }
+    return {name: getattr(x._combined_loader, "flattened", []) for name, x in loops.items()}
 
 
 def loader_states(trainer: Trainer) -> list[Any]:

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ from seqlab.training import lightning_internals as internals
 from seqlab.training.accumulation import AccumulationStep, MicroBatch
 from seqlab.training.averaging import AveragingSupport
 from seqlab.training.callbacks import Pace
+from seqlab.training.divergence import FiniteWeights
 from seqlab.training.guard import StepGuard
 from seqlab.training.metrics import direction_of_metric, keep_in_float32
 from seqlab.training.monitoring import Monitor, direction_by_convention
@@ -30,6 +32,7 @@ from seqlab.training.scheduling import PlateauStepper, build_scheduler
 from seqlab.training.signals import StopOnSignal
 from seqlab.training.sparse import check_sparse_gradients, densify_for_nccl
 from seqlab.training.terms import check_gradients_flow, reduced, weighted_sum
+from seqlab.training.time_limit import TimeLimit, timer_of
 from seqlab.training.transfer import remember_batch
 
 
@@ -51,6 +54,7 @@ class TrainingModule(LightningModule):
         self.monitored = Monitor()
         self.guard, self.progress = StepGuard(), Progress()
         self.accumulation, self.plateau_stepper = AccumulationStep(), PlateauStepper()
+        self.time_limit = TimeLimit()
         self._directions: dict[str, Direction] = {}  # of the terms and metrics that were computed
 
     # `Task` documents these.
@@ -108,8 +112,14 @@ class TrainingModule(LightningModule):
         schedule = None
         if self.make_schedule is not None:
             steps = self.progress.total_steps(self.trainer)
+            time_limit = self.time_limit if timer_of(self.trainer) else None
             schedule = build_scheduler(
-                self.make_schedule, optimizer, steps, self.plateau_stepper, self.monitored
+                self.make_schedule,
+                optimizer,
+                steps,
+                self.plateau_stepper,
+                self.monitored,
+                time_limit,
             )
         self.progress.catch_up(optimizer, schedule, self.guard.skipped, self.plateau_stepper.replay)
         if schedule is None:
@@ -117,8 +127,13 @@ class TrainingModule(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
-        if not self.guard.skipped_last:
-            super().lr_scheduler_step(scheduler, metric)
+        if self.guard.skipped_last:
+            return
+        step_once = partial(super().lr_scheduler_step, scheduler, metric)
+        if scheduler is self.time_limit.scheduler:
+            self.time_limit.advance(self.trainer, self.global_step - self.guard.skipped, step_once)
+        else:
+            step_once()
 
     def configure_gradient_clipping(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
         if self.guard.skipped_last:
@@ -215,10 +230,13 @@ class TaskHooks(Callback):
 def engine_callbacks(task: TrainingModule) -> list[Callback]:
     return [
         task.guard,
+        task.guard.epoch_means,
+        FiniteWeights(),
         task.progress,
         AveragingSupport(),
         TaskHooks(),
         task.plateau_stepper,
+        task.time_limit,
         Pace(task.accumulation),
         StopOnSignal(),
     ]

@@ -29,7 +29,14 @@ def restore(state: dict[str, Any], device: torch.device) -> None:
 
 def branch(seed: int, rank: int) -> None:
     """Give a rank streams of its own, or all ranks would drop out the same units."""
-    own = int(np.random.SeedSequence([seed, rank]).generate_state(1)[0])
-    random.seed(own)
-    np.random.seed(own)
-    torch.manual_seed(own)
+    seed_all(derived_seed(seed, rank))
+
+
+def derived_seed(seed: int, number: int) -> int:
+    return int(np.random.SeedSequence([seed, number]).generate_state(1)[0])
+
+
+def seed_all(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)

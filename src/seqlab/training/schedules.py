@@ -101,4 +101,4 @@ def _warmup(step: int, warmup_steps: int) -> float:
 
 def _require_end(total_steps: float) -> None:
     if not 0 <= total_steps < math.inf:
-        raise InputError("A decay needs an end: set trainer.max_epochs or max_steps.")
+        raise InputError("A decay needs an end: set trainer.max_epochs, max_steps or max_time.")

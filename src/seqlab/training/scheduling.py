@@ -14,6 +14,7 @@ from seqlab.contracts import Direction
 from seqlab.errors import InputError
 from seqlab.settings.instantiate import parameters
 from seqlab.training.monitoring import Monitor, read_monitor
+from seqlab.training.time_limit import ENDLESS, TimeLimit
 
 # What schedulers call the length of the run. The last three count only as the second argument.
 LENGTH_NAMES = "total_steps", "num_training_steps"
@@ -64,6 +65,7 @@ def build_scheduler(
     total_steps: float,
     plateau: PlateauStepper,
     monitor: Monitor,
+    time_limit: TimeLimit | None = None,
 ) -> LRScheduler | None:
     """What to step after each optimizer step. A ReduceLROnPlateau goes to `plateau` instead.
 
@@ -76,15 +78,23 @@ def build_scheduler(
         make = copy.deepcopy(make)
         warmup_steps = make.keywords.pop("warmup_steps")  # type: ignore[attr-defined]
 
+    # A length that the config gives in steps, such as decay_steps, stays one of steps.
+    spans_the_run = _length_parameter(make) and not settings.get("decay_steps")
+    time_limit = time_limit if spans_the_run else None
+    if time_limit and not (0 <= total_steps < math.inf or _is_from_torch(make)):
+        total_steps = ENDLESS
+
     scheduler = _call(make, optimizer, total_steps - warmup_steps)
     if isinstance(scheduler, ReduceLROnPlateau):
         plateau.scheduler, plateau.warmup_steps = scheduler, warmup_steps
         plateau.monitor = Monitor(monitor.name, settings.get("mode") or monitor.mode)
         return _warmup(optimizer, warmup_steps) if warmup_steps > 1 else None
     if warmup_steps > 1:
-        return SequentialLR(
-            optimizer, [_warmup(optimizer, warmup_steps), scheduler], [warmup_steps]
-        )
+        parts = [_warmup(optimizer, warmup_steps), scheduler]
+        scheduler = SequentialLR(optimizer, parts, [warmup_steps])
+    if time_limit:
+        warmup_steps = warmup_steps or settings.get("warmup_steps") or 0
+        time_limit.follow(scheduler, total_steps, warmup_steps)
     return scheduler
 
 

@@ -1,6 +1,7 @@
 """Check the terms that a task's `losses` returns, add them up, and average them over a split."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor
@@ -88,15 +89,29 @@ class TermMeans:
             if isinstance(term, Loss):
                 self.weights[name] = term.weight
 
-    def compute(self) -> dict[str, float]:
-        """With the weighted sum under `TOTAL`. All ranks must call this. It resets the sums."""
-        own = {name: (float(x), self.counts[name]) for name, x in self.sums.items()}
-        self.sums, self.counts = {}, {}
-        parts = defaultdict(list)
-        for figures, weights in from_all_ranks((own, self.weights)):
-            self.weights = self.weights | weights
-            for name, part in figures.items():
-                parts[name].append(part)
-        means = {name: sum(x for x, _ in p) / sum(n for _, n in p) for name, p in parts.items()}
+    def add_sums(
+        self, sums: Mapping[str, Any], counts: Mapping[str, float], weights: Mapping[str, float]
+    ) -> None:
+        for name, value in sums.items():
+            self.sums[name] = self.sums.get(name, 0.0) + value
+            self.counts[name] = self.counts.get(name, 0.0) + counts[name]
+        self.weights.update(weights)
+
+    def of_all_ranks(self) -> "TermMeans":
+        """All ranks must call this."""
+        joined, sums = TermMeans(), {name: float(x) for name, x in self.sums.items()}
+        for of_one_rank in from_all_ranks((sums, self.counts, self.weights)):
+            joined.add_sums(*of_one_rank)
+        return joined
+
+    def means(self) -> dict[str, float]:
+        """With the weighted sum under `TOTAL`."""
+        means = {name: value / self.counts[name] for name, value in self.sums.items()}
         total = sum(weight * means.get(name, 0.0) for name, weight in self.weights.items())
         return {TOTAL: total} | means if means else {}
+
+    def compute(self) -> dict[str, float]:
+        """The `means` over all ranks, which must all call this. It resets the sums."""
+        joined = self.of_all_ranks()
+        self.sums, self.counts, self.weights = {}, {}, joined.weights
+        return joined.means()

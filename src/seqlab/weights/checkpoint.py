@@ -2,7 +2,7 @@
 
 import pickle
 import zipfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 
 from seqlab.errors import InputError
 from seqlab.settings.migration import FORMAT_VERSION, upgrade_checkpoint
+from seqlab.settings.redaction import with_secrets
 
 KEY = "seqlab"
 
@@ -27,6 +28,11 @@ class Blueprint:
     task_inputs: list[str] | None = None  # the input fields that it was trained with, if known
     hub_files: dict[str, Any] = field(default_factory=dict)  # see interop/published.py
     base: dict[str, Any] = field(default_factory=dict)  # see runs/sources.py
+
+    def under(self, config: dict[str, Any]) -> "Blueprint":
+        """With another command's config, which may give the model's secrets again."""
+        architecture = with_secrets(self.architecture, config.get("model"))
+        return replace(self, config=config, architecture=architecture)
 
     def stamp(self) -> dict[str, Any]:
         """The entry that `read_checkpoint` looks for."""

@@ -18,6 +18,7 @@ from seqlab.models import BUILT_IN
 from seqlab.settings.compare import Config, override_key
 from seqlab.settings.copies import original
 from seqlab.settings.instantiate import accepted_kwargs, instantiate, locate, parameters
+from seqlab.settings.redaction import with_secrets
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
 from seqlab.weights.matching import match_weights, module_names
 
@@ -61,6 +62,7 @@ def transfer(
         sizes = locate(config["task"], "task").model_arguments(config["task"], labels, learned)
         architecture = _architecture(old, config["model"], sizes, typed)
 
+    architecture = with_secrets(architecture, config["model"])
     weights = source.weights
     differing = {key for key, x in architecture.items() if old.architecture.get(key) != x}
     is_copy = original(architecture["_target_"]) != architecture["_target_"]  # maybe edited

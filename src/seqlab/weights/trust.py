@@ -17,6 +17,7 @@ from seqlab.errors import InputError
 from seqlab.settings.compare import FOLDER, WRITERS, Config, portable, within
 from seqlab.settings.project import package_folder
 from seqlab.weights.checkpoint import Blueprint
+from seqlab.weights.own_files import OwnFiles
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +42,8 @@ class Command(Protocol):
 class LocalSettings:
     """What the user's own YAML files, overrides and present config set."""
 
-    def __init__(self, job: Command, config: Config) -> None:
-        paths = [path for folder in job.config_folders for path in folder.rglob("*.yaml")]
+    def __init__(self, job: Command, config: Config, own: OwnFiles) -> None:
+        paths = own.configs(job.overrides)
         self.text = "\n".join([*(x.read_text(encoding="utf-8") for x in paths), *job.overrides])
         self.values = [(key, value) for _, key, value in _leaves(config, "", "")]
 
@@ -55,17 +56,18 @@ class LocalSettings:
 
 
 def check_trust(
-    blueprint: Blueprint, sections: Collection[str], job: Command, config: Config
+    blueprint: Blueprint, sections: Collection[str], job: Command, config: Config, path: Path
 ) -> Blueprint:
-    """Refuse a checkpoint whose model, or these sections of whose config, could do harm.
+    """Refuse the checkpoint at `path` if its model, or these sections of its config, could do harm.
 
     It may name the project's classes, the user's own, and whatever their local settings name. In
     the blueprint that is returned, the other sections have no other name that could be imported.
     """
-    local, is_checked = LocalSettings(job, config), config["trust_checkpoint"] is not True
+    own = OwnFiles(job.config_folders, path)
+    local, is_checked = LocalSettings(job, config, own), config["trust_checkpoint"] is not True
 
     def may_import(where: str, name: Any) -> bool:
-        is_allowed = isinstance(name, str) and _is_trusted(where, name, job)
+        is_allowed = isinstance(name, str) and _is_trusted(where, name, job, own)
         return not is_checked or local.has("_target_", name) or is_allowed
 
     def cleaned(node: Any, where: str, key: str) -> Any:
@@ -135,21 +137,21 @@ def _leaves_the_runs_folder(where: str, key: str, path: Path) -> bool:
     return key in PLACES and path.parts[:1] != (FOLDER,)
 
 
-def _is_trusted(where: str, name: str, job: Command) -> bool:
+def _is_trusted(where: str, name: str, job: Command, own: OwnFiles) -> bool:
     folders = [path for folder in job.config_folders[1:] for path in (folder, folder.parent)]
     functions_too = within(where, "optimizer", "schedule")
     return (
         _is_own_class(name)
         or _is_library_class(name)
-        or _is_defined_in(folders, name, functions_too)
-        or _is_in_project(getattr(job, "project", None), name, functions_too)
+        or _is_defined_in(folders, name, functions_too, own)
+        or _is_in_project(getattr(job, "project", None), name, functions_too, own)
     )
 
 
-def _is_in_project(project: str | None, name: str, functions_too: bool) -> bool:
+def _is_in_project(project: str | None, name: str, functions_too: bool, own: OwnFiles) -> bool:
     if project is None or name.partition(".")[0] != project:
         return False
-    return _is_defined_in([package_folder(project).parent], name, functions_too)
+    return _is_defined_in([package_folder(project).parent], name, functions_too, own)
 
 
 def _is_library_class(name: str) -> bool:
@@ -162,7 +164,7 @@ def _is_library_class(name: str) -> bool:
     return False
 
 
-def _is_defined_in(folders: list[Path], name: str, functions_too: bool) -> bool:
+def _is_defined_in(folders: list[Path], name: str, functions_too: bool, own: OwnFiles) -> bool:
     """Whether a file in the user's folders defines the class. The file is read, not imported."""
     *modules, last = name.split(".")
     if not modules or not all(x.isidentifier() for x in modules):
@@ -177,6 +179,8 @@ def _is_defined_in(folders: list[Path], name: str, functions_too: bool) -> bool:
     stem = places[0].parent.joinpath(*modules)
     kinds = (ast.ClassDef, ast.FunctionDef) if functions_too else (ast.ClassDef,)
     for path in filter(Path.is_file, [stem / "__init__.py", stem.with_suffix(".py")]):
+        if own.came_with_a_run(path, top=places[0].parent):
+            return False
         body = ast.parse(path.read_bytes(), path).body
         return any(isinstance(node, kinds) and node.name == last for node in body)
     return False
