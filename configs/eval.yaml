@@ -27,6 +27,7 @@ prefix: ???
 max_source_length: ???
 max_target_length: ???
 special_tokens_in_text: ???
+chat_template_kwargs: ???
 
 output_dir: ${hydra:runtime.output_dir}
 

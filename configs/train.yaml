@@ -42,6 +42,7 @@ prefix: ""
 max_source_length: null
 max_target_length: null
 special_tokens_in_text: false # true reads a "[SEP]" or "</s>" in a text as that token
+chat_template_kwargs: null # the template's own arguments, as in +chat_template_kwargs.enable_thinking=false
 
 output_dir: ${hydra:runtime.output_dir}
 

@@ -26,7 +26,7 @@ from seqlab.search.options import SEARCH
 from seqlab.settings.project import current_project
 
 SETTINGS = ["batch_size", "max_tokens", "prefix", "max_source_length", "seed", "padded", "revision"]
-SETTINGS += ["special_tokens_in_text", "task", "base_path"]
+SETTINGS += ["special_tokens_in_text", "chat_template_kwargs", "task", "base_path"]
 
 
 def load(

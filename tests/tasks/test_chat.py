@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from datasets import Dataset
 from hypothesis import given
@@ -7,8 +9,9 @@ from torch.testing import assert_close
 import seqlab
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
-from seqlab.tasks.conversations import ChatTemplate
-from seqlab.tasks.language_model.chat import Messages
+from seqlab.tasks.chat_replies import Replies
+from seqlab.tasks.conversations import warn_once
+from seqlab.tasks.language_model.chat import Messages, examples_of
 from tests.helpers import (
     ONE_STEP,
     best,
@@ -49,7 +52,7 @@ def chat_files(cli, chats=CHATS):
 @given(st.lists(st.tuples(texts, texts), min_size=1, max_size=3))
 def test_the_loss_covers_each_reply_and_its_end_token_whatever_the_messages_spell(turns):
     messages = conversation(*(text for turn in turns for text in turn))
-    ids, in_reply = ChatTemplate(PREPROCESSOR).ids_and_replies(messages)
+    ((ids, in_reply),) = examples_of(messages, Replies(PREPROCESSOR))
     scored = [token for token, counts in zip(ids, in_reply, strict=True) if counts]
     wanted = "".join(f"{reply.strip()}<|im_end|>" for _, reply in turns)
     assert TOKENIZER.decode(scored, skip_special_tokens=False) == wanted
@@ -59,7 +62,7 @@ def test_the_loss_covers_each_reply_and_its_end_token_whatever_the_messages_spel
 def test_a_template_that_ends_no_reply_is_refused():
     files = {"chat_template.jinja": "{% for x in messages %}{{ x.content }}. {% endfor %}"}
     with pytest.raises(InputError, match="does not end each"):
-        ChatTemplate(Preprocessor(TOKENIZER, hub_files=files)).ids_and_replies(CHATS[0])
+        examples_of(CHATS[0], Replies(Preprocessor(TOKENIZER, hub_files=files)))
 
 
 @pytest.mark.parametrize(
@@ -68,8 +71,10 @@ def test_a_template_that_ends_no_reply_is_refused():
         (conversation("a", "b")[::-1], "message 1 has the role 'assistant', not 'user'"),
         (conversation("a", "b") + conversation("c", system="d"), "message 3 has the role 'system'"),
         (conversation("a"), "with a reply"),
-        ([{"from": "human", "value": "a"}], "each with a role"),
-        ('[{"from": "human", "value": "a"}]', "a list of messages is needed"),
+        ([{"speaker": "human", "text": "a"}], "each with a role"),
+        ([{"role": "user", "content": [{"type": "image"}]}], "a text as content"),
+        ([*conversation("a"), {"role": "assistant", "content": "b", "weight": 0}], "is not 0"),
+        ([*conversation("a"), {"role": "assistant", "content": "b", "weight": 0.5}], "0 or 1"),
         ([{"role": "user", "content": None}], "a text as content"),
     ],
 )
@@ -151,5 +156,69 @@ def test_a_model_without_a_template_is_exported_with_the_one_that_it_was_trained
     run = trained("experiment=toy_chat", "seed=0")
     cli("export", f"ckpt_path={best(run)}", "output=out")
     tokenizer = transformers.AutoTokenizer.from_pretrained(cli.folder / "out")
-    ours = ChatTemplate(seqlab.load(run).preprocessor).ids(CHATS[0][:3])
+    ours = Replies(seqlab.load(run).preprocessor).prompt_ids(CHATS[0][:3])
+    assert ours[0] == seqlab.load(run).model.start_id
     assert tokenizer.apply_chat_template(CHATS[0][:3], add_generation_prompt=True).input_ids == ours
+
+
+def test_sharegpts_layout_and_parquets_gaps_are_read_as_plain_messages():
+    names = {"user": "human", "assistant": "gpt", "system": "system"}
+    shared = [{"from": names[x["role"]], "value": x["content"], "weight": None} for x in CHATS[1]]
+    padded = [x | {"tool_calls": None, "reasoning_content": None} for x in CHATS[1]]
+    assert Messages().parse(shared) == Messages().parse(padded) == CHATS[1]
+
+
+def test_a_key_that_is_not_read_is_named(caplog):
+    warn_once.cache_clear()
+    assert Messages().parse([x | {"train": False} for x in CHATS[2]]) == CHATS[2]
+    assert "'train' in messages of the assistant is not read" in caplog.text
+
+
+def test_an_argument_that_the_template_lacks_is_refused():
+    with pytest.raises(InputError, match="has no argument enable_thinking"):
+        Replies(replace(PREPROCESSOR, chat_template_kwargs={"enable_thinking": False}))
+
+
+@pytest.mark.slow
+def test_weights_reasoning_tool_calls_and_a_system_column_all_count(cli, hub_model):
+    pairs = [
+        ("Which colour is grass?", "Purple.", "Green."),
+        ("How many legs has a spider?", "Three.", "Eight."),
+        ("Where do bees live?", "In the sea.", "In a hive."),
+        ("What melts in the sun?", "Granite.", "Ice."),
+    ]
+    chats = [conversation(asked, wrong, "That is wrong.", right) for asked, wrong, right in pairs]
+    call = {"role": "assistant", "content": "", "function_call": {"name": "f", "arguments": "{}"}}
+    system = conversation("a", system="Be silly.")[:1]
+    sets = {
+        "plain": [{"messages": x} for x in chats],
+        "weight": [{"messages": [x[0], x[1] | {"weight": 0}, *x[2:]]} for x in chats],
+        "column": [{"messages": x, "system": "Be silly."} for x in chats],
+        "system": [{"messages": system + x} for x in chats],
+        "reasoning": [{"messages": [*x[:3], x[3] | {"reasoning_content": "Hm."}]} for x in chats],
+        "call": [{"messages": [x[0], call]} for x in chats],
+    }
+    tests = [f"+data.tests.{x}={write_rows(cli.folder / f'{x}.jsonl', sets[x])}" for x in sets]
+    flags = f"pretrained={hub_model('distilbert/distilgpt2')}", "search.max_new_tokens=2"
+    run = cli.evaluate(*flags, "data=files", "data.messages_column=messages", *tests)
+    loss = {name: metrics(run)[f"test_{name}/loss"] for name in sets}
+    assert (loss["plain"], loss["weight"]) == pytest.approx((6.7188, 7.3401), abs=1e-3)
+    assert loss["column"] == loss["system"] != loss["plain"] != loss["reasoning"]
+    assert 0 < metrics(run)["test_call/bits_per_byte"] < 100
+
+    read = "input=column.jsonl", "+messages_field=messages", "output=out.jsonl"
+    cli("predict", *flags, *read)
+    scores = [
+        [x["score"] for x in records(path)]
+        for path in (cli.folder / "out.jsonl", run / "test_system_predictions.jsonl")
+    ]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_message_that_the_template_leaves_out_is_reported_with_its_file_and_line(cli):
+    folder = write_chat_model(cli.folder / "base")
+    template = UNMARKED.replace("in messages", "in messages if x.role != 'system'")
+    (folder / "chat_template.jinja").write_text(template)
+    message = cli.error("eval", f"pretrained={folder}", *chat_files(cli))
+    assert "chats.jsonl, line 2 has message 1 with the role 'system'" in message

@@ -236,7 +236,8 @@ def test_the_engine_names_no_column_size_or_metric():
 @pytest.mark.parametrize("family", families())
 def test_a_family_takes_at_most_twenty_names_from_the_engine_and_all_are_documented(family):
     names, page = engine_names(families()[family]), (ROOT / "docs/reference.md").read_text()
-    listed = dict(re.findall(r"^\| `(seqlab[\w.]*)` \| (.*?) \|", page, re.MULTILINE))
+    rows = re.findall(r"^\| `(seqlab[\w.]*)` \| (.*?) \|", page, re.MULTILINE)
+    listed = {module: "".join(x for at, x in rows if at == module) for module, _ in rows}
     hooks = {
         name for name, kind in vars(contracts).items() if Protocol in getattr(kind, "__bases__", ())
     }

@@ -6,6 +6,7 @@ from datasets import Dataset
 from torch.testing import assert_close
 
 import seqlab
+from seqlab.data.files import FileData
 from seqlab.tasks.preference import Preference
 from tests.helpers import (
     ONE_STEP,
@@ -15,6 +16,7 @@ from tests.helpers import (
     last,
     logged,
     metrics,
+    records,
     stored,
     write_rows,
 )
@@ -147,3 +149,57 @@ def test_a_model_without_a_limit_on_its_length_reads_the_whole_prompt(cli):
     model.predict(["the cat eats fish, and the dog eats"])
     read = torch.cat([ids[0] for ids in seen]).tolist()
     assert "the cat eats fish, and the dog eats" in model.preprocessor.tokenizer.decode(read)
+
+
+def shared_gpt(messages):
+    names = {"user": "human", "assistant": "gpt", "system": "system"}
+    return [{"from": names[x["role"]], "value": x["content"]} for x in messages]
+
+
+def test_each_layout_of_the_same_conversations_has_the_same_margin(cli):
+    sides = "chosen", "rejected"
+    layouts = {
+        "one": [x | {side: x[side][0] for side in sides} for x in CHATS],
+        "gpt": [
+            {side: shared_gpt(x[side])[0] for side in sides} | {"prompt": shared_gpt(x["prompt"])}
+            for x in CHATS
+        ],
+        "implicit": [{side: x[side] for side in sides} for x in WHOLE],
+        "column": [x | {"prompt": x["prompt"][1:], "system": "Be brief."} for x in CHATS],
+    }
+    tests = (
+        f"+data.tests.{x}={write_rows(cli.folder / f'{x}.jsonl', layouts[x])}" for x in layouts
+    )
+    scores = metrics(
+        cli.train(*recipe(cli, CHATS), *tests, "schedule=constant", "trainer.max_epochs=2")
+    )
+    margins = [scores[f"test_{name}/reward_margin"] for name in layouts]
+    assert margins == [scores["test/reward_margin"]] * 4 != [0] * 4
+
+
+def test_texts_without_a_prompt_are_divided_as_trl_does(cli):
+    extract_prompt = pytest.importorskip("trl").extract_prompt
+    start = "\n\nHuman: What does the cat eat?\n\nAssistant:"
+    ends = [(" Fish.", " Bones."), (" It eats fish.", " It eats fruit.")]
+    rows = [{"chosen": start + x, "rejected": start + y} for x, y in ends]
+    data = FileData(train=str(write_rows(cli.folder / "hh.jsonl", rows)), validation_fraction=0.5)
+    data.use_fields(Preference.fields)
+    (ours,) = data.split("train").whole.chunks()
+    assert ours == {name: [extract_prompt(row)[name] for row in rows] for name in ours}
+
+    renamed = [{"question": "a"} | x for x in TEXTS[:2]]
+    rows = [{key: x for key, x in row.items() if key != "prompt"} for row in renamed]
+    assert "line 1 has no prompt" in cli.error("train", *recipe(cli, rows))
+
+
+def test_an_object_is_never_read_as_text_though_a_text_may_spell_one(cli):
+    message = cli.error("train", *recipe(cli, [TEXTS[0], TEXTS[1] | {"chosen": {"text": "a"}}]))
+    assert "pairs.jsonl, line 2" in message and "text is needed" in message
+    run = cli.train(*recipe(cli, [TEXTS[1] | {"chosen": '{"text": "a"}'}]), "trainer.max_epochs=1")
+    assert records(run / "predictions.jsonl")[0]["reference"] == '{"text": "a"}'
+
+
+def test_replies_that_the_cut_makes_equal_are_counted(cli):
+    rows = [x | {side: " the cat" * 20 + x[side] for side in ("chosen", "rejected")} for x in TEXTS]
+    run = cli.train(*recipe(cli, rows), "max_source_length=16", "trainer.max_epochs=1")
+    assert "made the two replies equal in 2 of 3 rows" in (run / "train.log").read_text()

@@ -11,9 +11,11 @@ import seqlab
 from seqlab.data.examples import Context
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.wordpiece import WordPieces
+from seqlab.tasks import question_answering
 from seqlab.tasks.question_answering.answers import Answers, squad_scores
 from seqlab.tasks.question_answering.windows import windows_of
 from tests.helpers import best, metrics, records, write_rows, write_splits
+from tests.tiny_chat import write_chat_model
 
 transformers = pytest.importorskip("transformers")
 
@@ -40,9 +42,16 @@ def test_windows_fit_cover_the_context_and_point_at_the_answer(data, words, over
     context = Context(TOKENIZER, "", 16, {}, {"overlap": overlap}, Preprocessor(TOKENIZER))
     windows = windows_of(row, context)
     assert all(len(x["text"]) <= 16 for x in windows)
-    read = {pair for x in windows for pair in zip(x["starts"], x["stops"], strict=True)}
-    assert read - {(-1, -1)} == set(TOKENIZER.encode(text, add_special_tokens=False).offsets)
-    spans = [(x["starts"][x["first"]], x["stops"][x["last"]]) for x in windows if x["first"]]
+    read, spans = set(), []
+    for window in windows:
+        offset, own = window["offset"], window["context"]
+        assert own == text[offset : offset + max(window["stops"])]  # and no more than that
+        places = [
+            (offset + a, offset + b) for a, b in zip(window["starts"], window["stops"], strict=True)
+        ]
+        read |= {(a, b) for a, b in places if a >= offset}
+        spans += [(places[window["first"]][0], places[window["last"]][1])] * bool(window["first"])
+    assert read == set(TOKENIZER.encode(text, add_special_tokens=False).offsets)
     assert set(spans) <= {(answer["start"], answer["start"] + len(answer["text"]))}
     assert spans or overlap < len(TOKENIZER.encode(words[place], add_special_tokens=False)) - 1
 
@@ -155,3 +164,69 @@ def test_distilbert_finds_an_answer_in_any_window_of_a_long_context(hub_model):
 
 def test_answers_that_numpy_wrote_as_a_list_stay_apart():
     assert [x["text"] for x in Answers().parse("['Rome' 'in Rome']")] == ["Rome", "in Rome"]
+
+
+def starts(context, cell, **others):
+    found = Answers().parse_in_row(Answers().parse(cell), {"context": context, **others})
+    return [answer["start"] for answer in found]
+
+
+@pytest.mark.parametrize(
+    ("context", "cell", "wanted"),
+    [
+        ("Martin teaches art.", "art", [15]),
+        ("The artist likes art.", "art", [17]),
+        ("In the 1990s.", "1990", [7]),
+        ("他住在北京市。北京。", "北京", [3]),
+        ("Martin teaches art.", [{"text": "art", "answer_start": 1}], [1]),
+        ("In New York.", ["NYC", "New York", "ork"], [None, 3, None]),
+        ("Anything.", [{"text": "", "answer_start": -1}], []),
+    ],
+)
+def test_an_answer_without_a_position_is_no_part_of_another_word(context, cell, wanted):
+    assert starts(context, cell) == wanted
+
+
+def test_an_answer_that_is_only_within_a_word_is_refused():
+    with pytest.raises(ValueError, match="not in its context"):
+        starts("Martin teaches.", "art")
+
+
+@pytest.mark.slow
+def test_aliases_and_impossible_questions_are_scored_and_windows_come_in_parts(
+    cli, hub_model, monkeypatch
+):
+    rows = [
+        {"question": "Who went to Rome?", "answers": ["Lovelace", "Ada"], "is_impossible": False},
+        {"question": "Where did Ada go?", "answers": ["Rome"], "is_impossible": True},
+    ]
+    (cli.folder / "test.json").write_text(json.dumps(as_squad(rows)))
+    model = f"pretrained={hub_model('distilbert/distilbert-base-cased-distilled-squad')}"
+    flags = model, "data=files", "data.test=test.json", "task.no_answer=true"
+    found = records(cli.evaluate(*flags) / "predictions.jsonl")
+    assert [(x["reference"], x["exact_match"]) for x in found] == [
+        (["Lovelace", "Ada"], 1),
+        ([], 0),
+    ]
+
+    flags += "max_source_length=16", "+task.overlap=2"
+    whole = records(cli.evaluate(*flags) / "predictions.jsonl")
+    monkeypatch.setattr(question_answering, "AT_ONCE", 1)
+    parts = records(cli.evaluate(*flags) / "predictions.jsonl")
+    assert [x["score"] for x in parts] == pytest.approx([x["score"] for x in whole], abs=1e-4)
+    assert all(CONTEXT[x["start"] : x["end"]] == x["prediction"] for x in parts if x["prediction"])
+
+
+@pytest.mark.slow
+def test_an_answer_does_not_start_with_the_space_of_its_token(cli):
+    rows = [{"question": "Who?", "context": "and the dog eats", "answers": "dog"}] * 4
+    files = (
+        f"data.{x}={write_rows(cli.folder / 'a.jsonl', rows)}"
+        for x in ("train", "validation", "test")
+    )
+    config = transformers.GPT2Config(vocab_size=290, n_embd=16, n_layer=1, n_head=1, eos_token_id=0)
+    transformers.GPT2LMHeadModel(config).save_pretrained(write_chat_model(cli.folder / "base"))
+    start = "model=hf_spans", "init_from=base", "seed=0"
+    flags = "max_source_length=32", "task.overlap=4", "optimizer.lr=0.02", "trainer.max_epochs=15"
+    (first, *_) = records(cli.train(*start, "data=files", *files, *flags) / "predictions.jsonl")
+    assert (first["prediction"], first["start"], first["end"]) == ("dog", 8, 11)

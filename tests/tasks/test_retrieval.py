@@ -69,7 +69,7 @@ def test_the_export_embeds_ranks_and_has_the_loss_as_in_sentence_transformers(cl
     vectors += [theirs.encode_document(x, convert_to_tensor=True) for x in (positives, negatives)]
     ours = torch.tensor([x["prediction"] for x in seqlab.load(run).predict(queries)])
     assert_close(ours, vectors[0], rtol=0, atol=1e-5)
-    ranked = (vectors[0] @ vectors[1].T).argsort(descending=True).tolist()
+    ranked = (vectors[0] @ torch.cat(vectors[1:]).T).argsort(descending=True).tolist()
     assert [[*map(int, x["prediction"])] for x in records(run / "predictions.jsonl")] == ranked
     loss = MultipleNegativesRankingLoss(theirs).compute_loss_from_embeddings(vectors, None)
     assert logged(run, "train/loss") == pytest.approx([float(loss)], abs=1e-4)
@@ -107,7 +107,7 @@ def test_a_beir_folder_is_ranked_whole_in_scoring_and_in_prediction(cli, trained
     run = cli.evaluate(model, *data)
     tested = records(run / "predictions.jsonl")
     assert [x["prediction"][0] for x in tested] == ["cat", "dog", "owl"]
-    rank = tested[2]["prediction"].index("bee")  # from 0, since the query's own id does not count
+    rank = tested[2]["prediction"].index("bee") + 1  # the document with the query's id counts
     assert metrics(run)["test/ndcg_at_10"] == pytest.approx((2 + 1 / math.log2(rank + 1)) / 3)
     answers = cli.predict([x["text"] for x in tested], model, "+task.corpus=beir/corpus.jsonl")
     assert [x["prediction"] for x in answers] == [x["prediction"] for x in tested]
@@ -122,7 +122,7 @@ def test_a_beir_folder_is_ranked_whole_in_scoring_and_in_prediction(cli, trained
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("1 fox 1", "unknown document 'fox'"), ("7 cat 1", "unknown query '7'"), ("1 cat x", "score")],
+    [("7 cat 1", "unknown query '7'"), ("1 cat x", "score")],
 )
 def test_a_bad_judgement_is_reported_with_its_file_and_line(cli, trained, line, cause):
     data = write_beir(cli.folder / "beir", f"1 cat 1\n{line}\n")
@@ -136,3 +136,105 @@ def test_the_corpus_is_embedded_again_once_the_weights_have_changed(cli):
     again = metrics(cli.evaluate(f"ckpt_path={best(run)}"))
     assert again["test/loss"] == pytest.approx(metrics(run)["test/loss"])
     assert again["test/loss"] < metrics(run)["before/loss"]
+
+
+MINI = "sentence-transformers/all-MiniLM-L6-v2"
+TRIPLES = [
+    (
+        "how long is a marathon",
+        "The race covers 42 kilometres.",
+        "How long a marathon is, I forget.",
+    ),
+    (
+        "when does water boil",
+        "At sea level that happens at 100 degrees.",
+        "When water boils, stir.",
+    ),
+    (
+        "why is the sky blue",
+        "Air scatters short wavelengths of sunlight much more than long ones, most of the day.",
+        "Blue jeans.",
+    ),
+]
+
+
+def assert_scores_are_the_peers(run, model, queries, corpus, relevant):
+    from sentence_transformers.sentence_transformer.evaluation import InformationRetrievalEvaluator
+
+    scores = InformationRetrievalEvaluator(queries, corpus, relevant, write_csv=False)(model)
+    wanted = [scores[f"{model.similarity_fn_name}_{x}@10"] for x in ("ndcg", "mrr")]
+    assert [metrics(run)[f"test/{x}_at_10"] for x in ("ndcg", "mrr")] == pytest.approx(wanted)
+    assert wanted[0] < 1
+
+
+@pytest.mark.slow
+def test_negatives_are_ranked_and_a_querys_rows_count_as_one(cli, hub_model):
+    peer = pytest.importorskip("sentence_transformers").SentenceTransformer(hub_model(MINI))
+    rows = [*TRIPLES, (TRIPLES[0][0], "About 26 miles.", ""), TRIPLES[0]]
+    (cli.folder / "triples.tsv").write_text("".join("\t".join(row) + "\n" for row in rows))
+    data = "data=files", "data.test=triples.tsv", "data.header=[query,positive,negative]"
+    flags = "task=retrieval", f"pretrained={MINI}", *data, "+data.negative_column=negative"
+    run = cli.evaluate(*flags)
+    queries, corpus = {x[0]: x[0] for x in rows}, {y: y for x in rows for y in x[1:] if y}
+    relevant = {query: {x[1] for x in rows if x[0] == query} for query in queries}
+    assert_scores_are_the_peers(run, peer, queries, corpus, relevant)
+    assert "The 3 queries of test rank its 7 passages" in (run / "eval.log").read_text()
+
+    path = cli.folder / "triples.tsv"
+    path.write_text(path.read_text().replace("Blue jeans", "Red jeans"))
+    assert "test split has other rows" in cli.error("eval", *flags, f"hydra.run.dir={run}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("similarity", ["dot", "euclidean", "manhattan"])
+def test_a_models_similarity_and_corpus_prompt_are_followed_and_exported(
+    cli, hub_model, similarity
+):
+    load = pytest.importorskip("sentence_transformers").SentenceTransformer
+    options = {"similarity_fn_name": similarity, "prompts": {"corpus": "A fact: "}}
+    load(modules=[*load(hub_model(MINI))][:2], **options).save(str(cli.folder / "model"))
+    rows = [dict(zip(["query", "positive", "negative"], x, strict=True)) for x in TRIPLES]
+    run = cli.train(*on_pairs(cli, rows)[:-2], "init_from=model", "optimizer.lr=0")
+    cli("export", f"ckpt_path={best(run)}", "output=out")
+    original, exported = load(str(cli.folder / "model")), load(str(cli.folder / "out"))
+    queries, positives, negatives = map(list, zip(*TRIPLES, strict=True))
+    documents = original.encode(positives + negatives, prompt_name="corpus")
+    scores = original.similarity(original.encode(queries), documents)
+    loss = torch.nn.functional.cross_entropy(scores / 0.05, torch.arange(3))
+    assert metrics(run)["test/loss"] == pytest.approx(float(loss), rel=1e-3, abs=1e-2)
+    ranked = [[*map(int, x["prediction"])] for x in records(run / "predictions.jsonl")]
+    assert ranked == scores.argsort(descending=True).tolist()
+    again = exported.encode_query(queries), exported.encode_document(positives + negatives)
+    assert_close(exported.similarity(*again), scores, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_trecs_judgements_with_absent_documents_are_scored_as_by_trec_eval(cli, trained):
+    data = write_beir(cli.folder / "beir", "")
+    qrels = "1 0 cat 1\n1  0  fox 2\n\n2\tQ0\tdog\t0\r\nowl 0 bee 1\n"
+    (cli.folder / "beir/qrels/test.tsv").write_text(qrels)
+    queries = {"1": "cat barn", "2": "dog barn", "owl": f"{SOUNDS['owl']} in the barn."}
+    write_rows(
+        cli.folder / "beir/queries.jsonl", [{"_id": x, "text": y} for x, y in queries.items()]
+    )
+    run = cli.evaluate(f"ckpt_path={best(trained(*TOY))}", *data)
+    cat, dog, owl = records(run / "predictions.jsonl")
+    assert (cat["ndcg_at_10"], cat["recall_at_100"]) == pytest.approx(
+        (1 / (2 + 1 / math.log2(3)), 0.5)
+    )
+    assert (dog["ndcg_at_10"], dog["recall_at_100"], dog["mrr_at_10"]) == (0, 0, 0)
+    others = [x for x in owl["prediction"] if x != "owl"]  # which is the query itself
+    assert owl["mrr_at_10"] == 1 / (others.index("bee") + 1)
+    assert metrics(run)["test/loss"] == pytest.approx((cat["loss"] + owl["loss"]) / 2)
+    log = (run / "eval.log").read_text()
+    assert "1 of the 4 judgements" in log and "1 of the 3 queries" in log
+
+    write_beir(cli.folder / "beir", "1 fox 1\n")
+    assert "judges no document" in cli.error("eval", f"ckpt_path={best(trained(*TOY))}", *data)
+
+
+@pytest.mark.slow
+def test_passages_that_are_objects_are_refused(cli):
+    rows = [PAIRS[0], PAIRS[1] | {"positive": [{"title": "a", "text": "b"}]}]
+    assert "line 2 has" in (message := cli.error("train", *on_pairs(cli, rows)))
+    assert "text is needed" in message

@@ -12,10 +12,11 @@ PATHS |= {"base_path", "task.corpus"}
 PATHS |= {"hydra.run.dir", "hydra.sweep.dir", "data.cache_dir", *(f"data.{x}" for x in DATA_PATHS)}
 WORDS = {"prefix", "task.data_module.line_break", "delimiter", "data.delimiter"}
 WORDS |= {"data.label_separator", "data.revision", "task.separator", "task.template"}
-WORDS |= {"task.query_prefix", "task.passage_prefix"}
+WORDS |= {"task.query_prefix", "task.passage_prefix", "task.blank"}
 PATHS_OR_COLLECTIONS = {"data.label_names", "data.data_files"}
 NAMED_PATH = re.compile(rf"data\.({'|'.join(NAMED_PATHS)})\.[\w-]+")
-MAY_LIST_COLUMNS = {"data.label_column"}  # as in [toxic,severe toxic]
+# As in [toxic,severe toxic].
+MAY_LIST_COLUMNS = {"data.label_column", "data.choices_column", "choices_field"}
 LIST_ITEM = re.compile(r"""'[^']*'|"[^"]*"|([^\[\],\s](?:[^\[\],]*[^\[\],\s])?)""")
 COLUMN = re.compile(r"data\.\w+_column|\w+_field")
 

@@ -70,7 +70,7 @@ class Cache:
             return read(split)
         fields = {name: (type(x), vars(x)) for name, x in split.fields_read.items()}
         code = read.__name__, code_of(Cache, *map(type, split.fields_read.values()))
-        naming = split.label_names, split.label_codes, split.label_separator
+        naming = split.label_names, split.label_codes, split.label_separator, split.beside
         stored = split.rows._fingerprint, [(x, x.stat().st_mtime_ns) for x in files]
         with self.entry(stored, split.columns, fields, naming, code) as folder:
             if not (path := folder / "scan.npz").exists():

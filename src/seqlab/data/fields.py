@@ -32,6 +32,15 @@ log = logging.getLogger(__name__)
 # train and to score. "training": in the training split alone, as a weight for each example is.
 # "group" is for data.group_column alone.
 Role = Literal["input", "reference", "training", "group"]
+ClassNames = tuple[Sequence[str], Mapping[str, str]]  # in order, and the name of each code
+
+
+class RowError(ValueError):
+    """For a method that gets many rows: the one with this `number` among them is refused."""
+
+    def __init__(self, reason: object, number: int = 0) -> None:
+        super().__init__(reason)
+        self.number = number
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,11 @@ class Field:
     role: Role = "reference"
     optional: bool = False  # if so, it is read only when data.NAME_column is set
     replaces: tuple[str, ...] = with_options(default=(), kw_only=True)  # fields, if it is read
+    # If so, data without a column of the field's own name is read too, and each cell is None.
+    may_lack: bool = with_options(default=False, kw_only=True)
 
+    # Further columns that `parse_in_row` finds in its row, unparsed, if the data has them.
+    beside: ClassVar[tuple[str, ...]] = ()
     categorical: ClassVar[bool] = False  # cells are class names, or numbers that stand for names
     nested: ClassVar[bool] = False  # a cell may be a list or an object; a file gives it as JSON
     # With both of those: a cell is a list of classes, which `parse` gets divided and named.
@@ -61,6 +74,14 @@ class Field:
         The fields take this step in order, and each sees what the earlier ones have returned.
         """
         return value
+
+    def for_split(self, rows: Iterable[Mapping[str, Any]], names: "ClassNames") -> "Field":
+        """The field that reads one split, for a column that has to be read alike in all its rows.
+
+        `rows` are as `parse` leaves them, and `names` is data.label_names. A `RowError` is reported
+        with its file and line. The other splits start from the field that train gets.
+        """
+        return self
 
     def for_new_inputs(self) -> "Field":
         """The field that reads this column to predict, if that asks less of a cell."""

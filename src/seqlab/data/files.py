@@ -10,21 +10,21 @@ import datasets
 from datasets import Dataset, Features, List, Value
 
 from seqlab.data.class_names import by_number
-from seqlab.data.fields import texts_in
+from seqlab.data.fields import Text, texts_in
 from seqlab.data.labels import as_whole_number
 from seqlab.data.module import TextDataModule, named_tests
-from seqlab.data.schema import class_field, file_column, with_role
+from seqlab.data.schema import beside_columns, class_field, file_column, parse_cell, with_role
 from seqlab.data.splits import WHERE
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_json
-from seqlab.readers.base import Column, Columns, ExtraCells, Format, Settings, Unit
+from seqlab.readers.base import Column, Columns, ExtraCells, Format, Settings, Structured, Unit
 from seqlab.readers.folders import files_below
 from seqlab.readers.records import list_folder, read_columns
 from seqlab.settings.code import code_of
 from seqlab.settings.paths import is_test
 
 SURVEY = "survey.json"  # beside a file's cached rows: what its first reading found
-FLAG = " flag"  # after a column's name, to tell it from a field's
+OTHER = " column"  # after the name of a column that is no field's own, to tell it from a field's
 
 
 class FileData(TextDataModule):
@@ -82,9 +82,8 @@ class FileData(TextDataModule):
 
     def _read(self, split: str) -> Dataset:
         wanted, (path, answers) = self._columns_of(split), self._paths(split)
-        references = [
-            x for x in wanted if x not in with_role(self.fields, "input", "training", "group")
-        ]
+        others = with_role(self.fields, "input", "training", "group")
+        references = [name for name, x in wanted.items() if name not in others and not x.optional]
         may_lack = [] if answers else references if is_test(split) else self.read_if_present()
         read, left = list_folder(path, self.settings) if path.is_dir() else (_files_at(path), [])
         read += _files_at(answers)
@@ -116,8 +115,13 @@ class FileData(TextDataModule):
         settings = self.settings.silent()
         with_lists, numbers, empty = set[str](), array("q"), 0
         first = self.columns[next(iter(columns))]
+        texts = [name for name in columns if isinstance(self.fields.get(name), Text)]
         for row in self._rows(split, columns, settings):
             numbers.append(row[WHERE].row)
+            for name in texts:  # the cache will not know an object from a text that spells one
+                if isinstance(cell := row[column := self.columns[name]], Structured):
+                    where, setting = row[WHERE].__str__, columns[name].setting
+                    parse_cell(self.fields[name], cell, column, where, setting)
             empty += not str(row[first]).strip()
             with_lists.update(name for name, cell in row.items() if isinstance(cell, list))
         if not (count := len(numbers)):
@@ -140,16 +144,20 @@ class FileData(TextDataModule):
         columns = {}
         for name, column in self.columns_of(split).items():
             spellings = [column, name] if name in self.inherited_columns else [column]
-            columns[name] = file_column(self.fields[name], spellings, f"data.{name}_column")
+            setting, parts = f"data.{name}_column", self._column_parts.get(column, ())
+            columns[name] = file_column(self.fields[name], spellings, setting, parts)
+        for name, column in beside_columns(self.fields, self._column_settings).items():
+            kind: Any = {"nested": True, "has_numbers": True, "optional": column == name}
+            columns[column + OTHER] = Column([column], f"data.{name}_column", **kind)
         if self._flag_columns and self._takes_flags():
             setting = columns.pop(class_field(self.fields) or "").setting
             for column in self._flag_columns:
-                columns[column + FLAG] = Column([column], setting, categorical=True)
+                columns[column + OTHER] = Column([column], setting, categorical=True)
         return columns
 
     def _column_of(self, key: str) -> str:
         """For a key of `_columns_of`."""
-        return key.removesuffix(FLAG) if key.endswith(FLAG) else self.columns[key]
+        return key.removesuffix(OTHER) if key.endswith(OTHER) else self.columns[key]
 
     def _rows(self, split: str, columns: Columns, settings: Settings) -> Iterator[dict[str, Any]]:
         path, answers = self._paths(split)
@@ -164,7 +172,9 @@ class FileData(TextDataModule):
 
 def _with_values(path: Path, columns: Columns, may_lack: list[str], settings: Settings) -> Columns:
     """Drop the columns that the file `may_lack`, if no row has a value in any of them."""
-    lenient = {name: x._replace(optional=name in may_lack) for name, x in columns.items()}
+    lenient = {
+        name: x._replace(optional=x.optional or name in may_lack) for name, x in columns.items()
+    }
     records = read_columns(path, lenient, settings.silent()) if may_lack else ()
     if any(cells[name] not in (None, "", "[]") for _, cells in records for name in may_lack):
         return columns

@@ -3,8 +3,9 @@
 import logging
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 from annotated_types import Le, MinLen
@@ -23,6 +24,7 @@ from seqlab.data.loaders import Loader, TrainingLoader
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import (
     Fields,
+    beside_columns,
     choose_columns,
     class_field,
     lengths_among,
@@ -33,6 +35,8 @@ from seqlab.data.splits import Split
 from seqlab.data.unlabelled import ReferenceColumns
 from seqlab.errors import InputError
 from seqlab.ranges import NonNegativeInt, OpenShare, PositiveInt
+from seqlab.readers.base import as_one_list
+from seqlab.settings.migration import FORMAT_VERSION, reads_other_split_names
 from seqlab.settings.paths import SPLITS, is_test
 from seqlab.training import lightning_internals as internals
 
@@ -44,7 +48,7 @@ class TextDataModule(LightningDataModule):
 
     fewest_held_out = 1  # rows that a validation split needs, and that train must keep
     unread_splits: Collection[str] = ()  # that `load` returns, and that the user has been told of
-    reads_other_names = True  # False for a stored run whose splits were chosen without them
+    format_version = FORMAT_VERSION  # an earlier one for a stored run, which keeps its splits
     loader_options: Mapping[str, bool] = {}  # the run's pin_memory and persistent_workers
 
     def __init__(
@@ -70,7 +74,7 @@ class TextDataModule(LightningDataModule):
         tokenise_workers: Annotated[PositiveInt, Le(1024)] | None = None,
         stratify: bool = True,
         label_flags: bool | None = None,
-        **other_columns: str | None,
+        **other_columns: str | list[str] | None,
     ) -> None:
         """A task's field NAME is read from the column that `NAME_column` names."""
         super().__init__()
@@ -85,7 +89,11 @@ class TextDataModule(LightningDataModule):
         standard = text_column, pair_column, label_column, target_column
         columns = dict(zip(STANDARD_FIELDS, standard, strict=True))
         self._unset = [name for name, column in columns.items() if column is None]
-        columns |= {key.removesuffix("_column"): x for key, x in other_columns.items()}
+        self._column_settings, self._column_parts = other_columns, dict[str, list[str]]()
+        for key, column in other_columns.items():
+            if isinstance(parts := column, list):  # their cells are joined into one list
+                self._column_parts[column := f"[{','.join(parts)}]"] = parts
+            columns[key.removesuffix("_column")] = cast(str | None, column)
         self.columns = {name: column for name, column in columns.items() if column is not None}
         self.fields: Fields = {x: STANDARD_FIELDS[x] for x in self.columns if x in STANDARD_FIELDS}
         self.learned: Mapping[str, Any] = {}  # by the fields, apart from the predicted classes
@@ -123,18 +131,26 @@ class TextDataModule(LightningDataModule):
         """Read the columns of these fields, which are the task's, and no others."""
         if GROUP in self.columns:  # a task's own field of that name keeps the setting for itself
             fields = {**fields, GROUP: fields.get(GROUP, GroupName())}
+        beside = {name for field in fields.values() for name in field.beside}
         for name, column in self.columns.items():
+            if column in self._column_parts and name in fields and not fields[name].nested:
+                raise InputError(f"data.{name}_column takes one column, not {column}: name one.")
             if name not in fields and isinstance(STANDARD_FIELDS.get(name), Pair):
                 raise InputError(
                     "Only a classifier, or another task with a Pair field, reads a second text: "
                     f"set data.{name}_column=null."
                 )
-            if name not in fields and name not in STANDARD_FIELDS:
+            if name not in (*fields, *STANDARD_FIELDS, *beside):
                 log.warning(
                     "data.%s_column=%s is not read: the task has no such field.", name, column
                 )
         self.columns = choose_columns(fields, self.columns, self._unset)
-        self.fields = {name: fields[name] for name in self.columns}
+        self.fields = {
+            name: replace(x, may_lack=False)
+            if (x := fields[name]).may_lack and column != name
+            else x
+            for name, column in self.columns.items()
+        }
         if self._label_separator and not any(field.listed for field in self.fields.values()):
             raise InputError(
                 "data.label_separator divides a cell into several labels, and this task takes no "
@@ -163,7 +179,7 @@ class TextDataModule(LightningDataModule):
                 f"data.tests names the split {missing[0]!r}, and the data has only "
                 f"{', '.join(loaded)}. With data=files, it names files."
             )
-        tables = {name: self._flattened(loaded[x]) for name, x in sources.items()}
+        tables = {name: self._completed(self._flattened(loaded[x])) for name, x in sources.items()}
         if self._takes_flags():
             column, names = self.columns[class_field(self.fields) or ""], self.label_names
             options = self._label_separator, self._label_flags
@@ -174,16 +190,17 @@ class TextDataModule(LightningDataModule):
                 log.info("The data has no %r column, so none is read.", self.columns[name])
                 del self.columns[name]
                 self.fields = {x: field for x, field in self.fields.items() if x != name}
-        splits = {
-            name: self._split(name, rows, tables.get("train")) for name, rows in tables.items()
-        }
+        first = {x: self._split(x, tables, self.fields) for x in tables if x == "train"}
+        fields = first["train"].fields if first else self.fields
+        splits = {name: first.get(name) or self._split(name, tables, fields) for name in tables}
         return splits | self._parts_of_train(splits) if "train" in splits else splits
 
     def _sources_among(self, loaded: Collection[str]) -> dict[str, str]:
         """For each split, its name in what `load` has returned."""
         sources = {name: name for name in loaded if name in SPLITS} | dict(self.test_sources())
         others = [name for name in loaded if name not in (*sources.values(), *self.unread_splits)]
-        return with_other_names(sources, others) if self.reads_other_names else sources
+        reads_others = reads_other_split_names(self.format_version)
+        return with_other_names(sources, others) if reads_others else sources
 
     def read_if_present(self) -> list[str]:
         """The fields that the data may lack without an error, such as an optional target.
@@ -200,7 +217,21 @@ class TextDataModule(LightningDataModule):
         missing = {*self.columns.values(), *(self._flag_columns or ())} - set(rows.column_names)
         return rows.flatten() if any("." in column for column in missing) else rows
 
-    def _split(self, name: str, rows: Dataset, train: Dataset | None) -> Split:
+    def _completed(self, rows: Dataset) -> Dataset:
+        """With the columns that are a list of others, and those that a field may lack."""
+        for name, field in self.fields.items():
+            column, present = self.columns[name], set(rows.column_names)
+            parts = self._column_parts.get(column)
+            if column not in present and parts and present.issuperset(parts):
+                cells = zip(*(rows[part][:] for part in parts), strict=True)
+                rows = rows.add_column(column, [*map(as_one_list, cells)])
+            elif column not in present and field.may_lack:
+                rows = rows.add_column(column, [None] * len(rows))
+        return rows
+
+    def _split(self, name: str, tables: Mapping[str, Dataset], fields: Fields) -> Split:
+        rows, train = tables[name], tables.get("train")
+        beside = beside_columns(self.fields, self._column_settings).items()
         known = self._label_codes or self.label_names or ()
         answers = ReferenceColumns(name, rows, self.fields, self.columns_of(name), known)
         columns = answers.columns_to_read(train)
@@ -211,13 +242,14 @@ class TextDataModule(LightningDataModule):
             rows,
             columns,
             self.label_names,
-            fields=self.fields,
+            fields=fields,
             check_labels=self._check_labels,
             label_codes=self._label_codes,
             label_separator=self._label_separator,
             stratify=self._stratify,
             cached=self.cache.arrays,
-        )
+            beside={x: column for x, column in beside if x != column or x in rows.column_names},
+        ).with_own_fields()
 
     def _parts_of_train(self, splits: Mapping[str, Split]) -> dict[str, Split]:
         train, validation, least = splits["train"], splits.get("validation"), self.fewest_held_out

@@ -3,18 +3,18 @@
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
 from seqlab.data.batch import Example, Row
 from seqlab.data.examples import RESERVED, TYPES, RowEncoder
-from seqlab.data.fields import Field, Label, Pair, Role, Target, Text, texts_in
+from seqlab.data.fields import Field, Label, Pair, Role, RowError, Target, Text, texts_in
 from seqlab.data.labels import spelling_in
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.readers import base
-from seqlab.readers.base import Column
+from seqlab.readers.base import Column, Structured
 
 Fields = Mapping[str, Field]
 Records = dict[str, list[Any]]  # parsed values, by field
@@ -84,11 +84,19 @@ def choose_columns(
     return columns
 
 
-def file_column(field: Field, names: Sequence[str], setting: str) -> Column:
+def beside_columns(fields: Fields, named: Mapping[str, Any]) -> dict[str, str]:
+    """The columns for the fields' `beside`. NAME_column in `named` renames one, or is null."""
+    names = [name for field in fields.values() for name in field.beside if name not in fields]
+    return {name: column for name in names if (column := named.get(f"{name}_column", name))}
+
+
+def file_column(
+    field: Field, names: Sequence[str], setting: str, parts: Sequence[str] = ()
+) -> Column:
     """What a file reader needs to know of a field."""
     kind = field.categorical, field.nested, isinstance(field, Target), field.listed
     has_numbers = field.nested and not (field.categorical or isinstance(field, Text))
-    return Column(names, setting, *kind, has_numbers=has_numbers)
+    return Column(names, setting, *kind, field.may_lack, has_numbers, parts)
 
 
 def parse_cell(field: Field, cell: Any, column: str, where: Callable[[], str], setting: str) -> Any:
@@ -96,6 +104,9 @@ def parse_cell(field: Field, cell: Any, column: str, where: Callable[[], str], s
         if isinstance(cell, str) and len(cell) > base.MAX_RECORD:
             raise ValueError(f"a cell has at most {base.MAX_RECORD:,} characters")
         value = field.parse(cell)
+        is_structured = isinstance(cell, Structured) and isinstance(field, Text)
+        if is_structured and cell in cast(Text, field).texts(value):
+            raise ValueError("text is needed, and this list or object is none that the task reads")
         if isinstance(value, list) and len(value) > field.most_items:
             raise ValueError(f"its {len(value):,} items are over the limit of {field.most_items:,}")
         return value
@@ -104,7 +115,7 @@ def parse_cell(field: Field, cell: Any, column: str, where: Callable[[], str], s
 
 
 def parse_rows(fields: Fields, records: Records, where: Callable[[int], str]) -> Records:
-    """The fields' `parse_in_row`, for a chunk of parsed values."""
+    """The fields' `parse_in_row`, for a chunk of parsed values and the cells `beside` them."""
     for name, field in fields.items():
         if type(field).parse_in_row is not Field.parse_in_row:
             values: list[Any] = []
@@ -115,7 +126,7 @@ def parse_rows(fields: Fields, records: Records, where: Callable[[int], str]) ->
                 except ValueError as error:
                     raise InputError(f"{where(number)} {error}: fix the row.") from error
             records = records | {name: values}
-    return records
+    return {name: records[name] for name in fields}
 
 
 def bad_cell(where: str, cell: Any, column: str, reason: str, setting: str) -> InputError:
@@ -156,7 +167,10 @@ class Encoder:
             if not isinstance(field, Text):
                 columns |= field.to_cache(name, self._encode(name, records[name], where))
             elif not isinstance(field, Pair):
-                ids, *more = field.tokenise(self._with_pairs(name, records), self.preprocessor)
+                try:
+                    ids, *more = field.tokenise(self._with_pairs(name, records), self.preprocessor)
+                except RowError as error:
+                    raise InputError(f"{where(error.number)} {error}: fix the row.") from error
                 self.preprocessor.check_lengths(ids, field.limit, where)
                 columns |= field.to_cache(name, list(zip(ids, *more, strict=True)))
         return columns

@@ -13,7 +13,7 @@ from datasets import ClassLabel, Dataset
 from xxhash import xxh3_64_intdigest
 
 from seqlab.data.class_names import by_number
-from seqlab.data.fields import STANDARD_FIELDS, Label, Target
+from seqlab.data.fields import STANDARD_FIELDS, Label, RowError, Target
 from seqlab.data.groups import GROUP, strata_of_groups
 from seqlab.data.labels import as_whole_number, check_classes
 from seqlab.data.lists import as_list
@@ -70,11 +70,12 @@ class Split:
     label_separator: str | None = None
     stratify: bool = True
     cached: Callable[..., Arrays] | None = None  # `Cache.arrays` spares a warm start the reading
+    beside: Mapping[str, str] = with_default(default_factory=dict)  # as `columns`; see `Field`
 
     def __post_init__(self) -> None:
         if len(self.rows) == 0:
             raise InputError(f"The {self.name} split has no rows: add some, or remove the split.")
-        for field, column in self.columns.items():
+        for field, column in {**self.columns, **self.beside}.items():
             if column not in self.rows.column_names:
                 raise InputError(
                     f"The {self.name} split has no column {column!r}, only "
@@ -94,13 +95,34 @@ class Split:
         return place_of(self.rows, self.name, row)
 
     def chunks(self) -> Iterator[Records]:
-        rows = self.rows.select_columns(list(set(self.columns.values())))
-        for number, chunk in enumerate(rows.iter(CHUNK)):
-            yield self.records(chunk, first_row=number * CHUNK)
+        return (self.records(*chunk) for chunk in self._raw_chunks())
+
+    def _raw_chunks(self) -> Iterator[tuple[Mapping[str, list[Any]], int]]:
+        rows = self.rows.select_columns([*{*self.columns.values(), *self.beside.values()}])
+        return ((chunk, number * CHUNK) for number, chunk in enumerate(rows.iter(CHUNK)))
 
     def records(self, chunk: Mapping[str, list[Any]], first_row: int) -> Records:
-        cells = {name: self._parse(name, chunk[x], first_row) for name, x in self.columns.items()}
+        cells = self._parsed(chunk, first_row) | {x: chunk[y] for x, y in self.beside.items()}
         return parse_rows(self.fields_read, cells, lambda number: self.where(first_row + number))
+
+    def _parsed(self, chunk: Mapping[str, list[Any]], first_row: int) -> Records:
+        return {name: self._parse(name, chunk[x], first_row) for name, x in self.columns.items()}
+
+    def with_own_fields(self) -> "Split":
+        """With what each field's `for_split` returns."""
+
+        def rows() -> Iterator[dict[str, Any]]:
+            for cells in (self._parsed(*chunk).values() for chunk in self._raw_chunks()):
+                yield from (
+                    dict(zip(self.columns, x, strict=True)) for x in zip(*cells, strict=True)
+                )
+
+        names = self.label_names or (), self.label_codes or {}
+        try:
+            own = {name: x.for_split(rows(), names) for name, x in self.fields_read.items()}
+        except RowError as error:
+            raise InputError(f"{self.where(error.number)} {error}.") from error
+        return replace(self, fields={**self.fields, **own})
 
     def sample(self, size: int) -> Records:
         """Rows from all over the split, which may be sorted by class or by language."""

@@ -19,6 +19,7 @@ from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import (
     Encoder,
     Fields,
+    beside_columns,
     in_use,
     lengths_among,
     parse_cell,
@@ -142,6 +143,8 @@ def _encoded(window: list[Any], encoder: Encoder, before: int) -> list[Row]:
 
     parsed = [_parsed(item, encoder.fields, where(index)) for index, item in enumerate(window)]
     records = {name: [row[name] for row in parsed] for name in encoder.fields}
+    for name in beside_columns(encoder.fields, {}):
+        records[name] = [x.get(name) if isinstance(x, Mapping) else None for x in window]
     columns = encoder(parse_rows(encoder.fields, records, where), where)
     columns["row"] = list(range(before, before + len(window)))
     for name, values in columns.items():
@@ -155,9 +158,10 @@ def _parsed(item: Any, fields: Fields, where: str) -> dict[str, Any]:
     cells = item if isinstance(item, tuple | list) and not is_one_value else [item]
     if not isinstance(item, Mapping) and len(cells) == len(fields):
         item = dict(zip(fields, cells, strict=True))
-    if not isinstance(item, Mapping) or fields.keys() - item.keys():
+    needed = {name for name, field in fields.items() if not field.may_lack}
+    if not isinstance(item, Mapping) or needed - item.keys():
         raise InputError(f"{where} is {item!r:.60}, and the model reads {', '.join(fields)}.")
     return {
-        name: parse_cell(field, item[name], name, lambda: where, f"{name}_field")
+        name: parse_cell(field, item.get(name), name, lambda: where, f"{name}_field")
         for name, field in fields.items()
     }

@@ -1,6 +1,7 @@
 """What all formats share: the settings, a file's lines, and how a column is found by its name."""
 
 import gzip
+import json
 import logging
 import re
 import unicodedata
@@ -33,6 +34,7 @@ class Column(NamedTuple):
     listed: bool = False  # holds a list in each row, which may be empty
     optional: bool = False  # where it is missing, its cell is None, and no error
     has_numbers: bool = False  # in a nested list, 1.50 is a number, and not the word "1.50"
+    parts: Sequence[str] = ()  # in place of `names`: columns whose cells make up one list
 
 
 Columns = Mapping[str, Column]  # by the task's field; plain text goes to the first
@@ -48,6 +50,10 @@ class Place(str):
         place = cls(text)
         place.row = row
         return place
+
+
+class Structured(str):
+    """The JSON of a cell that the file has as a list or an object, and not as a text."""
 
 
 class Record(NamedTuple):
@@ -178,6 +184,12 @@ def check_size(characters: int, where: str) -> None:
             f"{where} starts a record of over {MAX_RECORD:,} characters, which is the limit: "
             "divide it, or look for a quote that is never closed."
         )
+
+
+def as_one_list(cells: Sequence[Any]) -> str:
+    """The JSON of a row's cells in several columns. A shorter list leaves the last empty."""
+    filled = [number for number, cell in enumerate(cells, 1) if cell not in (None, "")]
+    return json.dumps(cells[: max(filled, default=0)])
 
 
 def several_labels(where: str) -> InputError:

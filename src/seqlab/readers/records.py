@@ -5,7 +5,17 @@ from pathlib import Path
 from typing import get_args
 
 from seqlab.errors import InputError
-from seqlab.readers.base import Columns, Format, Record, Settings, Unit, is_compressed, tidy
+from seqlab.readers.base import (
+    Column,
+    Columns,
+    Format,
+    Record,
+    Settings,
+    Unit,
+    as_one_list,
+    is_compressed,
+    tidy,
+)
 from seqlab.readers.fasttext import read_fasttext
 from seqlab.readers.folders import files_below
 from seqlab.readers.sentences import read_conll, read_conllu
@@ -37,6 +47,9 @@ def read_columns(
             raise InputError(f"There is no file at {given}: check the path.")
         if not (given.is_file() or given.is_dir()):
             raise InputError(f"{given} is a pipe, which can be read only once: save it to a file.")
+    if any(column.parts for column in columns.values()):
+        yield from _read_in_parts(path, columns, settings, answers)
+        return
     if answers is not None:
         if len(columns) != 2:
             raise InputError(
@@ -55,6 +68,19 @@ def read_columns(
             if not (record.fields[name] or columns[name].optional):
                 raise InputError(f"{record.where} has no {name}: add one, or remove the row.")
         yield record
+
+
+def _read_in_parts(
+    path: Path, columns: Columns, settings: Settings, answers: Path | None
+) -> Iterator[Record]:
+    single = {name: column for name, column in columns.items() if not column.parts}
+    for name, column in columns.items():
+        single |= {f"{name}: {part}": Column([part], column.setting) for part in column.parts}
+    for where, cells in read_columns(path, single, settings, answers):
+        for name, column in columns.items():
+            if column.parts:
+                cells[name] = as_one_list([cells[f"{name}: {part}"] for part in column.parts])
+        yield Record(where, {name: cells[name] for name in columns})
 
 
 def _read_with_answers(

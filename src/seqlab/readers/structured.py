@@ -16,6 +16,7 @@ from seqlab.readers.base import (
     Record,
     RepeatedWarning,
     Settings,
+    Structured,
     check_size,
     has,
     lines,
@@ -194,7 +195,7 @@ def _text(value: Any, name: str, where: str, nested: bool) -> str:
         raise InputError(
             f'{where} has no value for {name!r}: add it, or write "" for an empty text.'
         )
-    if nested and isinstance(value, list | dict):
+    if is_structured := nested and isinstance(value, list | dict):
         value = json.dumps(value, default=_in_json)
     if isinstance(value, dict) and value:
         raise InputError(
@@ -211,4 +212,4 @@ def _text(value: Any, name: str, where: str, nested: bool) -> str:
         raise InputError(
             f"{where} holds half of an escaped character: fix or remove it."
         ) from error
-    return text
+    return Structured(text) if is_structured else text

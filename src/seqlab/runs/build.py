@@ -87,7 +87,7 @@ def build_data(config: Config, training: bool = True) -> TextDataModule:
     if wrapper := config["task"].get("data_module"):
         settings = section | _shared_settings(config) | {"source": data}
         data = instantiate(wrapper, "task.data_module", **settings)
-    data.use_fields(task.fields)
+    data.use_fields(task.fields_for(config["task"]))
     data.loader_options = {key: config.get(key, False) for key in LOADER_OPTIONS}
     check_types(data.loader_options, dict.fromkeys(LOADER_OPTIONS, bool))
     if not training:
@@ -149,6 +149,7 @@ def build_preprocessor(blueprint: Blueprint, model: nn.Module) -> Preprocessor:
     names = "prefix", "max_source_length", "max_target_length"
     settings = {name: blueprint.config[name] for name in names}
     settings["special_tokens_in_text"] = blueprint.config.get("special_tokens_in_text", False)
+    settings["chat_template_kwargs"] = blueprint.config.get("chat_template_kwargs") or {}
     check_types(settings, Preprocessor.__annotations__)
     if implements(model, LimitsLength) and (most := model.max_positions):
         for name in names[1:]:
@@ -209,7 +210,7 @@ def build_pipeline(
     weights: Mapping[str, Tensor],
     task_weights: Mapping[str, Tensor] | None = None,
 ) -> Pipeline:
-    fields = with_role(task_class(blueprint.config).fields, "input")
+    fields = with_role(task_class(blueprint.config).fields_for(blueprint.config["task"]), "input")
     inputs = {name: field.for_new_inputs() for name, field in fields.items()}
     if (trained := blueprint.task_inputs) is not None:
         if lost := [name for name in trained if name not in inputs]:

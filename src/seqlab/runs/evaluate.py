@@ -148,7 +148,7 @@ def _how_trained(trained: Blueprint) -> Settings:
     settings = flatten(portable(trained.config))
     replaced: tuple[str, ...]
     replaced = "trainer", "callbacks", "data", "task", "search", "prefix", "max_source_length"
-    replaced += "max_target_length", "special_tokens_in_text"
+    replaced += "max_target_length", "special_tokens_in_text", "chat_template_kwargs"
     found = {key: x for key, x in settings.items() if within(key, *replaced)}
     if train := trained.run.get("data", {}).get("train"):
         source = trained.run.get("drawn_from", {}).get("train")

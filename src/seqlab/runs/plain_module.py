@@ -39,6 +39,7 @@ TASK_SETTINGS = (
     "max_source_length",
     "max_target_length",
     "special_tokens_in_text",
+    "chat_template_kwargs",
     "padded",
     *LOADER_OPTIONS,
 )

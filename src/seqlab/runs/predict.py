@@ -13,11 +13,11 @@ from typing import IO, Any, get_type_hints
 
 from seqlab.data.coverage import SAMPLE, check_inputs
 from seqlab.data.preprocess import Preprocessor
-from seqlab.data.schema import Fields, file_column, in_use, parse_cell
+from seqlab.data.schema import Fields, beside_columns, file_column, in_use, parse_cell
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_jsonl
 from seqlab.outputs.progress import counting
-from seqlab.readers.base import Columns, Record, Settings
+from seqlab.readers.base import Column, Columns, Record, Settings
 from seqlab.readers.folders import files_below
 from seqlab.readers.records import list_folder, read_columns
 from seqlab.runs import build
@@ -73,7 +73,17 @@ def _columns(given: build.Config, fields: Fields, trained_on: build.Config) -> C
         named, usual = given.get(f"{name}_field"), trained_on.get(f"{name}_column")
         if name in wanted:
             names = [str(x) for x in ([named] if named else [usual, name]) if x]
-            columns[name] = file_column(field, names, f"{name}_field")
+            parts = x if isinstance(x := named or usual, list) else ()
+            columns[name] = file_column(field, names, f"{name}_field", parts)
+    renamed = {key.replace("_field", "_column"): x for key, x in given.items() if x}
+    read = {name: fields[name] for name in columns}
+    for name, column in beside_columns(read, trained_on | renamed).items():
+        kind: Any = {
+            "nested": True,
+            "has_numbers": True,
+            "optional": f"{name}_column" not in renamed,
+        }
+        columns[name] = Column([column], f"{name}_field", **kind)
     for key, value in given.items():
         if value and key.endswith("_field") and key.removesuffix("_field") not in columns:
             raise InputError(f"This model reads {', '.join(columns)}: remove {key}=.")
@@ -97,8 +107,9 @@ def _store(records: Iterator[Record], columns: Columns, fields: Fields, spool: I
     total = 0
     for record in records:
         for name, column in columns.items():
-            where = partial(str, record.where)
-            parse_cell(fields[name], record.fields[name], column.names[0], where, column.setting)
+            if name in fields:
+                where, cell = partial(str, record.where), record.fields[name]
+                parse_cell(fields[name], cell, column.names[0], where, column.setting)
         pickle.dump(record, spool)
         total += 1
     return total
@@ -116,7 +127,7 @@ def _check_texts(
     names = [name for name, x in columns.items() if not (x.categorical or x.has_numbers)]
     sample, most = [], preprocessor.refuse_above
     for number, (where, cells) in enumerate(records):
-        texts = [cells[name] for name in names]
+        texts = [cells[name] for name in names if cells[name] is not None]
         if number % max(total // SAMPLE, 1) == 0:
             sample += texts
         # A token is at least a byte, so a shorter text need not be tokenised here.

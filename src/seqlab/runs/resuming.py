@@ -55,7 +55,7 @@ FIXED = [
     "data.seed",
 ]
 FIXED += ["prefix", "max_source_length", "max_target_length", "monitor"]
-FIXED += ["special_tokens_in_text", "task._target_", "task.data_module"]
+FIXED += ["special_tokens_in_text", "chat_template_kwargs", "task._target_", "task.data_module"]
 DIRECTION = ["monitor_mode", "callbacks.best_checkpoint.mode"]  # which may be given if it was open
 FIXED += ["callbacks.best_checkpoint.monitor", *DIRECTION]
 # The exceptions within those sections.

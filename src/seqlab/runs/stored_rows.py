@@ -9,7 +9,7 @@ from seqlab.runs.folder import runs_beside
 from seqlab.runs.job import Job
 from seqlab.runs.status import read_status
 from seqlab.settings.compare import Config
-from seqlab.settings.migration import earlier_data_defaults, reads_other_split_names
+from seqlab.settings.migration import FORMAT_VERSION, earlier_data_defaults, reads_other_split_names
 from seqlab.weights.checkpoint import Blueprint
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def data_with_stored_rows(config: Config, job: Job) -> tuple[Config, TextDataMod
     if stored:
         as_typed, as_before = config, config | {"data": config["data"] | defaults}
         for trial in [as_before, as_typed] if defaults else [as_typed]:
-            data = _without_other_names(trial)
+            data = _of_format(3, trial)
             if data.fingerprints() in stored:
                 log.info("The run gets the rows that this folder's earlier runs had.")
                 return trial, data
@@ -38,12 +38,10 @@ def data_with_stored_rows(config: Config, job: Job) -> tuple[Config, TextDataMod
 
 def data_of_checkpoint(config: Config, trained: Blueprint, training: bool = True) -> TextDataModule:
     """For a resume or an evaluation."""
-    if trained.run.get("reads_other_names", True):
-        return build_data(config, training)
-    return _without_other_names(config, training)
+    return _of_format(trained.run.get("data_format", FORMAT_VERSION), config, training)
 
 
-def _without_other_names(config: Config, training: bool = True) -> TextDataModule:
+def _of_format(version: int, config: Config, training: bool = True) -> TextDataModule:
     data = build_data(config, training)
-    data.reads_other_names = False
+    data.format_version = version
     return data

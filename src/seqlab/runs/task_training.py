@@ -83,7 +83,7 @@ def _build(
         source = Checkpoint(build.make_blueprint(config, data), {}, base_weights={})
         blueprint = source.blueprint
     blueprint = build.with_training_rows(blueprint, data)
-    blueprint = replace(blueprint, run={"reads_other_names": data.reads_other_names})
+    blueprint = replace(blueprint, run={"data_format": data.format_version})
     weights, fresh = source.weights or None, source.fresh
     options: Config = {name: _factory(config[name], name) for name in ("optimizer", "schedule")}
     options |= {"compile": config["compile"], "base_weights": source.base_weights}

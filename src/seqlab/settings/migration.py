@@ -43,7 +43,7 @@ ADDED: dict[int, dict[str, Settings]] = {
         | {"messages_column": None, "choices_column": None, "group_column": None},
         "search.num_beams": {"eos_token_id": None},
     },
-    4: {},
+    4: {"monitor": {"chat_template_kwargs": None}},
 }
 
 # The modules and classes that format 3 has moved into their family's folder.
@@ -121,7 +121,25 @@ def _from_format_3(entry: dict[str, Any], ranks: int) -> None:
         was_ddp = ranks > 1 or "ddp" in str(config["trainer"]["strategy"]).lower()
         entry["run"]["setup_seed"] = config["seed"] if was_ddp else None
     elif entry.get("run"):
-        entry["run"]["reads_other_names"] = reads_other_split_names(3)
+        entry["run"]["data_format"] = 3
+    if config.get("task"):
+        _keep_the_tokens_of_format_3(config, entry.get("hub_files", {}))
+
+
+def _keep_the_tokens_of_format_3(config: Config, files: dict[str, Any]) -> None:
+    """The model goes on reading and ranking its texts as it was trained to."""
+    task, tokenizer = config["task"], files.get("tokenizer_config.json", {})
+    may_chat = config["data"].get("messages_column") or "chat" in task
+    if may_chat and not (files.get("chat_template.jinja") or tokenizer.get("chat_template")):
+        config["chat_template_kwargs"] = {"start_token": ""}
+    if (
+        task["_target_"] == "seqlab.tasks.multiple_choice.MultipleChoice"
+    ):  # only {text} was a placeholder
+        template = task.get("template", "Question: {text}\nAnswer:")
+        task["template"] = re.sub(r"\{(?!text\})\w[\w .-]*\}", r"{\g<0>}", template)
+    if "passage_prefix" in task and (own := files.get("config_sentence_transformers.json")):
+        own["similarity_fn_name"] = "cosine"
+        (own.get("prompts") or {}).pop("corpus", None)
 
 
 def upgrade_code(code: dict[str, dict[str, str]], version: int) -> dict[str, dict[str, str]]:
@@ -161,18 +179,25 @@ def reads_other_split_names(version: int) -> bool:
     return version >= 4
 
 
+def ranks_whole_splits(version: int) -> bool:
+    """Before format 4, a ranking had no named negatives, and judged each row alone."""
+    return version >= 4
+
+
 def records_sources(version: int) -> bool:
     """Whether a run of that format recorded the files that it read, and what it split."""
     return version >= 4
 
 
 def without_upgraded(config: Config) -> Config:
-    """Leaves two settings to the checkpoint, since an upgrade sets them by itself.
+    """Leaves these settings to the checkpoint, since an upgrade sets them by itself.
 
     Otherwise the first command, given again with today's defaults, could not resume its run.
     """
     if "label_flags" in (config.get("data") or {}):
         config = config | {"data": left_open(config["data"], "label_flags")}
+    if not config.get("chat_template_kwargs"):
+        config = left_open(config, "chat_template_kwargs")
     return left_open(config, "special_tokens_in_text")
 
 

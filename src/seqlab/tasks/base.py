@@ -79,6 +79,11 @@ class Task(TrainingModule):
         self.own_metrics: list[SummedMetric] = []  # which are reported whatever `metrics` lists
         self.term_means, self.row_means = TermMeans(), RowMeans()
 
+    @classmethod
+    def fields_for(cls, settings: Mapping[str, Any]) -> Fields:
+        """`fields`, for a task whose config adds to them, as the placeholders of a template do."""
+        return cls.fields
+
     # The model
 
     @classmethod

@@ -1,29 +1,35 @@
-"""Conversations: the field that reads them, and the model's template, which makes them tokens."""
+"""Conversations as files have them, read into the messages that chat templates take."""
 
 import json
-import re
-import secrets
+import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from jinja2 import TemplateError
-from tokenizers import Tokenizer, models
-
 from seqlab.data.fields import Text
 from seqlab.data.lists import written_value
-from seqlab.data.preprocess import Preprocessor
-from seqlab.errors import InputError
 
-Conversation = list[dict[str, str]]  # messages, each with a role and its content
+log = logging.getLogger(__name__)
 
-# For a model that has no template of its own.
-PLAIN_TEMPLATE = (
-    "{% for message in messages %}{{ message.role + ':\\n' + message.content + eos_token }}"
-    "{% endfor %}{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}"
-)
-_UNUSED, _BLANK = secrets.token_hex(8), secrets.token_hex(8)  # texts that no message holds
+# A role and its content. It may have REASONING, tool_calls, a weight of 0, and a tool's name and
+# tool_call_id. A conversation's first message holds its tools.
+Message = dict[str, Any]
+Conversation = list[Message]
+
+REASONING = "reasoning_content"
+REASONING_KEYS = REASONING, "thinking", "reasoning"  # templates and files differ
+THINK, END_THINK = "<think>", "</think>"
+OTHER_ROLES = {"human": "user", "gpt": "assistant", "function": "tool", "ipython": "tool"}
+NEXT_ROLES = {  # the first of each is the usual one
+    None: ["user", "system", "developer"],
+    "system": ["user", "developer"],
+    "developer": ["user"],
+    "user": ["assistant"],
+    "assistant": ["user", "tool"],
+    "tool": ["assistant", "tool", "user"],
+}
 
 
 @dataclass(frozen=True)
@@ -32,21 +38,90 @@ class TextOrMessages(Text):
 
     def parse(self, cell: Any) -> Any:
         found = written_value(cell)
+        found = [found] if isinstance(found, Mapping) else found
         is_list = isinstance(found, list) and found and all(isinstance(x, Mapping) for x in found)
-        if isinstance(cell, str) and not (is_list and "role" in found[0]):
-            return cell
-        keys = "role", "content"
-        if not (is_list and all(isinstance(x.get(key), str) for x in found for key in keys)):
+        if is_list and ("role" in found[0] or {"from", "value"} <= found[0].keys()):
+            return [*map(read_message, found)]
+        if not isinstance(cell, str):
             raise ValueError("a list of messages is needed, each with a role and a text as content")
-        if any(message.get("tool_calls") for message in found):
-            raise ValueError("tool_calls cannot be read, so write them into the content")
-        return [{"role": x["role"].strip().lower(), "content": x["content"]} for x in found]
+        return cell
 
     def texts(self, value: Any) -> list[str]:
-        return [value] if isinstance(value, str) else [x["content"] for x in value]
+        return [value] if isinstance(value, str) else [x for y in value for x in texts_of(y)]
 
     def as_text(self, value: Any) -> str:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def read_message(given: Mapping[str, Any]) -> Message:
+    """A key without a value is left out, since Parquet gives each message the keys of all."""
+    rest = {key: x for key, x in given.items() if x not in (None, "", [], {})}
+    role, content = rest.pop("role", None) or rest.pop("from", None), _content(given)
+    if not isinstance(role, str):
+        raise ValueError("a list of messages is needed, each with a role and a text as content")
+    role = role.strip().lower()
+    message: Message = {"role": OTHER_ROLES.get(role, role), "content": content}
+    weight = rest.pop("weight", 1)
+    if message["role"] == "assistant":
+        if weight not in (0, 1):
+            raise ValueError(f"a message's weight is 0 or 1, not {weight!r}")
+        message |= {} if weight else {"weight": 0}
+        if key := next((key for key in REASONING_KEYS if isinstance(rest.get(key), str)), None):
+            message[REASONING] = rest.pop(key)
+        if calls := rest.pop("tool_calls", None) or rest.pop("function_call", None):
+            message["tool_calls"] = [
+                *map(_tool_call, calls if isinstance(calls, list) else [calls])
+            ]
+    if message["role"] == "tool":
+        message |= {key: rest.pop(key) for key in ("name", "tool_call_id") if key in rest}
+    for key in rest.keys() - {"content", "value"}:
+        warn_once(f"The key {key!r} in messages of the {message['role']} is not read.")
+    return message
+
+
+def _content(message: Mapping[str, Any]) -> str:
+    content = message.get("content", message.get("value"))
+    if content is None and any(map(message.get, ["tool_calls", "function_call"])):
+        return ""
+    if isinstance(content, list):  # of parts, which may be images
+        texts = [x.get("text") if isinstance(x, Mapping) else None for x in content]
+        content = "".join(map(str, texts)) if all(isinstance(x, str) for x in texts) else None
+    if not isinstance(content, str):
+        raise ValueError("a list of messages is needed, each with a role and a text as content")
+    return content
+
+
+def _tool_call(call: Any) -> dict[str, Any]:
+    """OpenAI's layout has the arguments as JSON, and templates take them as an object."""
+    function = call.get("function", call) if isinstance(call, Mapping) else None
+    if not (isinstance(function, Mapping) and isinstance(function.get("name"), str)):
+        raise ValueError("each tool call needs the name of a function")
+    arguments: Any = function.get("arguments") or {}
+    with suppress(ValueError, TypeError):
+        arguments = json.loads(arguments)
+    named = {"type": "function", "function": {"name": function["name"], "arguments": arguments}}
+    return named | ({"id": call["id"]} if call.get("id") else {})
+
+
+@cache
+def warn_once(message: str) -> None:
+    log.warning(message)
+
+
+def with_system_and_tools(messages: Conversation, row: Mapping[str, Any]) -> Conversation:
+    """From the row's columns of those names."""
+    if system := row.get("system"):
+        if not isinstance(system, str):
+            raise ValueError("has no text in its system column")
+        if messages[0]["role"] != "system":
+            messages = [*as_messages(system, "system"), *messages]
+        if messages[0]["content"].strip() != system.strip():
+            raise ValueError("has one system message in its conversation, and another in a column")
+    if tools := written_value(row.get("tools")):
+        if not (isinstance(tools, list) and all(isinstance(x, Mapping) for x in tools)):
+            raise ValueError("has no list of JSON schemas in its tools column")
+        messages = [messages[0] | {"tools": tools}, *messages[1:]]
+    return messages
 
 
 def as_messages(value: str | Conversation, role: str) -> Conversation:
@@ -54,92 +129,28 @@ def as_messages(value: str | Conversation, role: str) -> Conversation:
 
 
 def check_roles(messages: Conversation) -> None:
-    first = int(messages[0]["role"] == "system")
-    for number, message in enumerate(messages[first:], first):
-        if message["role"] != (due := ["user", "assistant"][(number - first) % 2]):
-            raise ValueError(f"message {number + 1} has the role {message['role']!r}, not {due!r}")
+    previous = None
+    for number, role in enumerate((message["role"] for message in messages), 1):
+        if role not in NEXT_ROLES[previous]:
+            due = NEXT_ROLES[previous][0]
+            raise ValueError(f"message {number} has the role {role!r}, not {due!r}")
+        previous = role
 
 
-class ChatTemplate:
-    def __init__(self, preprocessor: Preprocessor) -> None:
-        if preprocessor.prefix:
-            raise InputError("A conversation has no place for prefix=: write a system message.")
-        self.preprocessor, files = preprocessor, preprocessor.hub_files
-        self.source = template_in(files) or PLAIN_TEMPLATE
-        settings = files.get("special_tokens_map.json", {}) | files.get("tokenizer_config.json", {})
-        named = {key: x["content"] if _is_token(x) else x for key, x in settings.items()}
-        self.tokens = {key: x for key, x in named.items() if key.endswith("_token") and x}
-        if "eos_token" not in self.tokens:
-            self.tokens["eos_token"] = preprocessor.tokenizer.id_to_token(preprocessor.end_id)
-
-    def ids(self, messages: Conversation) -> list[int]:
-        """If the last message is not the assistant's, they end where its reply has to start."""
-        return list(self._encoded(self._text(messages)).ids)
-
-    def ids_and_replies(self, messages: Conversation) -> tuple[list[int], list[bool]]:
-        """Also says of each token whether it is in an assistant's message, or is its end token.
-
-        A template need not mark those: we render it again with a blank for each, and compare.
-        """
-        blanked = [x | {"content": _BLANK} if x["role"] == "assistant" else x for x in messages]
-        text, (first, *fixed) = self._text(messages), self._text(blanked).split(_BLANK)
-        special = "|".join(map(re.escape, self.preprocessor.for_text.names.values()))
-        in_reply, start = bytearray(len(text)), len(first)
-        for after in fixed:
-            stop, end = text.find(after, start), re.match(rf"\s*({special})", after)
-            if not (text.startswith(first) and stop >= 0 and end and end[1]):
-                raise InputError(
-                    "The model's chat template does not end each of the assistant's messages with "
-                    "a special token, or rewrites them: put another chat_template.jinja into a "
-                    "copy of the model's folder."
-                )
-            in_reply[start : stop + end.end()] = b"\1" * (stop + end.end() - start)
-            start = stop + len(after)
-        encoding = self._encoded(text)
-        return encoding.ids, [any(in_reply[a : max(b, a + 1)]) for a, b in encoding.offsets]
-
-    @property
-    def end_id(self) -> int:
-        """The token that ends a reply, which need not be the one that ends a document."""
-        ids, in_reply = self.ids_and_replies(
-            as_messages("a", "user") + as_messages("b", "assistant")
-        )
-        return [token for token, counts in zip(ids, in_reply, strict=True) if counts][-1]
-
-    def _text(self, messages: Conversation) -> str:
-        """For `preprocessor.for_text`. A special token that a message spells stays text."""
-        for_text = self.preprocessor.for_text
-        for name in () if self.preprocessor.special_tokens_in_text else for_text.names:
-            broken = name[0] + _UNUSED + name[1:]
-            messages = [x | {"content": x["content"].replace(name, broken)} for x in messages]
-        options = {"add_generation_prompt": messages[-1]["role"] != "assistant", **self.tokens}
-        try:
-            text = _renderer()(messages, chat_template=self.source, tokenize=False, **options)
-        except TemplateError as error:
-            raise InputError(f"The model's chat template refuses a row: {error}.") from error
-        return for_text.with_special([text], for_text.names)[0].replace(_UNUSED, "")
-
-    def _encoded(self, text: str) -> Any:
-        return self.preprocessor.for_text.tokenizer.encode(text, add_special_tokens=False)
+def texts_of(message: Message) -> list[str]:
+    calls = [json.dumps(x["function"], ensure_ascii=False) for x in message.get("tool_calls", [])]
+    return [*filter(None, [message.get(REASONING)]), *calls, message["content"]]
 
 
-def template_in(files: Mapping[str, Any]) -> str | None:
-    older = files.get("tokenizer_config.json", {}).get("chat_template")
-    if isinstance(older, list):
-        older = next((x["template"] for x in older if x["name"] == "default"), None)
-    return files.get("chat_template.jinja") or older
+def reasoning_and_answer(text: str) -> tuple[str, str]:
+    """For a reply that has its reasoning first. The prompt may hold the tag that opens it."""
+    reasoning, is_closed, answer = text.partition(END_THINK)
+    if not is_closed:
+        return "", text
+    return reasoning.lstrip().removeprefix(THINK).strip(), answer.lstrip()
 
 
-def template_to_export(files: Mapping[str, Any]) -> dict[str, str]:
-    return {} if template_in(files) else {"chat_template.jinja": PLAIN_TEMPLATE}
-
-
-def _is_token(setting: Any) -> bool:
-    return isinstance(setting, dict) and "content" in setting
-
-
-@cache
-def _renderer() -> Any:
-    from transformers import PreTrainedTokenizerFast  # slow, and plain texts do without
-
-    return PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE())).apply_chat_template
+def with_reasoning_apart(answer: dict[str, Any]) -> dict[str, Any]:
+    """For a reply that the model has written, so that metrics compare its answer alone."""
+    reasoning, text = reasoning_and_answer(answer["prediction"])
+    return answer | {"prediction": text} | ({"reasoning": reasoning} if reasoning else {})

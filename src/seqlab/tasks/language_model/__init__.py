@@ -21,7 +21,8 @@ from seqlab.nn.sequences import pad
 from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer
 from seqlab.tasks.base import Task
-from seqlab.tasks.conversations import ChatTemplate, template_to_export
+from seqlab.tasks.chat_replies import Replies, exported_chat_files
+from seqlab.tasks.conversations import reasoning_and_answer, with_reasoning_apart
 from seqlab.tasks.language_model.chat import Messages, chat_windows
 from seqlab.tasks.language_model.continuer import Continuer
 from seqlab.tasks.language_model.documents import Continuation, Document, Layout
@@ -77,7 +78,7 @@ class LanguageModel(Task):
 
     @classmethod
     def exported_files(cls, config: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any]:
-        return template_to_export(files) if config["data"].get("messages_column") else {}
+        return exported_chat_files(config, files) if config["data"].get("messages_column") else {}
 
     @property
     def collator(self) -> Callable[[list[Row]], Any]:
@@ -111,7 +112,8 @@ class LanguageModel(Task):
         tokens, wanted = pad(windows)[0], pad(counted)[0][:, 1:].bool()
         examples: list[Any] = cls.examples(rows)
         if is_chat := "messages_ids" in rows[0]:
-            examples = [x._replace(reference=x.reference[-1]["content"]) for x in examples]
+            replies = (reasoning_and_answer(x.reference[-1]["content"])[1] for x in examples)
+            examples = [x._replace(reference=y) for x, y in zip(examples, replies, strict=True)]
         elif "target_ids" not in rows[0]:
             examples = [Unanswered(x.row, x.text) for x in examples]
         batch = Batch(
@@ -136,8 +138,9 @@ class LanguageModel(Task):
             overflowing = prompts.clip(max=room) + targets > self.layout.window
             cuts.add("target", "windows of max_source_length", overflowing.sum(), len(rows))
         if "messages_length" in rows.column_names:
-            overflowing = rows.data["messages_length"].to_numpy() > self.layout.window + 1
-            cuts.add("conversation", "windows of max_source_length", overflowing.sum(), len(rows))
+            sizes = rows.data["messages_sizes"].to_pylist()
+            too_long = sum(max(own) > self.layout.window + 1 for own in sizes)
+            cuts.add("conversation", "windows of max_source_length", too_long, len(rows))
         return cuts
 
     def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
@@ -162,7 +165,7 @@ class LanguageModel(Task):
             hasattr(example, "reference") for example in batch.examples
         )
         if batch.is_chat:
-            self.continuer.stop_at(ChatTemplate(self.preprocessor).end_id)
+            self.continuer.stop_at(Replies(self.preprocessor).end_id)
         self.continuer.strips, room = has_target, self.prompt_room
         cut = sum(len(x) > room for x in batch.prompts)
         limit = f"{room} tokens, for new ones to fit"
@@ -170,7 +173,8 @@ class LanguageModel(Task):
         prompts = [
             self.layout.shortened(on_host(x).tolist(), room, has_target) for x in batch.prompts
         ]
-        return self.continuer.answers(*(x.to(batch.ids.device) for x in pad(prompts)))
+        answers = self.continuer.answers(*(x.to(batch.ids.device) for x in pad(prompts)))
+        return [*map(with_reasoning_apart, answers)] if batch.is_chat else answers
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         """Each row is scored on its own, so its neighbours in the file do not matter."""

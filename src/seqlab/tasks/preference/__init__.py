@@ -4,37 +4,46 @@ A reply's reward is beta times the log of how much likelier it is than under the
 which is the model that the run started from.
 """
 
+import logging
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
+from pyarrow import compute
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import logsigmoid
 
 from seqlab.contracts import Logged, Loss, Terms, Units
 from seqlab.data.batch import Batch, Tokens
-from seqlab.data.examples import Context
+from seqlab.data.examples import EXAMPLES, Context
 from seqlab.data.fields import Pair
 from seqlab.data.preprocess import Preprocessor
+from seqlab.data.schema import Fields
 from seqlab.errors import InputError
 from seqlab.nn.host import cat_on_host
+from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer
 from seqlab.predictors.generator import Generator
 from seqlab.ranges import PositiveFloat
 from seqlab.tasks.base import Task
-from seqlab.tasks.conversations import ChatTemplate, TextOrMessages, template_to_export
+from seqlab.tasks.chat_replies import Replies, exported_chat_files
+from seqlab.tasks.conversations import reasoning_and_answer, with_reasoning_apart
 from seqlab.tasks.likelihoods import check_is_causal, log_likelihoods
 from seqlab.tasks.metrics import RowMeans
-from seqlab.tasks.preference.encoding import Reply, encode_row
+from seqlab.tasks.preference.encoding import encode_row
+from seqlab.tasks.preference.fields import Prompt, Reply
+
+log = logging.getLogger(__name__)
 
 
 class Preference(Task):
     fields = {
-        "prompt": TextOrMessages(),
+        "prompt": Prompt(),
         "pair": Pair(follows="prompt"),
         "chosen": Reply(),
         "rejected": Reply(),
@@ -67,16 +76,35 @@ class Preference(Task):
         )
 
     @classmethod
+    def fields_for(cls, settings: Mapping[str, Any]) -> Fields:
+        if not (settings.get("chat") and isinstance(prompt := cls.fields["prompt"], Prompt)):
+            return cls.fields
+        return {**cls.fields, "prompt": replace(prompt, chat=True)}
+
+    @classmethod
     def model_sizes(cls, learned: Mapping[str, Any]) -> dict[str, Any]:
         return {}
 
     @classmethod
     def exported_files(cls, config: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any]:
-        return template_to_export(files)
+        with suppress(ValueError):  # then the template has no end token, and the run had texts
+            return exported_chat_files(config, files)
+        return {}
 
     @classmethod
     def encode(cls, row: dict[str, Any], context: Context) -> list[dict[str, Any]]:
         return [encode_row(row, context)]
+
+    def count_cuts(self, rows: Any) -> Cuts:
+        cuts = super().count_cuts(rows)
+        marked = compute.match_substring(rows.data[EXAMPLES], '"is_cut_to_a_tie": true')
+        if ties := compute.sum(marked).as_py():
+            log.warning(
+                "The cut to max_source_length has made the two replies equal in %d of %d rows, "
+                "which then teach nothing and count as misses: raise max_source_length.",
+                *(ties, len(rows)),
+            )
+        return cuts
 
     def units(self, batch: Batch) -> Units:
         tokens = len(batch.chosen.ids) + len(batch.rejected.ids)
@@ -108,9 +136,10 @@ class Preference(Task):
 
     def predict(self, batch: Batch) -> list[Answer]:
         """The reply that the model writes itself."""
-        if any(batch.is_chat.tolist()):
-            self.generator.stop_at(ChatTemplate(self.preprocessor).end_id)
-        return self.generator.answers(*batch.prompt.padded())
+        if not any(batch.is_chat.tolist()):
+            return self.generator.answers(*batch.prompt.padded())
+        self.generator.stop_at(Replies(self.preprocessor).end_id)
+        return [*map(with_reasoning_apart, self.generator.answers(*batch.prompt.padded()))]
 
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         """The loss is plain DPO, whichever variant is trained, so that methods compare."""
@@ -122,6 +151,8 @@ class Preference(Task):
         records = self.scored(batch, answers)
         if testing:
             references = [Reply().texts(x.reference)[-1] for x in batch.examples]
+            if any(batch.is_chat.tolist()):
+                references = [reasoning_and_answer(text)[1] for text in references]
             self.update_metrics([answer["prediction"] for answer in answers], references)
         return records
 

@@ -1,27 +1,13 @@
 """From a prompt and its two replies, as texts or as conversations, to tokens. They are trl's."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
 from seqlab.data.examples import Context
-from seqlab.data.fields import Role
-from seqlab.tasks.conversations import ChatTemplate, TextOrMessages, as_messages, check_roles
+from seqlab.tasks.chat_replies import Replies
+from seqlab.tasks.conversations import as_messages, check_roles
 from seqlab.tasks.likelihoods import open_ended
-
-SIDES = "chosen", "rejected"
-
-
-@dataclass(frozen=True)
-class Reply(TextOrMessages):
-    """A text, the assistant's message, or the whole conversation that ends with that message."""
-
-    role: Role = "reference"
-
-    def learn(self, values: Iterable[Any]) -> bool:
-        """Whether they are messages. A new prompt then goes through the template too."""
-        return any(isinstance(value, list) for value in values)
+from seqlab.tasks.preference.fields import SIDES
 
 
 def encode_row(row: dict[str, Any], context: Context) -> dict[str, Any]:
@@ -46,7 +32,9 @@ def encode_row(row: dict[str, Any], context: Context) -> dict[str, Any]:
         example[side] = whole[first : first + window]
         example[f"{side}_length"] = len(example[side]) - (shared - first)
     is_cut = longest > window or len(prompt_ids) > window // 2
-    return example | {"is_cut": is_cut, "is_tie": wholes[:1] == wholes[1:]}
+    is_tie = example.get("chosen") == example.get("rejected")
+    is_cut_to_a_tie = is_tie and wholes[:1] != wholes[1:]
+    return example | {"is_cut": is_cut, "is_tie": is_tie, "is_cut_to_a_tie": is_cut_to_a_tie}
 
 
 def _texts(prompt: str, replies: list[str], context: Context) -> list[list[int]]:
@@ -67,7 +55,12 @@ def _conversations(prompt: Any, replies: list[Any], context: Context) -> list[li
             check_roles(messages or [{"role": "nobody"}])
         except ValueError as error:
             raise ValueError(f"is no conversation, since {error}") from error
-    if start[-1]["role"] != "user" or any(x[:-1] != start for x in wholes):
+    if (
+        start[-1]["role"] not in ("user", "tool")
+        or any(x[-1]["role"] != "assistant" for x in wholes)
+        or any(x[:-1] != start for x in wholes)
+    ):
         raise ValueError("needs one prompt that ends with the user, and one message in each reply")
-    template = ChatTemplate(context.preprocessor)
-    return [template.ids(x) for x in [start, *wholes]]
+    template = Replies(context.preprocessor)
+    pairs = (template.prompt_and_reply(x, with_rest=True) for x in wholes)
+    return [template.prompt_ids(start), *(ids + reply for ids, reply in pairs)]

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, pad
 
 from seqlab.contracts import FindsSpans, Loss, ReadsPairs, Terms, Units, implements
 from seqlab.data.batch import Batch, Example, Row
@@ -23,6 +23,8 @@ from seqlab.tasks.base import Task
 from seqlab.tasks.last_logits import LastLogits
 from seqlab.tasks.question_answering.answers import Answers, squad_scores
 from seqlab.tasks.question_answering.windows import windows_of
+
+AT_ONCE = 128  # windows that are scored at a time, since one context may have thousands
 
 
 class QuestionAnswering(Task):
@@ -68,8 +70,14 @@ class QuestionAnswering(Task):
         return {"example": batch.num_examples, "token": len(batch.text.ids)}
 
     def logits(self, batch: Batch) -> Tensor:
-        _, real = batch.text.padded()
-        return self.model(*batch.text).float().masked_fill(~real[..., None], -torch.inf)
+        ids, real = batch.text.padded()
+        if self.training or len(ids) <= AT_ONCE:
+            logits = self.model(*batch.text)
+        else:
+            parts = zip(ids.split(AT_ONCE), real.split(AT_ONCE), strict=True)
+            found = (self.model(x[mask], mask.sum(dim=1)) for x, mask in parts)
+            logits = torch.cat([pad(x, (0, 0, 0, ids.size(1) - x.size(1))) for x in found])
+        return logits.float().masked_fill(~real[..., None], -torch.inf)
 
     def losses(self, batch: Batch) -> Terms:
         logits = self.last_logits.take(batch, self.logits)
@@ -83,19 +91,16 @@ class QuestionAnswering(Task):
         (starts, real), (stops, _) = batch.starts.padded(), batch.stops.padded()
         first, last = (x.masked_fill(~real | (starts < 0), -torch.inf) for x in (first, last))
         most = self.max_answer_length
-        following = torch.nn.functional.pad(last, (0, most - 1), value=-torch.inf).unfold(
-            1, most, 1
-        )
+        following = pad(last, (0, most - 1), value=-torch.inf).unfold(1, most, 1)
         scores, best = (first[..., None] + following).flatten(1).max(dim=1)  # of (W, S * most)
         place = (best // most)[:, None]
         spans = torch.cat(
             [starts.gather(1, place), stops.gather(1, place + best[:, None] % most)], 1
         )
-        found = zip(batch.context, spans.clamp(min=0).tolist(), scores.tolist(), empty, strict=True)
-        return [
-            {"prediction": text[a:b], "start": a, "end": b, "score": score, "no_answer_score": none}
-            for text, (a, b), score, none in found
-        ]
+        found = zip(batch.context, batch.offset.tolist(), spans.clamp(min=0).tolist(), strict=True)
+        answers = [_without_spaces(text[a:b], offset + a) for text, offset, (a, b) in found]
+        rated = zip(answers, scores.tolist(), empty, strict=True)
+        return [x | {"score": score, "no_answer_score": none} for x, score, none in rated]
 
     def merge(self, records: list[Answer]) -> Answer:
         """The answer is empty only if every window scores "no answer" above the best span."""
@@ -112,3 +117,9 @@ class QuestionAnswering(Task):
                 "on such questions, as on SQuAD 2.0, and otherwise false."
             )
         return squad_scores(answer["prediction"], reference)
+
+
+def _without_spaces(span: str, start: int) -> Answer:
+    """Some tokenizers count the space before a word as a part of it."""
+    start += len(span) - len(span.lstrip())
+    return {"prediction": span.strip(), "start": start, "end": start + len(span.strip())}

@@ -25,8 +25,8 @@ from seqlab.ranges import PositiveFloat
 from seqlab.tasks.base import Task
 from seqlab.tasks.last_logits import LastLogits
 from seqlab.tasks.retrieval.data import Judgements, Passages, read_corpus
-from seqlab.tasks.retrieval.ranking import DEPTH, Index, ranking_scores
-from seqlab.tasks.retrieval.sentence_files import own_prefixes, sentence_files
+from seqlab.tasks.retrieval.ranking import DEPTH, Index, ranking_scores, similarities
+from seqlab.tasks.retrieval.sentence_files import own_prefixes, own_similarity, sentence_files
 from seqlab.training.ranks import from_all_ranks
 
 
@@ -55,7 +55,8 @@ class Retrieval(Task):
         self.temperature, self.corpus = temperature, read_corpus(corpus) if corpus else None
         prefixes = own_prefixes(preprocessor.hub_files, query_prefix, passage_prefix)
         self.query_prefix, self.passage_prefix = prefixes
-        embedding = replace(embedding, normalise=True)
+        self.similarity = own_similarity(preprocessor.hub_files)
+        embedding = replace(embedding, normalise=embedding.normalise or self.similarity == "cosine")
         usual = (replace(preprocessor, prefix=preprocessor.prefix + x) for x in prefixes)
         self.preprocessors = [embedding.preprocessor(x, self.model) for x in usual]
         embedders = (Embedder(self.model, embedding, x) for x in self.preprocessors)
@@ -116,10 +117,14 @@ class Retrieval(Task):
         return joined
 
     def logits(self, batch: Batch, passages: Tensor) -> Tensor:
-        """(B, passages). In float32, since half precision would tie cosines that differ."""
+        """(B, passages). In float32, since half precision would tie scores that differ."""
         queries = self.queries(*batch.query)
         with torch.autocast(queries.device.type, enabled=False):
-            return queries @ passages.T / self.temperature
+            if (
+                self.similarity == "cosine" and self.queries.embedding.width
+            ):  # cut after normalising
+                queries, passages = F.normalize(queries), F.normalize(passages)
+            return similarities(queries, passages, self.similarity) / self.temperature
 
     def predict(self, batch: Batch) -> list[Answer]:
         """The ids of the nearest passages or, without a corpus, the query's embedding."""
@@ -133,17 +138,20 @@ class Retrieval(Task):
     def evaluate(self, batch: Batch, testing: bool) -> list[Answer]:
         """The loss is the cross-entropy of a query's relevant passages among the whole corpus."""
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        batch.corpus, references = data.corpus_and_judgements([x.reference for x in batch.examples])
+        batch.corpus, references = data.corpus_and_judgements(batch.examples)
         answers, vectors = self.answers(batch), self.index.vectors_of(batch.corpus)
         logits = self.last_logits.take(batch, lambda x: self.logits(x, vectors))
-        losses = -logits.log_softmax(dim=1).cpu()
-        for answer, judged, row in zip(answers, references, losses, strict=True):
-            places = [self.index.places[x] for x in judged if (judged[x] or 0) > 0]
-            answer |= {"reference": judged, "loss": float(row[places].mean())}
+        for answer, judged, row in zip(answers, references, logits.cpu(), strict=True):
+            present = {self.index.places[x]: y for x, y in judged.items() if x in batch.corpus}
+            row[[place for place, x in present.items() if x is None]] = -torch.inf
+            answer["reference"] = judged
+            if relevant := [place for place, x in present.items() if (x or 0) > 0]:
+                answer["loss"] = float(-row.log_softmax(dim=0)[relevant].mean())
         return self.scored(batch, answers)
 
     def row_scores(self, answer: Answer, reference: Any) -> dict[str, float]:
-        return ranking_scores(answer["prediction"], reference) | {"loss": answer["loss"]}
+        loss = {"loss": answer["loss"]} if "loss" in answer else {}
+        return ranking_scores(answer["prediction"], reference) | loss
 
 
 def _key(text: str) -> int:

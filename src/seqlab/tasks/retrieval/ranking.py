@@ -10,8 +10,10 @@ from torch import Tensor
 from seqlab.nn.sequences import concatenate
 from seqlab.outputs.progress import counting
 from seqlab.predictors.embedder import Embedder
+from seqlab.tasks.metrics import ratio
 
 DEPTH = 100  # passages that are scored for each query
+DISTANCES = {"euclidean": 2, "manhattan": 1}
 AT_ONCE = 32  # passages that are embedded at a time
 
 
@@ -38,14 +40,21 @@ class Index:
         return self.vectors
 
 
+def similarities(queries: Tensor, passages: Tensor, kind: str) -> Tensor:
+    """(queries, passages), by sentence-transformers' name. For the cosine, they have length 1."""
+    if kind in DISTANCES:
+        return -torch.cdist(queries, passages, p=DISTANCES[kind])
+    return queries @ passages.T
+
+
 def ranking_scores(ranked: list[str], judged: Mapping[str, Any]) -> dict[str, float]:
     """A passage whose relevance is None is taken out of the ranking."""
     gains = [max(judged.get(x, 0), 0) for x in ranked if judged.get(x, 0) is not None][:DEPTH]
     ideal = sorted((x for x in judged.values() if x and x > 0), reverse=True)
     hits = [rank for rank, gain in enumerate(gains, start=1) if gain]
     return {
-        "ndcg_at_10": _discounted(gains[:10]) / _discounted(ideal[:10]),
-        "recall_at_100": len(hits) / len(ideal),
+        "ndcg_at_10": ratio(_discounted(gains[:10]), _discounted(ideal[:10])),
+        "recall_at_100": ratio(len(hits), len(ideal)),
         "mrr_at_10": 1 / hits[0] if hits and hits[0] <= 10 else 0.0,
     }
 
