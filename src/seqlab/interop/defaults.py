@@ -37,7 +37,13 @@ def has_head(config: Mapping[str, Any], *endings: str) -> bool:
 
 
 def is_causal(config: Mapping[str, Any]) -> bool:
-    return has_head(config, "ForCausalLM", "LMHeadModel") and not config.get("is_encoder_decoder")
+    """Also true of one that could read images too, as Gemma 3 can."""
+    endings = [
+        "ForCausalLM",
+        "LMHeadModel",
+        *["ForConditionalGeneration"] * ("text_config" in config),
+    ]
+    return has_head(config, *endings) and not config.get("is_encoder_decoder")
 
 
 def base_classes(target: str | None) -> list[str]:

@@ -6,13 +6,15 @@ import logging
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
+from typing import Any, Literal
 
+import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer
 from torch import Tensor
 
 from seqlab.errors import InputError
-from seqlab.interop import published
+from seqlab.interop import peft_adapter, published
 from seqlab.interop.defaults import (
     ABOUT_THE_HEAD,
     SETTINGS,
@@ -38,6 +40,8 @@ from seqlab.weights.matching import Weights
 
 log = logging.getLogger(__name__)
 
+Dtype = Literal["float32", "bfloat16", "float16"]
+
 ADAPTER = "hf"  # the family that takes what no other does
 FILES = "model*.safetensors*", *TOKENIZER_FILES, *published.PATTERNS
 # Keys of a config.json that describe its files, and so do not hold for an export.
@@ -52,33 +56,76 @@ def read_pretrained(
     It becomes a model of our own if there is one, unless the class `wanted` extends an adapter.
     """
     try:
-        config = read_json(fetch(name, "config.json", revision=revision) / "config.json")
-        kind = str(config.get("model_type"))
-        needs_adapter = kind not in _families() or (not wanted and has_head(config, SPANS))
-        if needs_adapter or ADAPTER in map(_family_of, base_classes(wanted)):
-            adapter = _converter(ADAPTER, kind)  # before gigabytes are downloaded
-            folder = fetch_weights(name, *FILES, revision=revision)
-            model = adapter.read(folder, config, wanted)
-        else:
-            folder = fetch_weights(name, *FILES, revision=revision)
-            if has_head(config, "ForTokenClassification") and wanted and not _tags_words(wanted):
-                config["architectures"] = []  # then all is kept that another head can use
-            model = _converter(kind, kind).from_transformers(config, read_tensors(folder))
-        tokenizer = fitted_to(read_tokenizer(folder), model.architecture["vocab_size"])
-        files, end_id = published.read_published(folder), model.architecture.get("end_id")
-        search = read_search(published_generation(files), end_id, is_causal(config))
-        settings = SETTINGS | model.settings | {"search": search}
+        if not peft_adapter.is_adapter(name, revision):
+            return _read(name, wanted, revision)
+        with peft_adapter.as_whole_model(name, revision, *FILES) as folder:
+            return _read(str(folder), wanted, None)
     except InputError as error:
         raise InputError(f"Cannot load {name}: {error}") from error
+
+
+def _read(name: str, wanted: str | None, revision: str | None) -> Checkpoint:
+    config = read_json(fetch(name, "config.json", revision=revision) / "config.json")
+    kind = str(config.get("model_type"))
+    needs_adapter = kind not in _families() or (not wanted and has_head(config, SPANS))
+    if needs_adapter or ADAPTER in map(_family_of, base_classes(wanted)):
+        adapter = _converter(ADAPTER, kind)  # before gigabytes are downloaded
+        folder = fetch_weights(name, *FILES, revision=revision)
+        model = adapter.read(folder, config, wanted)
+    else:
+        folder = fetch_weights(name, *FILES, revision=revision)
+        if has_head(config, "ForTokenClassification") and wanted and not _tags_words(wanted):
+            config["architectures"] = []  # then all is kept that another head can use
+        model = _converter(kind, kind).from_transformers(config, read_tensors(folder))
+    tokenizer = fitted_to(read_tokenizer(folder), model.architecture["vocab_size"])
+    files, end_id = published.read_published(folder), model.architecture.get("end_id")
+    search = read_search(published_generation(files), end_id, is_causal(config))
+    settings = SETTINGS | model.settings | {"search": search}
     parts = settings, model.architecture, tokenizer.to_str(), model.labels
     blueprint = Blueprint(*parts, hub_files=files)
     return Checkpoint(blueprint, model.weights, model.lacks, spare=dict(model.spare))
 
 
-def write_pretrained(checkpoint: Checkpoint, folder: Path, with_search: bool = False) -> None:
-    """A model from the hub keeps its makers' generation settings, unless `with_search`."""
+def write_pretrained(
+    checkpoint: Checkpoint, folder: Path, with_search: bool = False, dtype: Dtype | None = None
+) -> None:
+    """A model from the hub keeps its makers' dtype, unless one is given."""
+    config, tensors = to_transformers(checkpoint.blueprint.architecture, checkpoint.weights)
+    original = checkpoint.blueprint.hub_files.get("config.json", {})
+    name = dtype or original.get("dtype") or original.get("torch_dtype")
+    if name in ("bfloat16", "float16"):
+        config, tensors = _in_dtype(config, tensors, str(name))
+    write_folder(
+        folder, documents_of(checkpoint, config, with_search), {"model.safetensors": tensors}
+    )
+
+
+def _in_dtype(config: Config, tensors: Weights, name: str) -> tuple[Config, dict[str, Tensor]]:
+    """But for the layers that transformers keeps in float32."""
+    kept: Any = None
+    if find_spec("transformers"):
+        kind = getattr(importlib.import_module("transformers"), config["architectures"][0], None)
+        kept = getattr(kind, "_keep_in_fp32_modules_strict", None)
+    tensors = {
+        key: x
+        if any(f".{y}." in f".{key}." for y in kept or ()) or not x.is_floating_point()
+        else x.to(getattr(torch, name))
+        for key, x in tensors.items()
+    }
+    parts = {
+        key: x | {"dtype": name}
+        for key, x in config.items()
+        if isinstance(x, dict) and "dtype" in x
+    }
+    return config | parts | {"dtype": name}, tensors
+
+
+def documents_of(checkpoint: Checkpoint, config: Config, with_search: bool) -> Config:
+    """All files but the weights, by name. `config` is what `to_transformers` has returned.
+
+    A model from the hub keeps its makers' generation settings, unless `with_search`.
+    """
     blueprint, task = checkpoint.blueprint, locate(checkpoint.blueprint.config["task"], "task")
-    config, tensors = to_transformers(blueprint.architecture, checkpoint.weights)
     if blueprint.architecture.get("num_classes") == 1 and not blueprint.labels:
         config |= {"id2label": {0: "LABEL_0"}, "problem_type": "regression"}
     if checkpoint.task_weights:
@@ -91,8 +138,7 @@ def write_pretrained(checkpoint: Checkpoint, folder: Path, with_search: bool = F
     documents: Config = {"config.json": config} | _tokenizer_files(blueprint, config)
     if config.get("is_encoder_decoder") or is_causal(config):
         documents["generation_config.json"] = _generation(blueprint, config, with_search)
-    documents |= task.exported_files(blueprint.config, documents)
-    write_folder(folder, documents, {"model.safetensors": tensors})
+    return documents | dict(task.exported_files(blueprint.config, documents))
 
 
 def to_transformers(architecture: Config, weights: Weights) -> tuple[Config, dict[str, Tensor]]:

@@ -50,7 +50,10 @@ def read_tokenizer(folder: Path) -> Tokenizer:
             "seqlab's hf extra."
         )
     try:
-        tokenizer = _from_vocabulary(folder) if older else Tokenizer.from_file(str(path))
+        tokenizer = _from_transformers(folder) if older else Tokenizer.from_file(str(path))
+        # Such a file puts a space after each special token, and transformers may not.
+        if "Prepend(" in repr(tokenizer.normalizer) and find_spec("transformers"):
+            tokenizer = _from_transformers(folder)
     except Exception as error:  # `tokenizers` raises nothing narrower
         raise InputError(
             f"tokenizer.json is missing or damaged ({brief(error)}): write it with "
@@ -72,7 +75,7 @@ def read_tokenizer(folder: Path) -> Tokenizer:
     return tokenizer
 
 
-def _from_vocabulary(folder: Path) -> Tokenizer:
+def _from_transformers(folder: Path) -> Tokenizer:
     """Older models have only word lists or a SentencePiece file, which transformers converts."""
     from transformers import AutoTokenizer
 

@@ -7,7 +7,7 @@ weights. B is the number of texts, K of beams, S the source length and H the wid
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 import transformers
@@ -25,6 +25,15 @@ class Adapter(nn.Module):
 
     inner: Any
 
+    @property
+    def unread_parts(self) -> tuple[str, ...]:
+        """The names of the modules that no text reaches, such as Gemma 3's vision tower."""
+        body = self.inner.base_model
+        if not hasattr(body, "language_model"):
+            return ()
+        others = [x for name, x in body.named_children() if name != "language_model"]
+        return tuple(f"{name}." for name, x in self.named_modules() if x in others)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Recomputing happens outside this call, and has to do the same as the first pass.
         if torch.is_autocast_enabled("cpu") and not self.inner.is_gradient_checkpointing:
@@ -33,16 +42,21 @@ class Adapter(nn.Module):
         return super().__call__(*args, **kwargs)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Called by `to` and `half`. Layers that would overflow in float16 stay in float32."""
+        """Called by `to` and `half`. Layers that would overflow in float16 stay in float32.
+
+        So do rotary frequencies, whose rounding error grows with the position.
+        """
         always = set(self.inner._keep_in_fp32_modules_strict or ())
         names = {torch.bfloat16: always}
         names[torch.float16] = always | set(self.inner._keep_in_fp32_modules or ())
         paths = {id(x): f".{name}." for name, x in self.inner.state_dict(keep_vars=True).items()}
+        rotary = {id(x) for name, x in self.inner.named_buffers() if name.endswith("inv_freq")}
 
         def convert(tensor: Tensor) -> Tensor:
             new, path = fn(tensor), paths.get(id(tensor), "")
             stays = any(f".{name}." in path for name in names.get(new.dtype, ()))
-            return tensor.to(new.device) if stays else new
+            is_rounded = id(tensor) in rotary and new.dtype in names
+            return tensor.to(new.device) if stays or is_rounded else new
 
         return super()._apply(convert, recurse)
 
@@ -200,11 +214,25 @@ def build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -
         raise InputError(f"transformers has no model_type {kind!r}: fix model.config.model_type.")
     try:
         given = transformers.CONFIG_MAPPING[kind].from_dict(config | (overrides or {}))
-        if getattr(given, "pad_token_id", None) is None:  # as in most language models
-            given.pad_token_id = getattr(given, "eos_token_id", None) or 0
-        return auto.from_config(given, dtype=torch.float32, trust_remote_code=False).train()
+        model = auto.from_config(given, dtype=torch.float32, trust_remote_code=False).train()
     except Exception as error:  # the checks of a config share no base class
         raise InputError(f"transformers cannot build this {kind}: {brief(error)}.") from error
+    if hasattr(body := model.base_model, "language_model"):  # DDP refuses what gets no gradient
+        body.requires_grad_(False).language_model.requires_grad_(True)
+    # Only now, since an embedding that is built with a padding token never trains its row.
+    if auto is not transformers.AutoModelForCausalLM:
+        for own in model.config, model.config.get_text_config():
+            own.pad_token_id = _padding_id(model.config)
+    return model
+
+
+def _padding_id(config: Any) -> int:
+    """Most language models have no token for it, and take their first end token."""
+    for name in "pad_token_id", "eos_token_id":
+        for own in config, config.get_text_config():
+            if (found := getattr(own, name, None)) not in (None, []):
+                return int(found[0] if isinstance(found, list) else cast(int, found))
+    return 0
 
 
 def untie(model: Any, names: Sequence[str]) -> Any:
@@ -238,13 +266,14 @@ def _inputs(model: Any, ids: Tensor, mask: Tensor) -> dict[str, Tensor]:
     visible = mask.long()
     visible[:, 0] = 1
     return {
-        "input_ids": ids.masked_fill(~mask, model.config.pad_token_id),
+        "input_ids": ids.masked_fill(~mask, _padding_id(model.config)),
         "attention_mask": visible,
     }
 
 
 def max_positions_of(model: Any) -> int | None:
-    total = getattr(model.config, "max_position_embeddings", None) or 0
+    config = getattr(model.config, "text_config", None) or model.config
+    total = getattr(config, "max_position_embeddings", None) or 0
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     if (
         padding := getattr(table, "padding_idx", None)

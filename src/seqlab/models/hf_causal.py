@@ -39,11 +39,20 @@ transformers.AttentionMaskInterface.register(TREE_ATTENTION, sdpa_mask)
 
 @dataclass
 class CausalPast(Past):
-    written: int = 0  # tokens in the cache after the prompt
+    written: Tensor | None = None  # (B * K, tokens) after the prompt
+    is_long: bool = False  # whether the cache was made with LongRoPE's long frequencies
+
+    def keep_texts(self, rows: Tensor) -> Self:
+        return self._reorder(rows, torch.arange(self.num_beams, device=rows.device))
 
     def follow_beams(self, parents: Tensor) -> Self:
-        texts = torch.arange(len(parents), device=parents.device)
-        self.cache.reorder_cache((texts[:, None] * self.num_beams + parents).flatten())
+        return self._reorder(torch.arange(len(parents), device=parents.device), parents)
+
+    def _reorder(self, texts: Tensor, beams: Tensor) -> Self:
+        rows = (texts[:, None] * self.num_beams + beams).flatten()
+        if self.cache is not None:
+            self.cache.reorder_cache(rows)
+        self.written = None if self.written is None else self.written[rows]
         return self
 
 
@@ -67,9 +76,22 @@ class HfCausal(Adapter):
         self.max_positions, built = max_positions_of(self.inner), self.inner.config
         if built.model_type in TREE_TYPES and built._attn_implementation == "sdpa":
             built._attn_implementation = TREE_ATTENTION
+        # LongRoPE, as in Phi-3, has other frequencies for a text that is longer than this.
+        # transformers chooses them for a whole batch, and we do for each text.
+        rope = getattr(built, "rope_parameters", None) or {}
+        is_longrope = rope.get("rope_type") == "longrope"
+        self.longest_short = rope["original_max_position_embeddings"] if is_longrope else None
 
     def forward(self, ids: Tensor, wanted: Tensor) -> Tensor:
         """Logits (N, vocabulary) after the N `wanted` positions. Padding is on the right."""
+        if self.longest_short is None or ids.size(1) <= self.longest_short:
+            return self._logits(ids, wanted)
+        is_long = wanted[:, self.longest_short :].any(dim=1)
+        groups = (is_long, ids.size(1)), (~is_long, self.longest_short)
+        found = [self._logits(ids[x, :n], wanted[x, :n]) for x, n in groups if wanted[x].any()]
+        return _in_order(found, is_long.repeat_interleave(wanted.sum(dim=1)))
+
+    def _logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
         window = getattr(self.inner.config, "sliding_window", None) or ids.size(1)
         if self.inner.config._attn_implementation == TREE_ATTENTION and ids.size(1) <= window:
             return self._from_tree(ids, prefix_tree(ids, wanted))
@@ -109,16 +131,35 @@ class HfCausal(Adapter):
         self, tokens: Tensor, memory: tuple[Tensor, Tensor], state: CausalPast
     ) -> tuple[Tensor, CausalPast]:
         prompts, mask = (x.repeat_interleave(state.num_beams, dim=0) for x in memory)
-        ids, written = tokens.flatten(0, 1), state.written + tokens.size(-1)
-        ids = ids if state.written else torch.cat([prompts, ids], dim=1)
-        mask = nn.functional.pad(mask, (0, written), value=1)
+        new = tokens.flatten(0, 1)
+        written = new if state.written is None else torch.cat([state.written, new], dim=1)
+        mask = nn.functional.pad(mask, (0, written.size(1)), value=1)
+        cache, is_long = state.cache, False
+        if self.longest_short is not None:
+            are_long = mask.sum(dim=1) > self.longest_short
+            if not (is_long := bool(are_long.all())) and are_long.any():  # no one cache serves all
+                whole = torch.cat([prompts, written], dim=1)
+                found = [self._next(whole[x], mask[x], None)[0] for x in (are_long, ~are_long)]
+                logits = _in_order(found, are_long).unflatten(0, tokens.shape[:2])
+                return logits, CausalPast(state.num_beams, None, written)
+            cache = cache if is_long == state.is_long else None
+        ids = torch.cat([prompts, written], dim=1) if cache is None else new
+        logits, cache = self._next(ids, mask, cache)
+        past = CausalPast(state.num_beams, cache, written, is_long)
+        return logits.unflatten(0, tokens.shape[:2]), past
+
+    def _next(self, ids: Tensor, mask: Tensor, cache: Any) -> tuple[Tensor, Any]:
         output = self.inner(
             input_ids=ids,
             attention_mask=mask,
             position_ids=(mask.cumsum(dim=1) - 1).clamp(min=0)[:, -ids.size(1) :],
-            cache=state.cache,
+            cache=cache,
             use_cache=True,
             logits_to_keep=1,
         )
-        logits = output.logits[:, -1].unflatten(0, tokens.shape[:2])
-        return logits, CausalPast(state.num_beams, output.cache, written)
+        return output.logits[:, -1], output.cache
+
+
+def _in_order(parts: list[Tensor], is_first: Tensor) -> Tensor:
+    """The rows of `parts` are those where `is_first` is true, and then the others."""
+    return torch.cat(parts)[(~is_first).argsort(stable=True).argsort()]

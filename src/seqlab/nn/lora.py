@@ -98,14 +98,16 @@ class Lora:
 
     def _targets(self, model: nn.Module, whole: set[Any]) -> list[str]:
         """Never the output layer over the vocabulary: it may be tied, or read by a fused loss."""
-        tables = (x for x in model.modules() if isinstance(x, nn.Embedding))
+        unread = tuple(getattr(model, "unread_parts", ()))
+        modules = [(name, x) for name, x in model.named_modules() if not name.startswith(unread)]
+        tables = (x for _, x in modules if isinstance(x, nn.Embedding))
         vocabulary = next((table.num_embeddings for table in tables), None)
         # A layer within a block is no output layer, even if it is as wide as the vocabulary.
         stacks = (x for x in model.modules() if isinstance(x, nn.ModuleList))
         inner = {x for stack in stacks for x in stack.modules()}
         layers = [
             name
-            for name, x in model.named_modules()
+            for name, x in modules
             if _is_transposed(x) or isinstance(x, nn.Linear)
             if x.weight not in whole and (x in inner or getattr(x, "out_features", 0) != vocabulary)
         ]

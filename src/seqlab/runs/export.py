@@ -10,7 +10,14 @@ from tokenizers import Tokenizer
 from torch.utils._pytree import tree_leaves
 
 from seqlab.errors import InputError, brief
-from seqlab.interop.folder import to_transformers, write_folder, write_pretrained
+from seqlab.interop.folder import (
+    Dtype,
+    documents_of,
+    to_transformers,
+    write_folder,
+    write_pretrained,
+)
+from seqlab.interop.peft_adapter import CONFIG, WEIGHTS, task_type_of
 from seqlab.runs.build import build_model, build_pipeline, restore
 from seqlab.runs.job import Job
 from seqlab.runs.sources import merged, read_trusted, with_base
@@ -25,18 +32,22 @@ def run(config: dict[str, Any], job: Job) -> None:
     for key in "ckpt_path", "output":
         if not config[key]:
             raise InputError(f"{key}= is missing: write ckpt_path=best.ckpt output=FOLDER.")
-    check_types(config, {"with_search": bool, "merge": bool})
+    check_types(config, {"with_search": bool, "merge": bool, "dtype": Dtype | None})
     stored = read_trusted(config["ckpt_path"], config, job)
     checkpoint, folder = _with_our_class(merged(stored, config, job)), Path(config["output"])
     if not config["merge"]:
-        return _write_adapter(with_base(stored, config, job), checkpoint, folder.expanduser())
-    write_pretrained(checkpoint, folder.expanduser(), config["with_search"])
+        return _write_adapter(
+            with_base(stored, config, job), checkpoint, folder.expanduser(), config
+        )
+    write_pretrained(checkpoint, folder.expanduser(), config["with_search"], config["dtype"])
     log.info("Wrote the model and its tokenizer to %s", config["output"])
     if prefix := checkpoint.blueprint.config["prefix"]:
         log.info("The folder has no place for a prefix: start each text with %r.", prefix)
 
 
-def _write_adapter(stored: Checkpoint, whole: Checkpoint, folder: Path) -> None:
+def _write_adapter(
+    stored: Checkpoint, whole: Checkpoint, folder: Path, given: dict[str, Any]
+) -> None:
     blueprint = stored.blueprint
     if not (blueprint.config.get("adapter") and blueprint.base):
         raise InputError("merge=false needs a run with adapter= and init_from=: remove it.")
@@ -47,7 +58,11 @@ def _write_adapter(stored: Checkpoint, whole: Checkpoint, folder: Path) -> None:
         model, whole.weights, lambda weights: to_transformers(architecture, weights)[1]
     )
     settings |= {"base_model_name_or_path": base["name"], "revision": base["revision"]}
-    write_folder(folder, {"adapter_config.json": settings}, {"adapter_model.safetensors": tensors})
+    documents = documents_of(
+        whole, to_transformers(architecture, whole.weights)[0], given["with_search"]
+    )
+    settings["task_type"] = task_type_of(documents.pop("config.json")["architectures"][0])
+    write_folder(folder, documents | {CONFIG: settings}, {WEIGHTS: tensors})
     log.info("Wrote the adapter to %s", folder)
 
 

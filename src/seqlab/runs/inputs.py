@@ -15,7 +15,7 @@ MAY_BE_ON_THE_HUB = "init_from", "pretrained", "tokenizer.name"
 # A file that a callback names is likely an output.
 _LEFT_OUT = [*WRITERS, "tags"]
 _DATA_FILES = [f"data.{key}" for key in (*DATA_PATHS, *NAMED_PATHS)]
-_IN_A_MODELS_FOLDER = "config.json", "tokenizer.json", "vocab.txt"
+_IN_A_MODELS_FOLDER = "config.json", "adapter_config.json", "tokenizer.json", "vocab.txt"
 
 
 def input_digests(settings: Settings, knows_rows: bool = True) -> dict[str, str]:

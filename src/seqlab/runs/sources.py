@@ -14,7 +14,8 @@ import torch
 
 from seqlab.errors import InputError
 from seqlab.interop.folder import read_pretrained
-from seqlab.interop.storage import fetch_weights, weight_files
+from seqlab.interop.peft_adapter import files_of_weights
+from seqlab.interop.storage import fetch
 from seqlab.nn.precision import Precision, for_inference
 from seqlab.predictors.pipeline import Pipeline
 from seqlab.readers.digest import content_digest
@@ -179,9 +180,8 @@ def _name_and_digest(name: str, revision: str | None) -> dict[str, Any]:
     path = Path(name).expanduser().resolve()
     files, commit = [path], None
     if not names_a_checkpoint(name):
-        folder = fetch_weights(name, "model*.safetensors*", revision=revision)
-        files = [folder / file for file in weight_files(folder)]
-        commit = None if path.is_dir() else folder.name
+        files = files_of_weights(name, revision)
+        commit = None if path.is_dir() else fetch(name, "config.json", revision=revision).name
     place = name if commit else str(path)
     return {"name": place, "revision": commit, "sha256": content_digest(files)}
 
