@@ -179,6 +179,9 @@ def test_an_adapter_of_peft_is_scored_and_trained_on(cli, options):
         *chats(cli), "init_from=theirs", "adapter=lora", "optimizer.lr=0", "trainer.max_epochs=1"
     )
     assert_close(our_logits(run, ids), model(input_ids=ids).logits[0], rtol=0, atol=1e-4)
+    assert "which is one" in cli.error(
+        "export", f"ckpt_path={best(run)}", "output=a", "merge=false"
+    )
     path = folder / "adapter_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"target_modules": ["q_proj"]}))
     assert "has other weights" in cli.error("eval", f"ckpt_path={best(run)}")
@@ -244,3 +247,19 @@ def test_an_older_llama_tokenizer_has_the_spaces_that_transformers_gives_it(tmp_
     theirs = transformers.AutoTokenizer.from_pretrained(tmp_path)("a</s>a a").input_ids
     assert read_tokenizer(tmp_path).encode("a</s>a a").ids == theirs
     assert (theirs == backend.encode("a</s>a a").ids) == legacy
+
+
+@pytest.mark.parametrize("family", SPECIAL)
+def test_a_classifiers_adapter_loads_in_peft_and_here_again(cli, family):
+    start = "model=hf_classifier", f"init_from={write_model(cli.folder / 'base', family)}"
+    rows = [{"text": "a" * (i + 1), "label": "abc"[i % 3]} for i in range(6)]
+    files = (
+        f"data.{x}={write_rows(cli.folder / 'a.jsonl', rows)}" for x in ("train", "validation")
+    )
+    run = cli.train(*start, "adapter=lora", "data=files", *files, "trainer.max_epochs=2")
+    cli("export", f"ckpt_path={best(run)}", "output=out", "merge=false")
+    folder, ids, lengths = cli.folder / "out", torch.arange(9, 14), torch.tensor([5])
+    theirs = peft.AutoPeftModelForSequenceClassification.from_pretrained(folder, num_labels=3)
+    for source in run, folder:
+        ours = seqlab.load(source).model(ids, lengths)
+        assert_close(ours, theirs(input_ids=ids[None]).logits, rtol=0, atol=1e-4)

@@ -182,6 +182,7 @@ def test_texts_without_a_prompt_are_divided_as_trl_does(cli):
     start = "\n\nHuman: What does the cat eat?\n\nAssistant:"
     ends = [(" Fish.", " Bones."), (" It eats fish.", " It eats fruit.")]
     rows = [{"chosen": start + x, "rejected": start + y} for x, y in ends]
+    rows.append({"chosen": "猫吃什么东西。鱼", "rejected": "猫吃什么东西。骨头"})
     data = FileData(train=str(write_rows(cli.folder / "hh.jsonl", rows)), validation_fraction=0.5)
     data.use_fields(Preference.fields)
     (ours,) = data.split("train").whole.chunks()

@@ -211,7 +211,7 @@ def test_a_models_similarity_and_corpus_prompt_are_followed_and_exported(
 @pytest.mark.slow
 def test_trecs_judgements_with_absent_documents_are_scored_as_by_trec_eval(cli, trained):
     data = write_beir(cli.folder / "beir", "")
-    qrels = "1 0 cat 1\n1  0  fox 2\n\n2\tQ0\tdog\t0\r\nowl 0 bee 1\n"
+    qrels = '1 0 cat 1\n1  0  fox 2\n\n2\tQ0\tdog\t0\r\n"owl" "0" "bee" "1"\n'
     (cli.folder / "beir/qrels/test.tsv").write_text(qrels)
     queries = {"1": "cat barn", "2": "dog barn", "owl": f"{SOUNDS['owl']} in the barn."}
     write_rows(

@@ -1,7 +1,7 @@
 """A folder with an adapter of peft, which is read as its base with the adapter merged in."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from seqlab.errors import InputError, brief
+from seqlab.interop.defaults import SPANS, has_head, is_causal
 from seqlab.interop.storage import fetch, fetch_weights, read_json, weight_files
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
@@ -41,14 +42,18 @@ def files_of_weights(name: str, revision: str | None) -> list[Path]:
     return [own / CONFIG, own / WEIGHTS, *(base / file for file in weight_files(base))]
 
 
-def task_type_of(architecture: str) -> str | None:
-    """For the name of a class of transformers. None for a head that peft has no type for."""
-    from transformers.models.auto import modeling_auto
-
-    for task_type, auto in AUTO_CLASSES.items():
-        if architecture in getattr(modeling_auto, auto)._model_mapping._model_mapping.values():
-            return task_type
-    return None
+def task_type_of(config: Mapping[str, Any]) -> str | None:
+    """For a config.json. None for a head that peft has no type for."""
+    endings = {
+        "ForConditionalGeneration": "SEQ_2_SEQ_LM",
+        "MTModel": "SEQ_2_SEQ_LM",
+        "ForSequenceClassification": "SEQ_CLS",
+        "ForTokenClassification": "TOKEN_CLS",
+        SPANS: "QUESTION_ANS",
+        "Model": "FEATURE_EXTRACTION",
+    }
+    fitting = (task_type for ending, task_type in endings.items() if has_head(config, ending))
+    return "CAUSAL_LM" if is_causal(config) else next(fitting, None)
 
 
 @contextmanager

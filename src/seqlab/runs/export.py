@@ -17,10 +17,10 @@ from seqlab.interop.folder import (
     write_folder,
     write_pretrained,
 )
-from seqlab.interop.peft_adapter import CONFIG, WEIGHTS, task_type_of
+from seqlab.interop.peft_adapter import CONFIG, WEIGHTS, is_adapter, task_type_of
 from seqlab.runs.build import build_model, build_pipeline, restore
 from seqlab.runs.job import Job
-from seqlab.runs.sources import merged, read_trusted, with_base
+from seqlab.runs.sources import merged, names_a_checkpoint, read_trusted, with_base
 from seqlab.settings.copies import original
 from seqlab.settings.instantiate import check_types, instantiate
 from seqlab.weights.checkpoint import Checkpoint
@@ -51,17 +51,20 @@ def _write_adapter(
     blueprint = stored.blueprint
     if not (blueprint.config.get("adapter") and blueprint.base):
         raise InputError("merge=false needs a run with adapter= and init_from=: remove it.")
+    name, revision = blueprint.base["name"], blueprint.base["revision"]
+    if not (given["base_path"] or names_a_checkpoint(name)) and is_adapter(name, revision):
+        raise InputError(f"peft cannot put an adapter on {name}, which is one: remove merge=false.")
     adapter = instantiate(blueprint.config["adapter"], "adapter")
     model = build_model(blueprint, stored.weights)[0]
-    architecture, base = whole.blueprint.architecture, blueprint.base
+    architecture = whole.blueprint.architecture
     settings, tensors = adapter.exported(
         model, whole.weights, lambda weights: to_transformers(architecture, weights)[1]
     )
-    settings |= {"base_model_name_or_path": base["name"], "revision": base["revision"]}
+    settings |= {"base_model_name_or_path": name, "revision": revision}
     documents = documents_of(
         whole, to_transformers(architecture, whole.weights)[0], given["with_search"]
     )
-    settings["task_type"] = task_type_of(documents.pop("config.json")["architectures"][0])
+    settings["task_type"] = task_type_of(documents.pop("config.json"))
     write_folder(folder, documents | {CONFIG: settings}, {WEIGHTS: tensors})
     log.info("Wrote the adapter to %s", folder)
 

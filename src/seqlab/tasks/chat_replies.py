@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
-from seqlab.tasks.chat_template import ChatTemplate
+from seqlab.tasks.chat_template import ChatTemplate, template_in
 from seqlab.tasks.conversations import (
     END_THINK,
     REASONING,
@@ -47,11 +47,12 @@ class Replies(ChatTemplate):
         prompt = self.text(before, with_generation_prompt=True)
         self._check_nothing_is_left_out(before, prompt)
         reply = self._ended(self._written(before, message, prompt), message, with_rest)
-        prompt_ids, whole = self.ids(prompt), self.ids(prompt + reply)
-        if whole[: len(prompt_ids)] == prompt_ids:
-            return prompt_ids, whole[len(prompt_ids) :]
-        # A token spans the two, and the model cannot write it. A special token keeps them apart.
-        return prompt_ids, self.ids(self.end_token + reply)[len(self.ids(self.end_token)) :]
+        # No token reaches across a special one, so the prompt before its last does not matter.
+        start = prompt[max((x.start() for x in self.special.finditer(prompt)), default=0) :]
+        first, whole = self.ids(start), self.ids(start + reply)
+        if whole[: len(first)] != first:  # a token spans the two, and the model cannot write it
+            first, whole = self.ids(self.end_token), self.ids(self.end_token + reply)
+        return self.ids(prompt), whole[len(first) :]
 
     @cached_property
     def end_token(self) -> str:
@@ -177,7 +178,7 @@ def exported_chat_files(config: Mapping[str, Any], files: Mapping[str, Any]) -> 
     if defaults := replies.arguments.items():
         lines = (f"{{% set {name} = {name} | default({x!r}) +%}}" for name, x in defaults)
         added["chat_template.jinja"] = "".join(lines) + replies.source
-    if replies.end_id not in (stops := _stop_ids(files)):
+    if template_in(files) and replies.end_id not in (stops := _stop_ids(files)):
         settings = files["generation_config.json"] | {"eos_token_id": [*stops, replies.end_id]}
         added["generation_config.json"] = settings
     return added

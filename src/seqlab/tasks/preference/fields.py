@@ -68,7 +68,9 @@ def _shared_start(replies: list[Any]) -> Any:
         return replies[0][:-1]  # that the other has the same is checked with the roles
     if [*map(type, replies)] == [str, str]:
         size = sum(takewhile(bool, map(str.__eq__, *replies)))
-        if " " in (start := replies[0][:size]).lstrip():  # a few equal letters are chance
+        start = replies[0][:size]
+        # A few equal letters are chance. Chinese has no spaces, and three bytes for a character.
+        if " " in start.lstrip() or len(start.encode()) >= 12:
             return SharedStart(start.removesuffix(" "))
     raise ValueError(
         "has no prompt, and its replies do not start with one (+data.prompt_column= names a column)"

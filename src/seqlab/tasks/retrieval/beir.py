@@ -91,7 +91,7 @@ def _judgements(qrels: Path) -> Iterator[tuple[str, list[str]]]:
         return
     for number, words in enumerate(map(str.split, lines(qrels, Settings())), 1):
         if len(words) == 4:
-            yield f"{qrels}, line {number}", [words[0], *words[2:]]
+            yield f"{qrels}, line {number}", [x.strip('"') for x in (words[0], *words[2:])]
         elif words:
             raise InputError(
                 f"{qrels}, line {number} has {len(words)} columns, not 4: fix the row."
