@@ -4,10 +4,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lightning.pytorch.plugins import HalfPrecision
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from seqlab.nn import fused_loss
+from seqlab.nn.blocks import rotations
 from seqlab.search.beam import beam_search
 from tests.helpers import random_texts, tokens_of
 from tests.search.strategies import search_options, seeds, source_lengths
@@ -62,3 +64,10 @@ def test_gpt_decodes_the_same_with_and_without_its_cache(seed, lengths, options)
     model, batch = gpt_and_llama(seed)[0].double(), random_texts(lengths, 14)
     on, off = (beam_search(model, *batch, replace(options, use_cache=x)) for x in (True, False))
     assert tokens_of(on) == tokens_of(off)
+
+
+def test_the_rotations_are_not_rounded_under_bf16_true():
+    positions = torch.arange(2000)[None]
+    with HalfPrecision("bf16-true").forward_context():
+        found = rotations(positions, 16, 10_000.0)
+    assert_close(found, rotations(positions, 16, 10_000.0), rtol=0, atol=0)

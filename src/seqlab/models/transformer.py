@@ -43,7 +43,9 @@ class Memory(NamedTuple):
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """From (1, T) to (1, T, H)."""
-    frequencies = POSITION_BASE ** -(torch.arange(0, width, 2, device=positions.device) / width)
+    # Not in the default dtype, which bf16-true changes.
+    steps = torch.arange(0, width, 2, dtype=torch.float32, device=positions.device)
+    frequencies = POSITION_BASE ** -(steps / width)
     angles = positions[..., None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], dim=-1)
 

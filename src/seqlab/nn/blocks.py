@@ -34,7 +34,9 @@ def head_size(width: int, heads: int) -> int:
 
 def rotations(positions: Tensor, head_size: int, base: float) -> Rotation:
     """Cosines and sines for `positions` (B, T), shaped (B, T, 1, D) for `rotate`."""
-    frequencies = base ** -(torch.arange(0, head_size, 2, device=positions.device) / head_size)
+    # Not in the default dtype, which bf16-true changes.
+    steps = torch.arange(0, head_size, 2, dtype=torch.float32, device=positions.device)
+    frequencies = base ** -(steps / head_size)
     angles = positions[..., None, None] * frequencies
     cos, sin = angles.cos(), angles.sin()
     return torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
