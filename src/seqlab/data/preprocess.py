@@ -29,7 +29,7 @@ class Preprocessor:
     special_tokens_in_text: bool = False  # if not, a "[SEP]" in a text is text
     markers: tuple[str, ...] = ()  # special tokens that a text may hold in any case, as "[MASK]"
     hub_files: Mapping[str, Any] = field(default_factory=dict)  # such as a chat template
-    chat_template_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    chat_template_kwargs: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         for name, fixed in ("max_source_length", self.prefix), ("max_target_length", ""):

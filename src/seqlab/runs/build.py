@@ -149,7 +149,7 @@ def build_preprocessor(blueprint: Blueprint, model: nn.Module) -> Preprocessor:
     names = "prefix", "max_source_length", "max_target_length"
     settings = {name: blueprint.config[name] for name in names}
     settings["special_tokens_in_text"] = blueprint.config.get("special_tokens_in_text", False)
-    settings["chat_template_kwargs"] = blueprint.config.get("chat_template_kwargs") or {}
+    settings["chat_template_kwargs"] = blueprint.config.get("chat_template_kwargs")
     check_types(settings, Preprocessor.__annotations__)
     if implements(model, LimitsLength) and (most := model.max_positions):
         for name in names[1:]:

@@ -172,7 +172,7 @@ class Replies(ChatTemplate):
 def exported_chat_files(config: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any]:
     """The template, with the run's arguments as defaults, and a search that ends with a turn."""
     tokenizer = Tokenizer.from_str(json.dumps(files["tokenizer.json"]))
-    arguments = config.get("chat_template_kwargs") or {}
+    arguments = config.get("chat_template_kwargs")
     replies = Replies(Preprocessor(tokenizer, hub_files=files, chat_template_kwargs=arguments))
     added: dict[str, Any] = {}
     if defaults := replies.arguments.items():

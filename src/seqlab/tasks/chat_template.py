@@ -34,7 +34,7 @@ class ChatTemplate:
         self.preprocessor, files = preprocessor, preprocessor.hub_files
         self.source = template_in(files) or PLAIN_TEMPLATE
         self.dated = _TODAY.sub(lambda found: repr(DATE.strftime(found[2])), self.source)
-        self.arguments = dict(preprocessor.chat_template_kwargs)
+        self.arguments = dict(preprocessor.chat_template_kwargs or {})
         if unknown := [name for name in self.arguments if name not in self.source]:
             raise InputError(
                 f"The model's chat template has no argument {unknown[0]}: remove "

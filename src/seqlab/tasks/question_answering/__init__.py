@@ -17,6 +17,7 @@ from seqlab.data.examples import Context
 from seqlab.data.fields import Text
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
+from seqlab.nn.host import on_host
 from seqlab.predictors.base import Answer
 from seqlab.ranges import NonNegativeInt, PositiveInt
 from seqlab.tasks.base import Task
@@ -97,7 +98,8 @@ class QuestionAnswering(Task):
         spans = torch.cat(
             [starts.gather(1, place), stops.gather(1, place + best[:, None] % most)], 1
         )
-        found = zip(batch.context, batch.offset.tolist(), spans.clamp(min=0).tolist(), strict=True)
+        offsets = on_host(batch.offset).tolist()
+        found = zip(batch.context, offsets, spans.clamp(min=0).tolist(), strict=True)
         answers = [_without_spaces(text[a:b], offset + a) for text, offset, (a, b) in found]
         rated = zip(answers, scores.tolist(), empty, strict=True)
         return [x | {"score": score, "no_answer_score": none} for x, score, none in rated]
