@@ -11,7 +11,7 @@ from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.tasks.chat_replies import Replies
 from seqlab.tasks.conversations import warn_once
-from seqlab.tasks.language_model.chat import Messages, examples_of
+from seqlab.tasks.language_model.chat import Messages, chat_examples
 from tests.helpers import (
     ONE_STEP,
     best,
@@ -52,7 +52,7 @@ def chat_files(cli, chats=CHATS):
 @given(st.lists(st.tuples(texts, texts), min_size=1, max_size=3))
 def test_the_loss_covers_each_reply_and_its_end_token_whatever_the_messages_spell(turns):
     messages = conversation(*(text for turn in turns for text in turn))
-    ((ids, in_reply),) = examples_of(messages, Replies(PREPROCESSOR))
+    ((ids, in_reply),) = chat_examples(messages, Replies(PREPROCESSOR))
     scored = [token for token, counts in zip(ids, in_reply, strict=True) if counts]
     wanted = "".join(f"{reply.strip()}<|im_end|>" for _, reply in turns)
     assert TOKENIZER.decode(scored, skip_special_tokens=False) == wanted
@@ -62,7 +62,7 @@ def test_the_loss_covers_each_reply_and_its_end_token_whatever_the_messages_spel
 def test_a_template_that_ends_no_reply_is_refused():
     files = {"chat_template.jinja": "{% for x in messages %}{{ x.content }}. {% endfor %}"}
     with pytest.raises(InputError, match="does not end each"):
-        examples_of(CHATS[0], Replies(Preprocessor(TOKENIZER, hub_files=files)))
+        chat_examples(CHATS[0], Replies(Preprocessor(TOKENIZER, hub_files=files)))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from seqlab.data.preprocess import Preprocessor
 from seqlab.tasks.chat_replies import Replies
 from seqlab.tasks.chat_template import DATE
-from seqlab.tasks.language_model.chat import Messages, examples_of
+from seqlab.tasks.language_model.chat import Messages, chat_examples
 from tests.helpers import conversation
 
 pytestmark = pytest.mark.slow
@@ -62,7 +62,7 @@ def replies_under(source, **arguments):
 def scored_replies(source, messages, **arguments):
     """For each run of scored tokens: the tokens before it, and its text."""
     found = []
-    for ids, scored in examples_of(messages, replies_under(source, **arguments)):
+    for ids, scored in chat_examples(messages, replies_under(source, **arguments)):
         for run in re.finditer(b"\1+", bytes(scored)):
             text = tokenizer_for(source).decode(ids[run.start() : run.end()], False)
             found.append((ids[: run.start()], text))
@@ -151,7 +151,7 @@ def test_the_scored_text_is_all_that_the_model_has_to_write(name, messages, argu
 def test_only_a_template_that_rewrites_earlier_turns_needs_an_example_for_each_reply():
     messages = conversation("a", "b", "c", "d")
     counts = [
-        len(examples_of(messages, replies_under(templates()[x]))) for x in ("llama3", "qwen3")
+        len(chat_examples(messages, replies_under(templates()[x]))) for x in ("llama3", "qwen3")
     ]
     assert counts == [1, 2]
 

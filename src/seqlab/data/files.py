@@ -13,7 +13,14 @@ from seqlab.data.class_names import by_number
 from seqlab.data.fields import Text, texts_in
 from seqlab.data.labels import as_whole_number
 from seqlab.data.module import TextDataModule, named_tests
-from seqlab.data.schema import beside_columns, class_field, file_column, parse_cell, with_role
+from seqlab.data.schema import (
+    beside_columns,
+    class_field,
+    file_column,
+    file_column_beside,
+    parse_cell,
+    with_role,
+)
 from seqlab.data.splits import WHERE
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_json
@@ -147,8 +154,8 @@ class FileData(TextDataModule):
             setting, parts = f"data.{name}_column", self._column_parts.get(column, ())
             columns[name] = file_column(self.fields[name], spellings, setting, parts)
         for name, column in beside_columns(self.fields, self._column_settings).items():
-            kind: Any = {"nested": True, "has_numbers": True, "optional": column == name}
-            columns[column + OTHER] = Column([column], f"data.{name}_column", **kind)
+            setting = f"data.{name}_column"
+            columns[column + OTHER] = file_column_beside(column, setting, optional=column == name)
         if self._flag_columns and self._takes_flags():
             setting = columns.pop(class_field(self.fields) or "").setting
             for column in self._flag_columns:

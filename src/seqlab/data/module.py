@@ -145,12 +145,11 @@ class TextDataModule(LightningDataModule):
                     "data.%s_column=%s is not read: the task has no such field.", name, column
                 )
         self.columns = choose_columns(fields, self.columns, self._unset)
-        self.fields = {
-            name: replace(x, may_lack=False)
-            if (x := fields[name]).may_lack and column != name
-            else x
-            for name, column in self.columns.items()
-        }
+        read = {name: fields[name] for name in self.columns}
+        for name, column in self.columns.items():
+            if fields[name].may_lack and column != name:  # a column that the user names must exist
+                read[name] = replace(fields[name], may_lack=False)
+        self.fields = read
         if self._label_separator and not any(field.listed for field in self.fields.values()):
             raise InputError(
                 "data.label_separator divides a cell into several labels, and this task takes no "
@@ -190,6 +189,7 @@ class TextDataModule(LightningDataModule):
                 log.info("The data has no %r column, so none is read.", self.columns[name])
                 del self.columns[name]
                 self.fields = {x: field for x, field in self.fields.items() if x != name}
+        # Train comes first, since the others take over what `Field.for_split` decides there.
         first = {x: self._split(x, tables, self.fields) for x in tables if x == "train"}
         fields = first["train"].fields if first else self.fields
         splits = {name: first.get(name) or self._split(name, tables, fields) for name in tables}

@@ -85,9 +85,17 @@ def choose_columns(
 
 
 def beside_columns(fields: Fields, named: Mapping[str, Any]) -> dict[str, str]:
-    """The columns for the fields' `beside`. NAME_column in `named` renames one, or is null."""
+    """The column for each name in the fields' `beside`, as in {"system": "system_prompt"}.
+
+    `named` has the settings: system_column=system_prompt renames that column, and null drops it.
+    """
     names = [name for field in fields.values() for name in field.beside if name not in fields]
     return {name: column for name in names if (column := named.get(f"{name}_column", name))}
+
+
+def file_column_beside(column: str, setting: str, optional: bool) -> Column:
+    """For one of `beside_columns`. Its cell may be a text, a number, a list or an object."""
+    return Column([column], setting, nested=True, has_numbers=True, optional=optional)
 
 
 def file_column(
@@ -106,7 +114,7 @@ def parse_cell(field: Field, cell: Any, column: str, where: Callable[[], str], s
         value = field.parse(cell)
         is_structured = isinstance(cell, Structured) and isinstance(field, Text)
         if is_structured and cell in cast(Text, field).texts(value):
-            raise ValueError("text is needed, and this list or object is none that the task reads")
+            raise ValueError("text is needed, and the task cannot read this list or object")
         if isinstance(value, list) and len(value) > field.most_items:
             raise ValueError(f"its {len(value):,} items are over the limit of {field.most_items:,}")
         return value

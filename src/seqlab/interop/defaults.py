@@ -37,12 +37,10 @@ def has_head(config: Mapping[str, Any], *endings: str) -> bool:
 
 
 def is_causal(config: Mapping[str, Any]) -> bool:
-    """Also true of one that could read images too, as Gemma 3 can."""
-    endings = [
-        "ForCausalLM",
-        "LMHeadModel",
-        *["ForConditionalGeneration"] * ("text_config" in config),
-    ]
+    """Whether it is a causal language model. One that also reads images, as Gemma 3, counts."""
+    endings = ["ForCausalLM", "LMHeadModel"]
+    if "text_config" in config:
+        endings.append("ForConditionalGeneration")
     return has_head(config, *endings) and not config.get("is_encoder_decoder")
 
 

@@ -101,17 +101,19 @@ def write_pretrained(
 
 
 def _in_dtype(config: Config, tensors: Weights, name: str) -> tuple[Config, dict[str, Tensor]]:
-    """But for the layers that transformers keeps in float32."""
+    """Cast to the dtype `name`, except for the layers that transformers keeps in float32."""
     kept: Any = None
     if find_spec("transformers"):
         kind = getattr(importlib.import_module("transformers"), config["architectures"][0], None)
         kept = getattr(kind, "_keep_in_fp32_modules_strict", None)
-    tensors = {
-        key: x
-        if any(f".{y}." in f".{key}." for y in kept or ()) or not x.is_floating_point()
-        else x.to(getattr(torch, name))
-        for key, x in tensors.items()
-    }
+
+    def cast(key: str, tensor: Tensor) -> Tensor:
+        stays = any(f".{layer}." in f".{key}." for layer in kept or ())
+        return (
+            tensor.to(getattr(torch, name)) if tensor.is_floating_point() and not stays else tensor
+        )
+
+    tensors = {key: cast(key, tensor) for key, tensor in tensors.items()}
     parts = {
         key: x | {"dtype": name}
         for key, x in config.items()

@@ -58,7 +58,10 @@ def task_type_of(config: Mapping[str, Any]) -> str | None:
 
 @contextmanager
 def as_whole_model(name: str, revision: str | None, *patterns: str) -> Iterator[Path]:
-    """A folder for the block. It has the adapter's files of `patterns`, or else the base's."""
+    """A temporary folder with the merged model.
+
+    Other files that match `patterns`, such as the tokenizer, are the adapter's or else the base's.
+    """
     if not (find_spec("peft") and find_spec("transformers")):
         raise InputError("it is an adapter, which needs peft: install seqlab's hf extra.")
     own = fetch(name, CONFIG, WEIGHTS, *patterns, revision=revision)
@@ -92,10 +95,8 @@ def _merged(adapter: Path, base: Path) -> Any:
 
     options: dict[str, Any] = {"dtype": torch.float32, "weights_only": True}
     try:
-        tensors, task_type = (
-            load_file(adapter / WEIGHTS),
-            read_json(adapter / CONFIG).get("task_type"),
-        )
+        tensors = load_file(adapter / WEIGHTS)
+        task_type = read_json(adapter / CONFIG).get("task_type")
         kind = AUTO_CLASSES.get(task_type) or read_json(base / "config.json")["architectures"][0]
         if sizes := [len(x) for name, x in tensors.items() if name.endswith(HEADS)]:
             options["num_labels"] = sizes[0]
@@ -104,11 +105,10 @@ def _merged(adapter: Path, base: Path) -> Any:
         )
         adapted = peft.PeftModel.from_pretrained(model, adapter, torch_device="cpu")
         wanted = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False).keys()
-        # peft only warns of these, and would give the base's outputs.
-        if odd := sorted(
-            (wanted - tensors.keys()) | {x for x in tensors.keys() - wanted if ".lora_" in x}
-        ):
-            raise ValueError(f"only one of the two has {odd[0]}")
+        # peft only warns of a missing or an unused tensor, and would give other outputs.
+        unused = {name for name in tensors.keys() - wanted if ".lora_" in name}
+        if unmatched := sorted((wanted - tensors.keys()) | unused):
+            raise ValueError(f"only one of the two has {unmatched[0]}")
         return adapted.merge_and_unload()
     except Exception as error:  # the failures of peft and transformers share no base class
         raise InputError(

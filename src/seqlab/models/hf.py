@@ -55,8 +55,8 @@ class Adapter(nn.Module):
         def convert(tensor: Tensor) -> Tensor:
             new, path = fn(tensor), paths.get(id(tensor), "")
             stays = any(f".{name}." in path for name in names.get(new.dtype, ()))
-            is_rounded = id(tensor) in rotary and new.dtype in names
-            return tensor.to(new.device) if stays or is_rounded else new
+            is_rotary = id(tensor) in rotary and new.dtype in names
+            return tensor.to(new.device) if stays or is_rotary else new
 
         return super()._apply(convert, recurse)
 
@@ -219,7 +219,7 @@ def build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -
         raise InputError(f"transformers cannot build this {kind}: {brief(error)}.") from error
     if hasattr(body := model.base_model, "language_model"):  # DDP refuses what gets no gradient
         body.requires_grad_(False).language_model.requires_grad_(True)
-    # Only now, since an embedding that is built with a padding token never trains its row.
+    # Set after building: nn.Embedding gives no gradient to the row of its padding_idx.
     if auto is not transformers.AutoModelForCausalLM:
         for own in model.config, model.config.get_text_config():
             own.pad_token_id = _padding_id(model.config)

@@ -76,18 +76,18 @@ class HfCausal(Adapter):
         self.max_positions, built = max_positions_of(self.inner), self.inner.config
         if built.model_type in TREE_TYPES and built._attn_implementation == "sdpa":
             built._attn_implementation = TREE_ATTENTION
-        # LongRoPE, as in Phi-3, has other frequencies for a text that is longer than this.
+        # LongRoPE, as in Phi-3, has other frequencies for a text of over `rope_limit` tokens.
         # transformers chooses them for a whole batch, and we do for each text.
         rope = getattr(built, "rope_parameters", None) or {}
         is_longrope = rope.get("rope_type") == "longrope"
-        self.longest_short = rope["original_max_position_embeddings"] if is_longrope else None
+        self.rope_limit = rope["original_max_position_embeddings"] if is_longrope else None
 
     def forward(self, ids: Tensor, wanted: Tensor) -> Tensor:
         """Logits (N, vocabulary) after the N `wanted` positions. Padding is on the right."""
-        if self.longest_short is None or ids.size(1) <= self.longest_short:
+        if self.rope_limit is None or ids.size(1) <= self.rope_limit:
             return self._logits(ids, wanted)
-        is_long = wanted[:, self.longest_short :].any(dim=1)
-        groups = (is_long, ids.size(1)), (~is_long, self.longest_short)
+        is_long = wanted[:, self.rope_limit :].any(dim=1)
+        groups = (is_long, ids.size(1)), (~is_long, self.rope_limit)
         found = [self._logits(ids[x, :n], wanted[x, :n]) for x, n in groups if wanted[x].any()]
         return _in_order(found, is_long.repeat_interleave(wanted.sum(dim=1)))
 
@@ -135,9 +135,11 @@ class HfCausal(Adapter):
         written = new if state.written is None else torch.cat([state.written, new], dim=1)
         mask = nn.functional.pad(mask, (0, written.size(1)), value=1)
         cache, is_long = state.cache, False
-        if self.longest_short is not None:
-            are_long = mask.sum(dim=1) > self.longest_short
-            if not (is_long := bool(are_long.all())) and are_long.any():  # no one cache serves all
+        if self.rope_limit is not None:
+            are_long = mask.sum(dim=1) > self.rope_limit
+            if (
+                not (is_long := bool(are_long.all())) and are_long.any()
+            ):  # so no cache fits all rows
                 whole = torch.cat([prompts, written], dim=1)
                 found = [self._next(whole[x], mask[x], None)[0] for x in (are_long, ~are_long)]
                 logits = _in_order(found, are_long).unflatten(0, tokens.shape[:2])

@@ -19,8 +19,8 @@ Weights = Mapping[str, Tensor]
 class AdaptedLinear(Linear):
     """peft's `weight` is the frozen matrix, so code that reads it would leave the adapter out.
 
-    nn.MultiheadAttention always reads its output layer so, and nn.TransformerEncoderLayer reads all
-    its layers so in evaluation. The adapter's dropout acts only when the layer is called.
+    nn.MultiheadAttention reads `out_proj.weight`, and nn.TransformerEncoderLayer reads all its
+    weights in evaluation. The adapter's dropout acts only when the layer is called.
     """
 
     @property

@@ -187,7 +187,7 @@ def check_size(characters: int, where: str) -> None:
 
 
 def as_one_list(cells: Sequence[Any]) -> str:
-    """The JSON of a row's cells in several columns. A shorter list leaves the last empty."""
+    """A row's cells in several columns as one JSON list, without the empty cells at its end."""
     filled = [number for number, cell in enumerate(cells, 1) if cell not in (None, "")]
     return json.dumps(cells[: max(filled, default=0)])
 

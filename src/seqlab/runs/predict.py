@@ -13,11 +13,18 @@ from typing import IO, Any, get_type_hints
 
 from seqlab.data.coverage import SAMPLE, check_inputs
 from seqlab.data.preprocess import Preprocessor
-from seqlab.data.schema import Fields, beside_columns, file_column, in_use, parse_cell
+from seqlab.data.schema import (
+    Fields,
+    beside_columns,
+    file_column,
+    file_column_beside,
+    in_use,
+    parse_cell,
+)
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_jsonl
 from seqlab.outputs.progress import counting
-from seqlab.readers.base import Column, Columns, Record, Settings
+from seqlab.readers.base import Columns, Record, Settings
 from seqlab.readers.folders import files_below
 from seqlab.readers.records import list_folder, read_columns
 from seqlab.runs import build
@@ -78,12 +85,8 @@ def _columns(given: build.Config, fields: Fields, trained_on: build.Config) -> C
     renamed = {key.replace("_field", "_column"): x for key, x in given.items() if x}
     read = {name: fields[name] for name in columns}
     for name, column in beside_columns(read, trained_on | renamed).items():
-        kind: Any = {
-            "nested": True,
-            "has_numbers": True,
-            "optional": f"{name}_column" not in renamed,
-        }
-        columns[name] = Column([column], f"{name}_field", **kind)
+        is_named = f"{name}_column" in renamed
+        columns[name] = file_column_beside(column, f"{name}_field", optional=not is_named)
     for key, value in given.items():
         if value and key.endswith("_field") and key.removesuffix("_field") not in columns:
             raise InputError(f"This model reads {', '.join(columns)}: remove {key}=.")

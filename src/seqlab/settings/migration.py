@@ -132,9 +132,8 @@ def _keep_the_tokens_of_format_3(config: Config, files: dict[str, Any]) -> None:
     may_chat = config["data"].get("messages_column") or "chat" in task
     if may_chat and not (files.get("chat_template.jinja") or tokenizer.get("chat_template")):
         config["chat_template_kwargs"] = {"start_token": ""}
-    if (
-        task["_target_"] == "seqlab.tasks.multiple_choice.MultipleChoice"
-    ):  # only {text} was a placeholder
+    if task["_target_"] == "seqlab.tasks.multiple_choice.MultipleChoice":
+        # Only {text} was a placeholder, so {passage} becomes {{passage}} and stays text.
         template = task.get("template", "Question: {text}\nAnswer:")
         task["template"] = re.sub(r"\{(?!text\})\w[\w .-]*\}", r"{\g<0>}", template)
     if "passage_prefix" in task and (own := files.get("config_sentence_transformers.json")):

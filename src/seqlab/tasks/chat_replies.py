@@ -43,7 +43,7 @@ class Replies(ChatTemplate):
         self, messages: Conversation, with_rest: bool = False
     ) -> tuple[list[int], list[int]]:
         """For the last message. `with_rest` keeps what follows its end token, as a line break."""
-        *before, message = self.as_text(messages)
+        *before, message = self.escaped(messages)
         prompt = self.text(before, with_generation_prompt=True)
         self._check_nothing_is_left_out(before, prompt)
         reply = self._ended(self._written(before, message, prompt), message, with_rest)
@@ -111,7 +111,10 @@ class Replies(ChatTemplate):
         raise ValueError("has a reply that the model's chat template leaves out or rewrites")
 
     def _contexts(self, before: Conversation, prompt: str) -> Iterator[tuple[Conversation, str]]:
-        """With their prompts. A template may rewrite earlier turns as soon as a reply follows."""
+        """The messages to render the reply after, with their prompt: the real ones, or a dummy.
+
+        A template may rewrite earlier turns once a reply follows, and then only the dummy fits.
+        """
         yield before, prompt
         alone = as_messages(_PLACEHOLDER[::-1], "user")
         start = self.text(alone, with_generation_prompt=True)
@@ -170,7 +173,7 @@ class Replies(ChatTemplate):
 
 
 def exported_chat_files(config: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any]:
-    """The template, with the run's arguments as defaults, and a search that ends with a turn."""
+    """The template with the run's arguments as defaults, and settings that stop after a reply."""
     tokenizer = Tokenizer.from_str(json.dumps(files["tokenizer.json"]))
     arguments = config.get("chat_template_kwargs")
     replies = Replies(Preprocessor(tokenizer, hub_files=files, chat_template_kwargs=arguments))

@@ -54,19 +54,19 @@ class ChatTemplate:
 
     def prompt_ids(self, messages: Conversation) -> list[int]:
         """What the model reads when it writes the reply to these messages."""
-        return self.ids(self.text(self.as_text(messages), with_generation_prompt=True))
+        return self.ids(self.text(self.escaped(messages), with_generation_prompt=True))
 
-    def as_text(self, value: Any) -> Any:
-        """Messages in which a special token that is spelt stays text. `text` takes these."""
+    def escaped(self, value: Any) -> Any:
+        """Messages for `text`, changed so that an "<|im_end|>" within one is tokenised as text."""
 
         def broken(found: re.Match[str]) -> str:
             name = found[0]
             return name if name in (THINK, END_THINK) else name[0] + _UNUSED + name[1:]
 
         if isinstance(value, Mapping):
-            return {key: self.as_text(x) for key, x in value.items()}
+            return {key: self.escaped(x) for key, x in value.items()}
         if isinstance(value, list):
-            return [*map(self.as_text, value)]
+            return [*map(self.escaped, value)]
         is_kept = self.preprocessor.special_tokens_in_text or not isinstance(value, str)
         return value if is_kept else self.special.sub(broken, value)
 

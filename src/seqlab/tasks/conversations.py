@@ -21,6 +21,7 @@ Conversation = list[Message]
 REASONING = "reasoning_content"
 REASONING_KEYS = REASONING, "thinking", "reasoning"  # templates and files differ
 THINK, END_THINK = "<think>", "</think>"
+NOT_MESSAGES = "a list of messages is needed, each with a role and a text as content"
 OTHER_ROLES = {"human": "user", "gpt": "assistant", "function": "tool", "ipython": "tool"}
 NEXT_ROLES = {  # the first of each is the usual one
     None: ["user", "system", "developer"],
@@ -43,7 +44,7 @@ class TextOrMessages(Text):
         if is_list and ("role" in found[0] or {"from", "value"} <= found[0].keys()):
             return [*map(read_message, found)]
         if not isinstance(cell, str):
-            raise ValueError("a list of messages is needed, each with a role and a text as content")
+            raise ValueError(NOT_MESSAGES)
         return cell
 
     def texts(self, value: Any) -> list[str]:
@@ -58,7 +59,7 @@ def read_message(given: Mapping[str, Any]) -> Message:
     rest = {key: x for key, x in given.items() if x not in (None, "", [], {})}
     role, content = rest.pop("role", None) or rest.pop("from", None), _content(given)
     if not isinstance(role, str):
-        raise ValueError("a list of messages is needed, each with a role and a text as content")
+        raise ValueError(NOT_MESSAGES)
     role = role.strip().lower()
     message: Message = {"role": OTHER_ROLES.get(role, role), "content": content}
     weight = rest.pop("weight", 1)
@@ -87,7 +88,7 @@ def _content(message: Mapping[str, Any]) -> str:
         texts = [x.get("text") if isinstance(x, Mapping) else None for x in content]
         content = "".join(map(str, texts)) if all(isinstance(x, str) for x in texts) else None
     if not isinstance(content, str):
-        raise ValueError("a list of messages is needed, each with a role and a text as content")
+        raise ValueError(NOT_MESSAGES)
     return content
 
 

@@ -57,7 +57,7 @@ class Messages(TextOrMessages):
         for messages in texts:
             try:
                 prompt = template.prompt_ids(_prompt_of(messages))
-                examples = examples_of(messages, template) if self.needs_reply else []
+                examples = chat_examples(messages, template) if self.needs_reply else []
             except InputError:
                 raise
             except ValueError as error:
@@ -78,7 +78,7 @@ class Messages(TextOrMessages):
         return super().cache_types(name) | {f"{name}_{part}": x for part, x in own.items()}
 
 
-def examples_of(messages: Conversation, template: Replies) -> list[Scored]:
+def chat_examples(messages: Conversation, template: Replies) -> list[Scored]:
     """A reply starts a new example if its prompt does not go on from the reply before it."""
     examples = list[Scored]()
     for number in _scored_replies(messages):

@@ -120,9 +120,8 @@ class Retrieval(Task):
         """(B, passages). In float32, since half precision would tie scores that differ."""
         queries = self.queries(*batch.query)
         with torch.autocast(queries.device.type, enabled=False):
-            if (
-                self.similarity == "cosine" and self.queries.embedding.width
-            ):  # cut after normalising
+            # A vector that is truncated to `width` no longer has the length 1.
+            if self.similarity == "cosine" and self.queries.embedding.width:
                 queries, passages = F.normalize(queries), F.normalize(passages)
             return similarities(queries, passages, self.similarity) / self.temperature
 
