@@ -85,7 +85,7 @@ def test_a_thin_project_is_small_and_pins_the_engine(lab):
 @pytest.mark.parametrize(
     ("kept", "module", "old", "new"),
     [
-        ("retrieval", "tasks/retrieval/__init__", "/ self.temperature", "* 3"),
+        ("retrieval", "tasks/retrieval/task", "/ self.temperature", "* 3"),
         ("lora", "nn/lora", '"lora_alpha": self.alpha', '"lora_alpha": 500'),
     ],
 )
@@ -155,7 +155,7 @@ def test_our_run_resumes_in_the_copy_and_starts_an_extended_one(lab, bow_run):
 @pytest.mark.slow
 def test_an_edit_to_the_task_reaches_its_predictions(lab):
     project = lab("bow")
-    project.edit("tasks/classification/__init__", "return self.model(", "return -self.model(")
+    project.edit("tasks/classification/task", "return self.model(", "return -self.model(")
     folder = project.train("experiment=toy_bow", "seed=0")
     tested = records(folder / "predictions.jsonl")[:9]
     answers = project.predict([x["text"] for x in tested], f"ckpt_path={best(folder)}")

@@ -28,6 +28,7 @@ LIBRARY_CLASS = re.compile(
     r"|torchmetrics\.(aggregation|classification|clustering|nominal|regression|retrieval"
     r"|text\.(bleu|cer|chrf|edit|eed|mer|rouge|sacre_bleu|squad|ter|wer|wil|wip))[\w.]*"
 )
+TASK_FILE = "task"  # a family's package exports the class that its task.py defines
 PLACES = "dirpath", "save_dir", "default_root_dir", "dir", "folder"  # where something writes
 
 
@@ -177,12 +178,17 @@ def _is_defined_in(folders: list[Path], name: str, functions_too: bool, own: Own
     if not places or places[0].parent.resolve() not in folders:
         return False
     stem = places[0].parent.joinpath(*modules)
+    path = next(filter(Path.is_file, [stem / "__init__.py", stem.with_suffix(".py")]), None)
+    if path is None or own.came_with_a_run(path, top=places[0].parent):
+        return False
     kinds = (ast.ClassDef, ast.FunctionDef) if functions_too else (ast.ClassDef,)
-    for path in filter(Path.is_file, [stem / "__init__.py", stem.with_suffix(".py")]):
-        if own.came_with_a_run(path, top=places[0].parent):
-            return False
-        body = ast.parse(path.read_bytes(), path).body
-        return any(isinstance(node, kinds) and node.name == last for node in body)
+    task_module = ".".join([*modules, TASK_FILE])
+    for node in ast.parse(path.read_bytes(), path).body:
+        if isinstance(node, kinds) and node.name == last:
+            return True
+        is_from_task_file = isinstance(node, ast.ImportFrom) and node.module == task_module
+        if is_from_task_file and ast.unparse(node) == f"from {task_module} import {last}":
+            return _is_defined_in(folders, f"{task_module}.{last}", functions_too, own)
     return False
 
 
@@ -190,5 +196,7 @@ def _is_own_class(name: str) -> bool:
     """By its full name, so that nothing is reached through what a module has imported."""
     with suppress(ImportError, AttributeError):
         found = pkgutil.resolve_name(name) if OWN_CLASS.fullmatch(name) else None
-        return inspect.isclass(found) and f"{found.__module__}.{found.__qualname__}" == name
+        if inspect.isclass(found):
+            modules = found.__module__, found.__module__.removesuffix(f".{TASK_FILE}")
+            return name in (f"{module}.{found.__qualname__}" for module in modules)
     return False
