@@ -21,8 +21,8 @@ from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_c
 from seqlab.data.batch import Batch
 from seqlab.models.bert_converter import to_transformers
 from seqlab.nn.host import to_device
-from seqlab.runs import build
 from seqlab.settings.instantiate import instantiate
+from seqlab.task_runs import assemble
 from seqlab.training.terms import batch_loss
 
 LR = 1e-4
@@ -41,7 +41,7 @@ def their_inputs(batch: Batch) -> dict[str, torch.Tensor]:
     return cut | {"next_sentence_label": batch.is_random}
 
 
-def their_model(architecture: build.Config, ours: torch.nn.Module) -> Any:
+def their_model(architecture: assemble.Config, ours: torch.nn.Module) -> Any:
     import transformers
 
     config, tensors = to_transformers(architecture, ours.state_dict())
@@ -82,9 +82,9 @@ def measure(args: argparse.Namespace) -> dict[str, Any]:
     torch.manual_seed(0)
     fixed = "model=bert", "tokenizer=hub", f"optimizer.lr={LR}", "seed=0", "output_dir=unused"
     config = train_config(*fixed, *args.overrides)
-    data = build.build_data(config)
-    blueprint = build.make_blueprint(config, data)
-    task: Any = build.build_task(blueprint, data).to(args.device)
+    data = assemble.build_data(config)
+    blueprint = assemble.make_blueprint(config, data)
+    task: Any = assemble.build_task(blueprint, data).to(args.device)
     theirs = their_model(blueprint.architecture, task.model).to(args.device)
     their_optimizer = torch.optim.AdamW(theirs.parameters(), LR, fused=True)
     our_optimizer = instantiate(config["optimizer"], "optimizer")(task.parameters())

@@ -17,7 +17,12 @@ from typing import Any, NamedTuple
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, megabytes, print_table
 
-OUR_IMPORTS = "seqlab.runs.train", "seqlab.runs.evaluate", "transformers.modeling_utils"
+OUR_IMPORTS = (
+    "seqlab.runs.train",
+    "seqlab.runs.evaluate",
+    "seqlab.task_runs.builder",
+    "transformers.modeling_utils",
+)
 
 
 class Contestant(NamedTuple):

@@ -17,7 +17,7 @@ from threading import Thread
 from pyarrow import compute, parquet
 
 from benchmarks.measure import in_own_process, megabytes, print_table, train_config, watch_unmapped
-from seqlab.runs import build
+from seqlab.task_runs import assemble
 
 
 def enlarge(source: Path, folder: Path, times: int, count: int | None) -> None:
@@ -38,10 +38,10 @@ def prepare(folder: Path, experiment: str) -> dict[str, float]:
     paths = f"data.path='{folder}'", f"data.cache_dir='{folder}/cache'", f"output_dir='{folder}'"
     config = train_config(f"experiment={experiment}", "seed=0", *paths)
     for section in "data", "task":
-        build.locate(config[section], section)  # imports them
+        assemble.locate(config[section], section)  # imports them
     start = time.perf_counter()
-    data = build.build_data(config)
-    build.build_task(build.make_blueprint(config, data), data)
+    data = assemble.build_data(config)
+    assemble.build_task(assemble.make_blueprint(config, data), data)
     for loader in data.train_dataloader(), data.val_dataloader(), data.test_dataloader():
         next(iter(loader))
     rows = sum(len(split.rows) for split in data.splits.values())

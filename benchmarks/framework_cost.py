@@ -19,22 +19,22 @@ from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.loggers import CSVLogger
 
 from benchmarks.measure import KEEP_MEMORY, in_own_process, print_table, train_config
-from seqlab.runs import build
 from seqlab.runs.trainer import build_trainer
 from seqlab.settings.instantiate import instantiate
+from seqlab.task_runs import assemble
 from seqlab.training.terms import batch_loss
 
 WARM_UP = 10  # steps that are not timed
 
 
-def prepare(config: build.Config) -> tuple[Any, Any]:
+def prepare(config: assemble.Config) -> tuple[Any, Any]:
     torch.manual_seed(0)
-    data = build.build_data(config)
+    data = assemble.build_data(config)
     recipes = {name: instantiate(config[name], name) for name in ("optimizer", "schedule")}
-    return build.build_task(build.make_blueprint(config, data), data, **recipes), data
+    return assemble.build_task(assemble.make_blueprint(config, data), data, **recipes), data
 
 
-def ours(config: build.Config) -> list[float]:
+def ours(config: assemble.Config) -> list[float]:
     task, data = prepare(config)
     starts: list[float] = []
     clock = LambdaCallback(on_train_batch_start=lambda *_: starts.append(time.perf_counter()))
@@ -42,12 +42,12 @@ def ours(config: build.Config) -> list[float]:
     return starts
 
 
-def adamw(model: torch.nn.Module, config: build.Config) -> torch.optim.Optimizer:
+def adamw(model: torch.nn.Module, config: assemble.Config) -> torch.optim.Optimizer:
     settings = {key: config["optimizer"][key] for key in ("lr", "betas", "weight_decay", "fused")}
     return torch.optim.AdamW(model.parameters(), **settings)
 
 
-def bare(config: build.Config) -> list[float]:
+def bare(config: assemble.Config) -> list[float]:
     task, data = prepare(config)
     steps, starts = config["trainer"]["max_steps"], []
     batches = list(islice(data.train_dataloader(), steps))
@@ -64,7 +64,7 @@ def bare(config: build.Config) -> list[float]:
 
 
 class Plain(LightningModule):
-    def __init__(self, task: Any, config: build.Config) -> None:
+    def __init__(self, task: Any, config: assemble.Config) -> None:
         super().__init__()
         self.model, self.config = task.model, config
         self.losses, self.make_schedule = task.losses, task.make_schedule
@@ -82,7 +82,7 @@ class Plain(LightningModule):
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
 
-def lightning(config: build.Config) -> list[float]:
+def lightning(config: assemble.Config) -> list[float]:
     task, data = prepare(config)
     starts: list[float] = []
     clock = LambdaCallback(on_train_batch_start=lambda *_: starts.append(time.perf_counter()))

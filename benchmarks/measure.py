@@ -41,7 +41,7 @@ def train_config(*overrides: str) -> Any:
     from hydra import compose, initialize_config_dir
     from omegaconf import OmegaConf
 
-    from seqlab.cli.config_folders import CONFIGS
+    from seqlab.cli.composing.config_folders import CONFIGS
 
     with initialize_config_dir(str(CONFIGS), version_base="1.3"):
         return OmegaConf.to_container(compose("train", list(overrides)), resolve=True)

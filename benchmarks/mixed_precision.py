@@ -25,13 +25,13 @@ PRECISIONS = "32-true", "bf16-mixed"
 def measure(precision: str, steps: int, overrides: list[str]) -> dict[str, float]:
     import torch
 
-    from seqlab.runs import build
+    from seqlab.task_runs import assemble
     from seqlab.training.terms import batch_loss
 
     torch.manual_seed(0)
     config = train_config("seed=0", "output_dir=unused", *overrides)
-    data = build.build_data(config)
-    task = build.build_task(build.make_blueprint(config, data), data).train()
+    data = assemble.build_data(config)
+    task = assemble.build_task(assemble.make_blueprint(config, data), data).train()
     optimizer = torch.optim.AdamW(task.parameters(), 1e-4, fused=True)
     batches, seconds = list(islice(cycle(data.train_dataloader()), steps + 1)), []
     loaded = reset_peak()

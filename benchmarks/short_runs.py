@@ -40,7 +40,9 @@ def further_jobs(count: int) -> dict[str, float]:
     """Seconds for each job but the first, in all and outside the Trainer's loops."""
     from seqlab.cli import main as commands
 
-    trainer = commands.import_without_gc("seqlab.runs.train").task_training.Trainer
+    with commands.importing_without_gc():
+        from lightning import Trainer
+
     in_loops: list[float] = []
 
     def timed(loop: Callable[..., Any]) -> Callable[..., Any]:
@@ -52,7 +54,7 @@ def further_jobs(count: int) -> dict[str, float]:
         return call
 
     for name in "fit", "validate", "test":
-        setattr(trainer, name, timed(getattr(trainer, name)))
+        setattr(Trainer, name, timed(getattr(Trainer, name)))
 
     def sweep(jobs: int) -> tuple[float, float]:
         in_loops.clear()

@@ -10,8 +10,8 @@ import argparse
 import numpy as np
 
 from benchmarks.measure import print_table
+from seqlab.reports.bootstrap import resampled
 from seqlab.reports.significance import LEVEL, difference_of_means
-from seqlab.tasks.bootstrap import resampled
 
 CASES = [(1, 0.0), (2, 0.2), (3, 0.0), (3, 0.2), (3, 0.6), (5, 0.2)]  # seeds, and their spread
 PLANTED = 0.4

@@ -23,7 +23,7 @@ def worker(started: float, overrides: list[str]) -> None:
 
     from seqlab.cli import main
     from seqlab.data import splits
-    from seqlab.runs import task_training, train
+    from seqlab.task_runs import builder
 
     spent, warnings = Counter[str](), []
 
@@ -36,9 +36,9 @@ def worker(started: float, overrides: list[str]) -> None:
         return call
 
     for module, name in [
-        (task_training, "check_data"),
-        (train, "code_of_job"),
-        (train, "input_digests"),
+        (builder, "check_data"),
+        (builder.TaskBuilder, "code"),
+        (builder.TaskBuilder, "input_digests"),
         (splits, "check_classes"),
         (splits, "hash_rows"),
         (main, "warn_of_unread_keys"),

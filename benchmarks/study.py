@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.measure import print_table
+from seqlab.reports.bootstrap import resampled
 from seqlab.reports.significance import difference_of_means
 from seqlab.study.plan import Plan, Setup, parse_plan
 from seqlab.study.verdicts import verdict
-from seqlab.tasks.bootstrap import resampled
 
 TUNE = {"lr": {"log": [1e-4, 1e-1]}, "dropout": {"linear": [0, 0.5]}}
 ROWS, SEED_SPREAD, PLANTED = 1000, 0.05, 0.3

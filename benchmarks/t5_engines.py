@@ -48,13 +48,13 @@ def seqlab(name: str, threads: int, scratch: Path, precision: str) -> Engine:
     from seqlab.interop.folder import read_pretrained
     from seqlab.nn.precision import for_inference
     from seqlab.nn.sequences import pad
-    from seqlab.runs import build
     from seqlab.search.beam import beam_search
     from seqlab.search.options import SearchOptions
+    from seqlab.task_runs import assemble
 
     torch.set_num_threads(threads)
     checkpoint = read_pretrained(name)
-    model = build.build_model(checkpoint.blueprint, checkpoint.weights)[0]
+    model = assemble.build_model(checkpoint.blueprint, checkpoint.weights)[0]
     if precision == "32-true":
         record_work(model, WORK)
     for_inference(model, torch.device("cpu"), precision)

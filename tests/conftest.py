@@ -14,7 +14,7 @@ from huggingface_hub import hf_hub_download
 from hypothesis import HealthCheck, settings
 
 from seqlab.cli import main, report, study
-from seqlab.training import predictions
+from seqlab.task_runs import writers
 from tests.helpers import records
 from tests.left_out import (  # noqa: F401
     pytest_make_collect_report,
@@ -92,9 +92,9 @@ def quick_pictures(request, monkeypatch):
     def fail(message):
         raise AssertionError(message)
 
-    monkeypatch.setattr(predictions.log, "exception", fail)
+    monkeypatch.setattr(writers.log, "exception", fail)
     if "pictures" not in request.fixturenames:
-        monkeypatch.setattr(predictions.PredictionWriter, "_draw", lambda writer, task: None)
+        monkeypatch.setattr(writers.PredictionWriter, "_draw", lambda writer, task: None)
 
 
 @pytest.fixture

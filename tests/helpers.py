@@ -10,9 +10,9 @@ from torch.testing import assert_close
 
 from seqlab.data.batch import Batch
 from seqlab.nn.sequences import pad
+from seqlab.reports.bootstrap import Scorer
 from seqlab.reports.stored_metrics import metric_for
-from seqlab.runs import build
-from seqlab.tasks.bootstrap import Scorer
+from seqlab.task_runs import assemble
 
 
 def metrics(run):
@@ -107,7 +107,7 @@ def tokens_of(results):
 
 
 def model_of(checkpoint):
-    return build.build_model(checkpoint.blueprint, checkpoint.weights)[0].eval()
+    return assemble.build_model(checkpoint.blueprint, checkpoint.weights)[0].eval()
 
 
 def edit_json(path, **changes):

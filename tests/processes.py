@@ -14,8 +14,8 @@ from lightning.fabric.utilities.rank_zero import _get_rank
 from lightning.pytorch.utilities import rank_zero_only
 
 from seqlab.cli import main, study
+from seqlab.task_runs import writers
 from seqlab.tasks.base import Task
-from seqlab.training import predictions
 from tests.left_out import skip_if_left_out
 from tests.speed import speed_up
 
@@ -53,7 +53,7 @@ class Killer(Callback):
 def _run(folder, arguments, environment, killer, command):
     os.setsid()
     speed_up()
-    predictions.PredictionWriter._draw = lambda writer, task: None
+    writers.PredictionWriter._draw = lambda writer, task: None
     multiprocessing.set_start_method("fork", force=True)  # for the loader's workers
     os.chdir(folder)
     os.environ.update(environment)

@@ -15,7 +15,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
 from omegaconf import OmegaConf
 
-from seqlab.cli import resume
+from seqlab.cli.composing import config_folders, resume
 from seqlab.runs import provenance
 from seqlab.settings import code
 
@@ -65,9 +65,9 @@ def warm_up():
     """In the server that processes are forked from: what each of them would otherwise do again."""
     speed_up()
     families = [f"seqlab.tasks.{x.parent.name}" for x in TASKS.glob("*/__init__.py")]
-    for name in *families, "seqlab.runs.evaluate", "torch._dynamo":
+    for name in *families, "seqlab.runs.evaluate", "seqlab.task_runs.builder", "torch._dynamo":
         import_module(name)
-    code.code_of_job("seqlab.runs.train", {x: {"_target_": x} for x in families})
+    code.code_of_job(["seqlab.runs.train", "seqlab.task_runs.builder", *families])
     provenance._packages()
     with suppress(Exception):  # a copy of the project may lack this model
-        resume.composed("train", ["experiment=toy_bow"], [TASKS.parents[2] / "configs"])
+        config_folders.composed("train", ["experiment=toy_bow"], [TASKS.parents[2] / "configs"])

@@ -7,7 +7,7 @@ import yaml
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from seqlab.cli.config_folders import CONFIGS
+from seqlab.cli.composing.config_folders import CONFIGS
 from seqlab.settings.instantiate import locate
 from tests.helpers import (
     best,

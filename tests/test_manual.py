@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 from seqlab.api import compose
-from seqlab.cli.config_folders import CONFIGS
+from seqlab.cli.composing.config_folders import CONFIGS
 from tests.conftest import ROOT
 from tests.helpers import last, metrics, records, stored
 from tests.left_out import needs_all_families

@@ -34,10 +34,6 @@ class Logged(NamedTuple):
 
 Terms = Mapping[str, Loss | Logged]
 
-# Model settings that change how it trains, and not what it computes. `init_from=` takes them from
-# the new run, and a resumed run may change them.
-TRAINING_SETTINGS = "dropout", "attention_dropout", "checkpoint_activations", "config_overrides"
-
 
 class TextClassifier(Protocol):
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:

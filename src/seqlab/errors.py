@@ -15,6 +15,11 @@ def require_positive(**settings: int | None) -> None:
             raise InputError(f"{name} must be at least 1, not {value}.")
 
 
+def no_effect(cause: str, setting: str, remedy: str) -> InputError:
+    """For a setting that was asked for, and that nothing would read."""
+    return InputError(f"{cause}, so {setting} would have no effect: {remedy}.")
+
+
 def brief(error: BaseException) -> str:
     """A library's error, short enough to quote in a message of ours."""
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

@@ -6,7 +6,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from seqlab.cli import schemas
-from seqlab.cli.config_folders import CONFIGS
+from seqlab.cli.composing.config_folders import CONFIGS
 
 MISTAKES = [
     {"monitr": "val/loss"},

@@ -2,7 +2,7 @@
 
 import pytest
 
-from seqlab.runs.git import git_or_none
+from seqlab.runs.provenance import git_or_none
 from seqlab.settings.migration import with_moved_names
 from tests.conftest import ROOT, SMALL
 from tests.helpers import best, metrics

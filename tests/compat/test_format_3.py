@@ -7,7 +7,6 @@ import pytest
 
 import seqlab
 from seqlab.reports.summary import read_groups
-from seqlab.runs import train
 from seqlab.settings import code
 from seqlab.settings.migration import FORMAT_VERSION, RELEASE
 from seqlab.weights.checkpoint import read_checkpoint
@@ -85,8 +84,7 @@ def test_an_edit_to_our_bow_after_the_upgrade_is_an_edit(cli, monkeypatch):
         found["seqlab.models.bow"]["digest"] = "edited"
         return found
 
-    for module in train.__name__, "seqlab.runs.fitting":
-        monkeypatch.setattr(f"{module}.code_of_job", with_an_edit)
+    monkeypatch.setattr("seqlab.runs.builder.code_of_job", with_an_edit)
     cli("train", *command)
     assert [len(group.runs) for group in read_groups(sweep)] == [2, 2]
 

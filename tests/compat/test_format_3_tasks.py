@@ -4,8 +4,8 @@ import pytest
 from omegaconf import OmegaConf
 
 import seqlab
-from seqlab.runs.stored_rows import data_of_checkpoint
 from seqlab.settings.migration import upgrade_checkpoint
+from seqlab.task_runs.stored_rows import data_of_checkpoint
 from seqlab.tasks.placeholders import filled
 from seqlab.tasks.retrieval.sentence_files import SETTINGS, own_prefixes, own_similarity
 from seqlab.weights.checkpoint import read_checkpoint

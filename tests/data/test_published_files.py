@@ -8,7 +8,7 @@ import pytest
 from omegaconf import OmegaConf
 
 import seqlab
-from seqlab.runs.build import build_data
+from seqlab.task_runs.assemble import build_data
 
 PAIRS = "data.text_column=sentence1 data.pair_column=sentence2 data.label_column=score"
 ALPACA = "data.text_column=instruction data.pair_column=input data.target_column=output"

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from seqlab.reports.bootstrap import resampled
 from seqlab.reports.significance import (
     difference_of_means,
     difference_over_folds,
     holm,
 )
-from seqlab.tasks.bootstrap import resampled
 
 
 def compared(old, new):

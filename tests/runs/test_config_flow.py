@@ -19,9 +19,9 @@ def calls(monkeypatch):
     names = []
 
     def watched(step):
-        def run(config, job):
+        def run(config, builder):
             before = deepcopy(config)
-            result = step(config, job)
+            result = step(config, builder)
             assert config == before
             names.append(step.__name__)
             return result

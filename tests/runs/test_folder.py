@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from seqlab.errors import InputError
 from seqlab.runs import folder as run_folder
-from seqlab.runs.folder import note_failure, opened
+from seqlab.runs.folder import note_failure, open_run_folder
 from seqlab.runs.job import Job
 from seqlab.runs.status import Status, read_status
 from seqlab.tasks.base import Task
@@ -94,7 +94,7 @@ def test_the_same_command_resumes_an_unfinished_run(cli):
 @pytest.fixture
 def job_of(tmp_path, monkeypatch):
     monkeypatch.setattr(run_folder, "PATIENCE", 0.1)
-    monkeypatch.setattr("seqlab.outputs.locks.QUIET_SECONDS", 0.01)
+    monkeypatch.setattr("seqlab.outputs.files.QUIET_SECONDS", 0.01)
 
     def job_of(launch, rank):
         monkeypatch.setenv("LOCAL_RANK", str(rank))
@@ -104,7 +104,7 @@ def job_of(tmp_path, monkeypatch):
 
 
 def open_for(job, rate):
-    return opened(job.sweep / "0", Status({"optimizer.lr": rate}, data={}), {}, job)
+    return open_run_folder(job.sweep / "0", Status({"optimizer.lr": rate}, data={}), {}, job)
 
 
 @pytest.mark.parametrize("rank", [0, 1])

@@ -6,7 +6,10 @@ import sys
 import pytest
 
 from seqlab.reports.summary import read_groups
-from seqlab.settings.code import changed, code_of_job
+from seqlab.runs.builder import Builder
+from seqlab.runs.job import Job
+from seqlab.settings.code import changed
+from seqlab.task_runs.builder import TaskBuilder
 from tests.conftest import SMALL
 from tests.helpers import best, metrics
 
@@ -58,10 +61,13 @@ def test_results_of_edited_code_are_neither_skipped_nor_pooled(cli, own_code, ca
 
 
 def test_the_code_of_a_job_is_what_it_imports():
-    task = {"_target_": "seqlab.tasks.base.Task"}
-    code = code_of_job("seqlab.runs.train", {"task": task})
-    assert {"seqlab.tasks.base", "seqlab.training.terms", "torch"} <= code.keys()
-    assert not [x for x in code if x.startswith(("seqlab.models.", "seqlab.reports", "rich"))]
+    config = {"task": {"_target_": "seqlab.tasks.base.Task"}}
+    code = TaskBuilder(Job()).code("seqlab.runs.train", config)
+    assert {"seqlab.tasks.base", "seqlab.data.splits", "seqlab.runs.folder", "torch"} <= code.keys()
+    assert not [x for x in code if x.startswith(("seqlab.models.", "seqlab.study", "rich"))]
+    plain = Builder(Job()).code("seqlab.runs.train", {})
+    assert "seqlab.training.resume" in plain
+    assert not [x for x in plain if x.startswith(("seqlab.data", "seqlab.task", "datasets"))]
     assert changed(code, code | {"torch": {"digest": "0.1"}}) == ["torch"]
 
 

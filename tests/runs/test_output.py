@@ -6,14 +6,14 @@ import threading
 import pytest
 from filelock import FileLock
 
-from seqlab.outputs import locks, progress
+from seqlab.outputs import files, terminal
 from seqlab.outputs.files import replacing
 from tests.helpers import best, logged
 
 
 @pytest.mark.slow
 def test_progress_is_a_plain_line_now_and_then(cli, capsys, monkeypatch):
-    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr(terminal, "SECONDS_BETWEEN_LINES", 0)
     run = cli.train_briefly("model=bow")
     shown = capsys.readouterr().out
     assert re.search(r"^epoch 0  batch 2 of 2  step 2  train/loss \d", shown, re.MULTILINE)
@@ -30,12 +30,12 @@ def test_a_terminal_gets_a_bar_with_the_loss(cli, capsys, monkeypatch):
 
 
 def test_a_wait_for_a_lock_says_what_it_waits_for(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(locks, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(files, "QUIET_SECONDS", 0.01)
     other = FileLock(tmp_path / "lock", thread_local=False)
     holder = threading.Thread(target=other.acquire)
     holder.start(), holder.join()
     threading.Timer(0.2, other.release).start()
-    with locks.locked(tmp_path / "lock", "the other job"):
+    with files.locked(tmp_path / "lock", "the other job"):
         assert not other.is_locked
     assert "Waiting for the other job" in caplog.text
 

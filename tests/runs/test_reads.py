@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqlab.reports.summary import read_groups
-from seqlab.runs.reads import entries, hook
-from seqlab.runs.reads.record import changed_since, read_record, record_path
-from seqlab.runs.reads.recorder import Recorder
+from seqlab.runs import files_read, watching
+from seqlab.runs.files_read import changed_since, read_record, record_path
+from seqlab.runs.watching import Recorder
 from seqlab.settings import code
 from tests.helpers import best, last, metrics, slow_but_the_first
 
@@ -26,7 +26,7 @@ def watched(tmp_path, monkeypatch):
     (run := tmp_path / "run").mkdir()
 
     def watched(read):
-        with hook.watching(Recorder(record_path(run, True), {}), ()):
+        with watching.watching(Recorder(record_path(run, True), {}), ()):
             read()
         return lambda: sorted(x.relative for x in changed_since(run, os.urandom(8).hex()))
 
@@ -63,7 +63,7 @@ def test_a_new_file_counts_in_a_folder_that_was_listed(watched, folder):
 
 
 def test_an_edit_that_keeps_the_size_and_the_time_counts(watched, monkeypatch):
-    monkeypatch.setattr(entries, "SETTLED_NANOSECONDS", 0)
+    monkeypatch.setattr(files_read, "SETTLED_NANOSECONDS", 0)
     write("rows.txt")
     changed, before = watched(lambda: Path("rows.txt").read_text()), Path("rows.txt").stat()
     assert read_record(Path("run"))[str(Path("rows.txt").absolute())].stamp and changed() == []
@@ -88,7 +88,7 @@ def test_what_the_run_writes_is_no_input(watched):
 
 @pytest.mark.parametrize("layout", ["images/{}.jpg", "videos/{}/frame.jpg"])
 def test_many_files_are_few_entries_and_are_not_read_to_be_checked(watched, monkeypatch, layout):
-    monkeypatch.setattr(entries, "MOST_HASHED_FILES", 100)
+    monkeypatch.setattr(files_read, "MOST_HASHED_FILES", 100)
     for name in (names := [layout.format(number) for number in range(300)]):
         write(name)
     changed = watched(lambda: [Path(name).read_text() for name in names])
@@ -175,7 +175,7 @@ def set_value(name, value):
         write(name, FILES[name].format(value))
     for module in [x for x in sys.modules if x.startswith("own_")]:
         del sys.modules[module]
-    hook._watch.earlier.clear()
+    watching._watch.earlier.clear()
     importlib.invalidate_caches()
 
 
@@ -259,6 +259,6 @@ def test_a_large_package_from_a_checkout_has_one_digest_of_all_its_files(project
         for name in "one", "two":
             write(f"checkout/own_package/{name}.py", value)
         code._sources_of_large_package.cache_clear(), code._digest_of_package.cache_clear()
-        digests.append(code.code_of_job("own_module", {}))
+        digests.append(code.code_of_job(["own_module"]))
     code._sources_of_large_package.cache_clear()
     assert code.edited(*digests) == ["own_package"]

@@ -8,7 +8,7 @@ import pytest
 
 from seqlab.cli import new
 from seqlab.errors import InputError
-from seqlab.runs.origin import Origin
+from seqlab.runs.provenance import Origin
 from seqlab.scaffold.families import FAMILIES, MODELS
 from seqlab.scaffold.full import merge_upstream, write_full_copy
 from tests.helpers import best, metrics

@@ -13,7 +13,7 @@ import torch
 import seqlab
 from seqlab.cli import new
 from seqlab.errors import InputError
-from seqlab.runs.origin import as_url
+from seqlab.runs.provenance import as_url
 from seqlab.scaffold.copying import project_files, write_files
 from seqlab.scaffold.families import FAMILIES
 from seqlab.scaffold.thin import change_pin, write_thin_project

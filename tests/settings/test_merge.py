@@ -3,8 +3,7 @@ from copy import deepcopy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlab.settings.compare import flatten
-from seqlab.settings.merge import UNSET, merge
+from seqlab.settings.compare import UNSET, flatten, merge
 
 KEYS, VALUES = st.sampled_from("abc"), st.none() | st.integers(0, 3)
 SECTION = st.dictionaries(KEYS, VALUES | st.just(UNSET))

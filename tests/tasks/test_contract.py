@@ -18,11 +18,10 @@ from seqlab.data.batch import Batch
 from seqlab.data.fields import Field, Label, Number, Numbers, Text
 from seqlab.errors import InputError
 from seqlab.models.lstm import LSTMSeq2Seq
-from seqlab.runs import build
+from seqlab.task_runs import assemble, writers
 from seqlab.tasks.base import Task
 from seqlab.tasks.classification import Classification
 from seqlab.tasks.pretraining import Pretraining
-from seqlab.training import predictions
 from seqlab.training.terms import check_gradients_flow, reduced
 from tests.conftest import ROOT, SMALL
 from tests.helpers import (
@@ -203,9 +202,9 @@ def test_an_lstm_with_a_layer_named_attention_finishes(cli):
 
 def test_a_bow_picture_that_fails_loses_no_score(cli, monkeypatch, pictures):
     told = []
-    monkeypatch.setattr(predictions.log, "exception", told.append)
+    monkeypatch.setattr(writers.log, "exception", told.append)
     monkeypatch.setattr(Classification, "pictures", lambda *_: 1 / 0)
-    assert metrics(cli.train("model=bow", *SMALL))["test/loss"] > 0 and len(told) == 2
+    assert metrics(cli.train("model=bow", *SMALL))["test/loss"] > 0 and len(told) == 1
 
 
 @pytest.mark.slow
@@ -222,8 +221,9 @@ def test_half_precision_trains_as_float32_does(cli, trained, experiment, precisi
 def test_the_engine_names_no_column_size_or_metric():
     names = "label|target|pair|next_sentence|separator_id|num_classes|end_id|acc|bleu|mse"
     named = re.compile(rf"""["'](task\.|val/)?({names})(_column|_field|_id)?["']|\.({names})\b""")
-    engine = ["cli", "runs", "weights", "training", "readers", "settings", "outputs", "reports"]
-    paths = [path for name in engine for path in (ROOT / "src/seqlab" / name).glob("*.py")]
+    engine = ["cli", "runs", "task_runs", "weights", "training", "settings", "outputs"]
+    engine += ["readers", "reports"]
+    paths = [path for name in engine for path in (ROOT / "src/seqlab" / name).rglob("*.py")]
     paths.remove(ROOT / "src/seqlab/settings/migration.py")  # which lists old settings by name
     paths += [
         ROOT / f"src/seqlab/data/{x}.py" for x in ("cache", "splits", "files", "module", "schema")
@@ -254,8 +254,8 @@ def test_each_task_gets_the_one_kind_of_batch(experiment):
     config = OmegaConf.to_container(
         seqlab.compose(f"experiment={experiment}", *SMALL), resolve=True
     )
-    data = build.build_data(config)
-    build.build_task(build.make_blueprint(config, data), data)
+    data = assemble.build_data(config)
+    assemble.build_task(assemble.make_blueprint(config, data), data)
     assert {type(next(iter(x))) for x in (data.train_dataloader(), data.val_dataloader())} == {
         Batch
     }

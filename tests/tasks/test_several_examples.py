@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from seqlab.contracts import Loss
-from seqlab.data.examples import RowEncoder, collate_examples
+from seqlab.data.examples import RowEncoder, collate_examples, row_encoder
 from seqlab.data.fields import Label, Text
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.tokenizers import Words
@@ -151,6 +151,6 @@ def test_a_helper_called_encode_is_no_hook_and_a_hook_has_to_be_a_classmethod():
     def task_with(encode):
         return type("Own", (Task,), {"encode": encode})(model=nn.Identity())
 
-    assert task_with(lambda self, ids, lengths: ids).row_encoder is None
+    assert row_encoder(task_with(lambda self, ids, lengths: ids)) is None
     with pytest.raises(InputError, match="@classmethod"):
-        _ = task_with(lambda self, row, context: [{}]).row_encoder
+        row_encoder(task_with(lambda self, row, context: [{}]))

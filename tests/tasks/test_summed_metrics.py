@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, matthews_corrcoef
 
 from seqlab.cli import report
 from seqlab.outputs.files import read_json
-from seqlab.tasks.bootstrap import Scorer
+from seqlab.reports.bootstrap import Scorer
 from seqlab.tasks.classification import Classification
 from seqlab.tasks.classification.metrics import ClassScores, Matthews
 from seqlab.tasks.metrics import SummedMetric

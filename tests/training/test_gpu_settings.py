@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import seqlab
-from seqlab.runs import sources
-from seqlab.training import tf32
-from seqlab.training.sparse import densify_for_nccl
+from seqlab.task_runs import sources
+from seqlab.training import callbacks
+from seqlab.training.module import densify_for_nccl
 from tests.helpers import ONE_STEP, assert_same_run, best, last, stored
 
 SETTINGS = "tf32", "pin_memory", "persistent_workers"
@@ -34,12 +34,12 @@ USERS_FLAGS = {
 @pytest.mark.parametrize("name", USERS_FLAGS)
 def test_tf32_holds_for_a_run_and_the_users_flags_are_then_put_back(name, wanted, request):
     def flags():
-        return [x.fp32_precision for x in tf32._backends()]
+        return [x.fp32_precision for x in callbacks._backends()]
 
-    request.addfinalizer(partial(tf32._set_flags, "highest", flags()))
+    request.addfinalizer(partial(callbacks._set_flags, "highest", flags()))
     trainer = SimpleNamespace(strategy=SimpleNamespace(root_device=torch.device("cuda")))
     USERS_FLAGS[name]()
-    before, callback = flags(), tf32.Tf32(wanted)
+    before, callback = flags(), callbacks.Tf32(wanted)
     callback.setup(trainer, None, "fit")
     assert torch.get_float32_matmul_precision() == ("high" if wanted else "highest")
     assert torch.backends.cuda.matmul.allow_tf32 == torch.backends.cudnn.allow_tf32 == wanted

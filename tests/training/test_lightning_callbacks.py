@@ -3,7 +3,7 @@
 import pytest
 from lightning.pytorch import callbacks
 
-from seqlab.training.lightning_callbacks import NEVER, NOT_WITH_OUR_CHECKPOINTS
+from seqlab.training.callbacks import NEVER, NOT_WITH_OUR_CHECKPOINTS
 from tests.conftest import SMALL
 from tests.helpers import best, last, metrics
 

@@ -11,10 +11,10 @@ import yaml
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
-from seqlab.cli.config_folders import CONFIGS
+from seqlab.cli.composing.config_folders import CONFIGS
 from seqlab.models.lstm import LSTMSeq2Seq
-from seqlab.tasks import classification
-from seqlab.training import wandb_access
+from seqlab.tasks.classification import task as classification
+from seqlab.training import loggers
 from tests.conftest import SMALL
 from tests.helpers import last, metrics, records, status, write_rows
 from tests.wandb_files import read_runs
@@ -76,7 +76,7 @@ def test_a_bad_wandb_setting_is_refused_before_training(cli, override, cause):
 def test_checkpoints_become_artifacts_when_online(cli, monkeypatch, online):
     """The run stays offline underneath; only the logger believes in a login."""
     init, uploaded = wandb.init, []
-    monkeypatch.setattr(wandb_access, "is_offline", lambda wanted: not online)
+    monkeypatch.setattr(loggers, "is_offline", lambda wanted: not online)
     monkeypatch.setattr(wandb, "init", lambda **x: init(**x | {"mode": "offline", "resume": None}))
     monkeypatch.setattr(wandb.Run, "log_artifact", lambda _, path, **x: uploaded.append(path))
     (cli.folder / "run1/checkpoints").mkdir(parents=True)

@@ -4,7 +4,7 @@ import torchmetrics
 from torchmetrics import classification, text
 
 from seqlab.errors import InputError
-from seqlab.runs.direction import direction_in_advance
+from seqlab.task_runs.builder import TaskBuilder
 from seqlab.training.metrics import build_metrics, compute_metrics, update_metric
 from tests.conftest import SMALL
 from tests.helpers import best, logged, metrics, records, stored
@@ -125,8 +125,4 @@ def test_a_search_learns_a_classifiers_direction_from_the_config(figure, expecte
     error = {"_target_": "torchmetrics.classification.MulticlassCalibrationError"}
     entries = ["mcc", {"e": error}, {"_target_": "torchmetrics.MeanSquaredError"}]
     task = {"_target_": "seqlab.tasks.classification.Classification", "metrics": entries}
-    if expected:
-        assert direction_in_advance(f"val/{figure}", task) == expected
-    else:
-        with pytest.raises(InputError, match="monitor_mode"):
-            direction_in_advance(f"val/{figure}", task)
+    assert TaskBuilder.direction({"task": task}, f"val/{figure}") == expected

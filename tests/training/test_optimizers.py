@@ -10,8 +10,8 @@ from torch.testing import assert_close
 
 from seqlab.errors import InputError
 from seqlab.settings.instantiate import instantiate
-from seqlab.training.groups import freeze, parameter_names
 from seqlab.training.muon import MuonWithAdamW
+from seqlab.training.parameter_groups import freeze, parameter_names
 from tests.conftest import SMALL
 from tests.helpers import last, logged
 

@@ -6,7 +6,7 @@ from seqlab.errors import InputError
 from seqlab.settings.instantiate import instantiate
 from seqlab.training import schedules
 from seqlab.training.monitoring import Monitor
-from seqlab.training.scheduling import PlateauStepper, build_scheduler
+from seqlab.training.schedules import PlateauStepper, build_scheduler
 from tests.helpers import logged
 
 

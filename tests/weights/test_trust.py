@@ -6,7 +6,7 @@ import pytest
 import torch
 import yaml
 
-from seqlab.cli.config_folders import CONFIGS
+from seqlab.cli.composing.config_folders import CONFIGS
 from seqlab.weights.own_files import OwnFiles
 from tests.conftest import SMALL
 from tests.helpers import last, metrics, slow_but_the_first, stored

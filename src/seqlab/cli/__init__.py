@@ -1,1 +1,1 @@
-"""The commands: they parse arguments with Hydra, call `runs/`, and print errors."""
+"""The commands: they compose a config with Hydra, call `runs/`, and print errors."""

@@ -1,4 +1,6 @@
-"""The entry points: compose a command's config with Hydra, run it, and report bad input briefly."""
+"""The entry points: compose a command's config with Hydra, choose its builder, and run it."""
+
+from __future__ import annotations
 
 import gc
 import importlib
@@ -11,8 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import hydra
 from hydra._internal.utils import get_args_parser
@@ -20,27 +21,35 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from seqlab.cli import resume, sweeps
-from seqlab.cli.config_folders import (
+from seqlab.cli import sweeps
+from seqlab.cli.composing import resume
+from seqlab.cli.composing.config_folders import (
     CONFIGS,
+    choices_in,
     config_folders,
+    links_in,
+    made_from_seed,
     make_importable,
     users_first,
     with_primary,
 )
-from seqlab.cli.hydra_files import HeldFiles, redact_file
-from seqlab.cli.messages import explain
-from seqlab.cli.quoting import quote_text
-from seqlab.cli.sweep_ranks import check_ranks
-from seqlab.cli.unread import warn_of_unread_keys
+from seqlab.cli.composing.hydra_files import HeldFiles, redact_file
+from seqlab.cli.composing.quoting import quote_text
+from seqlab.cli.messages import explain, warn_of_unread_keys
 from seqlab.errors import UPLOAD_THREAD, Interrupted
-from seqlab.outputs.progress import hide_library_bars_from_files
-from seqlab.outputs.terminal import printable
+from seqlab.outputs.terminal import hide_library_bars_from_files, printable
 from seqlab.runs.job import Job
-from seqlab.runs.reads.hook import listening
 from seqlab.runs.slurm import requeueing
 from seqlab.runs.status import STATUS
-from seqlab.settings.project import current_project
+from seqlab.runs.watching import listening
+from seqlab.settings.compare import Config, merge, override_key
+from seqlab.settings.project import current_project, under_submitit
+from seqlab.settings.rules import TRAIN_TYPES
+from seqlab.training.monitoring import known_direction
+
+if TYPE_CHECKING:  # these import torch, which --help does without
+    from seqlab.runs.builder import Builder
+    from seqlab.weights.checkpoint import Checkpoint
 
 
 def train() -> None:
@@ -60,23 +69,36 @@ def export() -> None:
 
 
 def run(command: str, project: str | None = None) -> None:
-    """Run `seqlab.runs.<command>` on `configs/<command>.yaml`.
+    """Run a command, such as train, on `configs/<command>.yaml`.
 
     `project` is the package of a thin project: by default, the one around the working directory.
     """
     with setting_up() as brief:
         arguments, name = quote_text(sys.argv[1:]), command
         job = new_job(get_args_parser().parse_known_args(arguments)[0].config_dir, project)
-        folders = job.config_folders
-        if command == "train" and (resumed := resume.prepare(arguments, folders, job.project)):
+        runner = JobRunner(command, job, brief)
+        may_resume = command == "train" and "ckpt_path" in map(override_key, arguments)
+        if may_resume and (resumed := resume.prepare(arguments, job.config_folders, job.project)):
             arguments, name = resumed.arguments, resume.NAME
             job = replace(job, choices=resumed.choices)
+            runner = JobRunner(command, job, brief, resumed.checkpoint)
         try:
-            launch(JobRunner(command, job, brief), name, arguments)
+            launch(runner, name, arguments)
         except Exception:
             sweeps.account_for_failures(job.launch)  # Optuna raises when all trials have failed
             raise
         sweeps.account_for_failures(job.launch)
+
+
+def choose_builder(config: Config) -> type[Builder]:
+    """The one place where a run of a task and a run of a plain LightningModule part."""
+    if config.get("task"):
+        from seqlab.task_runs.builder import TaskBuilder
+
+        return TaskBuilder
+    from seqlab.runs.builder import Builder
+
+    return Builder
 
 
 @contextmanager
@@ -101,7 +123,7 @@ def new_job(config_dir: str | None, project: str | None) -> Job:
     return Job(sys.argv[:], config_folders=folders, project=project)
 
 
-def launch(runner: "JobRunner", config_name: str, arguments: list[str]) -> None:
+def launch(runner: JobRunner, config_name: str, arguments: list[str]) -> None:
     sys.argv[1:] = arguments
     try:
         with users_first(runner.job.config_folders):
@@ -118,36 +140,39 @@ class JobRunner:
     command: str
     job: Job
     brief: bool
+    resumed: Checkpoint | None = None  # which was read and checked in order to compose the config
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A job on another machine reads the checkpoint itself."""
+        return vars(self) | {"resumed": None}
 
     def __call__(self, composed: DictConfig) -> Any:
         sys.argv[:] = self.job.command  # Lightning starts the other ranks with these
         make_importable(self.job.config_folders)
-        folder, job = HydraConfig.get().runtime.output_dir, describe(self.job, composed)
-        config: Any = {"output_dir": folder}
-        held = HeldFiles(composed, job.is_first_rank)
-        job = replace(job, name=Path(folder).name, on_claim=held.release)
-        if self.command not in ("train", "eval") or not (
-            job.sweep or Path(folder, STATUS).exists()
-        ):
-            held.release(Path(folder))
-        if job.is_first_rank:
-            raw: Any = OmegaConf.to_container(composed)
-            warn_of_unread_keys(self.command, raw, str(OmegaConf.to_container(HydraConfig.get())))
+        folder = Path(HydraConfig.get().runtime.output_dir)
+        job = self._job_in(folder, composed)
+        # As far as the config gets: a sweep records a failed job under its settings.
+        config: Config = {"output_dir": str(folder)}
 
         def work() -> Any:
             nonlocal config
-            config = OmegaConf.to_container(composed, resolve=True)
+            config = _resolved(composed)
             if job.sweep and "trainer" in config:
-                check_ranks(config["trainer"])
+                sweeps.check_ranks(config["trainer"])
+            if self.command == "eval":
+                return _evaluate(config, job)
             # Imported late, so that --help and a mistyped override do not wait for torch.
-            module = import_without_gc(_module_of(self.command))
+            with importing_without_gc():
+                module = importlib.import_module(_module_of(self.command))
+            if self.command != "train":
+                with listening():
+                    return module.run(config, job)
+            with importing_without_gc():
+                builder = choose_builder(config)(job, None if job.sweep else self.resumed)
             with listening():
-                if self.command == "train":
-                    config = module.settle(config, job)
-                return module.run(config, job)
+                config = module.settle(config, builder)
+                return module.run(config, builder)
 
-        for path in [*Path(folder).glob(".hydra/*.yaml"), *Path(folder).glob("../multirun.yaml")]:
-            redact_file(path)
         under_slurm = requeueing(job.is_first_rank, _has_fixed_folder(job))
         try:
             with under_slurm if self.command == "train" else nullcontext():  # only it can resume
@@ -156,24 +181,57 @@ class JobRunner:
                 with _exit_on_bad_input(self.brief and not job.sweep):  # before Hydra adds its line
                     return work()
         except Interrupted as stop:
-            if "SUBMITIT_EXECUTOR" in os.environ and stop.signal == signal.SIGUSR2:
+            if under_submitit() and stop.signal == signal.SIGUSR2:
                 signal.raise_signal(signal.SIGUSR2)  # submitit's own handler requeues the job
             raise
 
+    def _job_in(self, folder: Path, composed: DictConfig) -> Job:
+        """The job that Hydra has given `folder`. Its log waits while another run may be there."""
+        job = describe(self.job, composed)
+        held = HeldFiles(composed, job.is_first_rank)
+        may_hold_a_run = job.sweep or (folder / STATUS).exists()
+        if not (self.command in ("train", "eval") and may_hold_a_run):
+            held.release(folder)
+        if job.is_first_rank:
+            raw: Any = OmegaConf.to_container(composed)
+            warn_of_unread_keys(self.command, raw, str(OmegaConf.to_container(HydraConfig.get())))
+        for path in [*folder.glob(".hydra/*.yaml"), *folder.glob("../multirun.yaml")]:
+            redact_file(path)
+        return replace(job, name=folder.name, on_claim=held.release)
 
-def import_without_gc(name: str) -> ModuleType:
-    """Import a command's module, and exempt all that exists by then from garbage collection.
+
+def _evaluate(given: Config, job: Job) -> None:
+    """It is the checkpoint that says which builder it needs."""
+    with importing_without_gc():
+        from seqlab.runs import evaluate as command
+    with listening():
+        checkpoint = command.checkpoint_to_score(given, job)
+    config = merge(checkpoint.blueprint.config, given) if checkpoint else given
+    with importing_without_gc():
+        builder = choose_builder(config)(job, checkpoint)
+    del checkpoint  # so that the builder can free its weights
+    with listening():
+        command.run(given, builder)
+
+
+def _resolved(composed: DictConfig) -> Any:
+    return OmegaConf.to_container(composed, resolve=True)
+
+
+@contextmanager
+def importing_without_gc() -> Iterator[None]:
+    """If the block imports anything, all that exists by its end is exempt from garbage collection.
 
     torch and Lightning make a million objects that are never freed. Scanning them for cycles would
     take about 1 s during the import, 1 s at the exit, and 0.3 s after each job of a sweep.
     """
-    if name in sys.modules:
-        return sys.modules[name]
+    loaded = len(sys.modules)
     gc.disable()
     try:
-        return importlib.import_module(name)
+        yield
     finally:
-        gc.freeze()
+        if len(sys.modules) > loaded:
+            gc.freeze()
         gc.enable()
 
 
@@ -187,9 +245,9 @@ def describe(job: Job, composed: DictConfig) -> Job:
     return replace(
         job,
         overrides=overrides,
-        choices=job.choices + resume.choices_in(overrides, job.config_folders),
-        links=resume.links_in(raw),
-        follow_seed=resume.made_from_seed(raw),
+        choices=job.choices + choices_in(overrides, job.config_folders),
+        links=links_in(raw),
+        follow_seed=made_from_seed(raw),
         sweep=folder and folder.resolve(),
     )
 
@@ -209,16 +267,26 @@ def _has_fixed_folder(job: Job) -> bool:
 
 def _module_of(command: str) -> str:
     """A project's own command may be a module beside this one."""
-    built_in = {"train": "train", "eval": "evaluate", "predict": "predict", "export": "export"}
-    return f"seqlab.runs.{built_in[command]}" if command in built_in else f"seqlab.cli.{command}"
+    built_in = {
+        "train": "seqlab.runs.train",
+        "predict": "seqlab.task_runs.predict",
+        "export": "seqlab.task_runs.export",
+    }
+    return built_in.get(command, f"seqlab.cli.{command}")
 
 
 def _direction(monitor: str, mode: Any, _root_: DictConfig) -> str:
     """For Optuna, which has to know before any job has run."""
-    from seqlab.runs.direction import direction_in_advance
+    from seqlab.settings.instantiate import check_types  # slow, and --help does without
 
-    task: Any = OmegaConf.to_container(_root_.task, resolve=True) if "task" in _root_ else None
-    return f"{mode or direction_in_advance(monitor, task)}imize"
+    if not mode:
+        # Other sections may refer to a job's folder, which is not known yet.
+        config = {"task": _root_.get("task") and _resolved(_root_.task)}
+        with importing_without_gc():
+            builder = choose_builder(config)
+        mode = known_direction(monitor, builder.direction(config, monitor))
+    check_types({"monitor_mode": mode}, TRAIN_TYPES)
+    return {"min": "minimize", "max": "maximize"}[mode]
 
 
 @contextmanager

@@ -1,18 +1,24 @@
-"""Turn the errors that bad input causes into one short message."""
+"""Tell the user of bad input: an error in one short message, and a setting that nothing reads."""
 
 import difflib
+import logging
 import re
 import sys
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import yaml
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from seqlab.cli.unread import same_name
+from seqlab.cli.composing.config_folders import CONFIGS
 from seqlab.errors import InputError, brief
 from seqlab.settings.compare import flatten
+from seqlab.settings.rules import ALSO_READ
+
+log = logging.getLogger(__name__)
 
 
 def explain(error: Exception) -> str | None:
@@ -62,3 +68,25 @@ def _unknown_key(error: Exception) -> str | None:
     if {"-m", "--multirun"} & {*sys.argv}:  # Hydra first composes without the swept groups
         hint += f" If only the options that you sweep over have it, write ++{key}=..."
     return f"There is no setting {key}: {hint} To add a new one, write +{key}=..."
+
+
+def warn_of_unread_keys(command: str, raw: Mapping[str, Any], elsewhere: str = "") -> None:
+    """`raw` is the config before interpolation. `elsewhere` is more text that may interpolate."""
+    if command not in ALSO_READ:
+        return
+    primary = yaml.safe_load((CONFIGS / f"{command}.yaml").read_bytes())
+    groups = (name for entry in primary["defaults"] if isinstance(entry, dict) for name in entry)
+    known = {*primary, *groups}
+    interpolated = re.findall(r"[\w-]+", " ".join(re.findall(r"\$\{[^}]*", f"{raw}{elsewhere}")))
+    read = {
+        key: x for key, x in raw.items() if key in known or re.fullmatch(ALSO_READ[command], key)
+    }
+    for key in flatten({key: x for key, x in raw.items() if key not in (*read, *interpolated)}):
+        meant = same_name(key, flatten(read)) or difflib.get_close_matches(key, flatten(read), n=1)
+        hint = f" Did you mean {' or '.join(meant)}?" if meant else ""
+        log.warning("Nothing reads the setting %s, so it has no effect.%s", key, hint)
+
+
+def same_name(key: str, known: Iterable[str]) -> list[str]:
+    """The settings in other sections that end as `key` does, as optimizer.lr for lr."""
+    return [x for x in known if x.rpartition(".")[2] == key.rpartition(".")[2]]

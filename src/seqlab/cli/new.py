@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from seqlab.errors import InputError, brief
-from seqlab.runs.origin import Origin, find_origin
+from seqlab.runs.provenance import Origin, find_origin
 from seqlab.scaffold.copying import copy_modules
 from seqlab.scaffold.families import MODELS
 from seqlab.scaffold.full import merge_upstream, write_full_copy

@@ -16,17 +16,22 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from seqlab.cli.config_folders import config_folders, make_importable, users_first, with_primary
+from seqlab.cli.composing.config_folders import (
+    config_folders,
+    make_importable,
+    users_first,
+    with_primary,
+)
 from seqlab.cli.messages import explain
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.outputs.files import write_json
-from seqlab.runs import sources, train
 from seqlab.settings.json_schema import Schema, described, schema_of, value_schema
 from seqlab.settings.project import current_project
+from seqlab.settings.rules import PREDICT_TYPES, TRAIN_TYPES
 
 COMMANDS = "train", "eval", "predict", "export"
-TYPES = sources.TYPES | Preprocessor.__annotations__ | train.TYPES
+TYPES = PREDICT_TYPES | Preprocessor.__annotations__ | TRAIN_TYPES
 COMMENT = re.compile(r"^(\w+):.* # (.*)", re.MULTILINE)
 
 

@@ -1,8 +1,10 @@
-"""Let a sweep go on past a failed job, and account for the failures at its end."""
+"""A sweep's jobs: check their ranks, go on past a failed one, and list the failures at the end."""
 
 import gc
 import logging
+import os
 import sys
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,13 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from seqlab.cli.messages import explain
-from seqlab.errors import brief
+from seqlab.errors import InputError, brief
 from seqlab.outputs.terminal import printable
 from seqlab.runs.folder import note_failure
 from seqlab.runs.job import Job
 from seqlab.runs.status import STATUS, Status, read_status
 from seqlab.settings.compare import flatten, portable
+from seqlab.settings.project import under_submitit
 from seqlab.settings.redaction import redact_text
 
 log = logging.getLogger(__name__)
@@ -66,3 +69,37 @@ def account_for_failures(launch: str) -> None:
         first = failed[min(failed)]
         cause = printable(first.error or "")
         sys.exit(f"Error: {len(failed)} of {len(jobs)} jobs failed. {cause}".strip())
+
+
+def check_ranks(trainer: dict[str, Any]) -> None:
+    strategy, tasks = str(trainer["strategy"]), 1
+    if under_submitit():
+        import submitit
+
+        job = submitit.JobEnvironment()
+        tasks = job.num_tasks
+        if tasks > 1 and job.cluster == "local":  # on SLURM, Lightning finds these by itself
+            port = 15_000 + zlib.crc32(job.job_id.encode()) % 10_000
+            os.environ |= {"LOCAL_RANK": str(job.local_rank), "MASTER_PORT": str(port)}
+    elif max(int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS")) > 1:
+        raise InputError(
+            "Each rank that torchrun or srun has started would run a sweep of its own: "
+            "start one process, with hydra/launcher=slurm."
+        )
+    ranks = _devices(trainer) * trainer["num_nodes"]
+    spawns = tasks == trainer["num_nodes"] == 1 and ("spawn" in strategy or "fork" in strategy)
+    if ranks != tasks and not spawns:
+        raise InputError(
+            "Every rank would run the whole sweep again. Add trainer.strategy=ddp_spawn, or have "
+            "hydra/launcher=slurm or submitit_local start the ranks, with trainer.devices equal "
+            "to hydra.launcher.tasks_per_node."
+        )
+
+
+def _devices(trainer: dict[str, Any]) -> int:
+    devices = trainer["devices"]
+    if devices not in ("auto", -1, "-1"):
+        return devices if isinstance(devices, int) else len(str(devices).strip("[],").split(","))
+    import torch
+
+    return 1 if trainer["accelerator"] == "cpu" else max(torch.accelerator.device_count(), 1)

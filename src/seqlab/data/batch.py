@@ -24,7 +24,7 @@ class Tokens(NamedTuple):
 
 
 class Example(NamedTuple):
-    """A row as people read it. Validation and test batches carry these beside their tensors."""
+    """A row as people read it. Validation and test batches have these, and training's do not."""
 
     row: int
     text: str  # the input columns, with a tab between them

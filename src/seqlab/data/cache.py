@@ -25,9 +25,7 @@ from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import Encoder, join_learned
 from seqlab.data.splits import CHUNK, Arrays, Split
 from seqlab.data.tokenizers import TokenizerRecipe
-from seqlab.outputs.files import write_json, write_text
-from seqlab.outputs.locks import locked
-from seqlab.readers.digest import content_digest
+from seqlab.outputs.files import content_digest, locked, write_json, write_text
 from seqlab.settings.code import code_of
 
 log = logging.getLogger(__name__)

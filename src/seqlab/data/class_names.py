@@ -1,7 +1,7 @@
 """`data.label_names`: what the numbers or codes in a column of classes stand for."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +24,29 @@ def read_label_names(setting: LabelNames) -> tuple[list[str] | None, dict[str, s
     return names, None
 
 
-def by_number(names: Sequence[str]) -> dict[str, str]:
-    """For numbers that were read as text. A number that is itself a name stands for itself."""
-    return {str(i): name for i, name in enumerate(names) if spelling_in(names, str(i)) not in names}
+def class_namer(
+    names: Sequence[str], codes: Mapping[str, str] | None = None, numbers_are_texts: bool = False
+) -> Callable[[Any], Any]:
+    """From a class's number or code to its name. Anything else is left as it is.
+
+    With `numbers_are_texts`, "1" is the number 1, unless it is itself one of the `names`.
+    """
+    written = dict(codes or {})
+    if numbers_are_texts and not codes:
+        for number, name in enumerate(names):
+            if spelling_in(names, str(number)) not in names:
+                written[str(number)] = name
+
+    def to_name(cell: Any) -> Any:
+        if names and isinstance(cell, float) and cell.is_integer():
+            cell = int(cell)
+        if names and isinstance(cell, int) and not codes:
+            if not 0 <= cell < len(names):
+                raise ValueError(f"a label from 0 to {len(names) - 1} is needed")
+            return names[cell]
+        return written.get(as_whole_number(str(cell)), cell) if written else cell
+
+    return to_name
 
 
 def _read_file(path: Path) -> list[str]:

@@ -6,6 +6,7 @@ A row's examples stay in one batch, so batching, resuming and the ranks know of 
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from inspect import getattr_static, signature
 from typing import Any
 
 import pyarrow as pa
@@ -69,6 +70,17 @@ class RowEncoder:
             encoded.append(json.dumps(examples))
             lengths.append(len(examples) * max(sizes, default=1))
         return dict(zip(TYPES, [encoded, lengths, cut], strict=True))
+
+
+def row_encoder(task: Any) -> RowEncoder | None:
+    """None unless the task overrides `Task.encode`."""
+    if getattr(task.encode, "__module__", None) == "seqlab.tasks.base":
+        return None
+    if "context" not in signature(task.encode).parameters:
+        return None  # any other method of that name is the task's own helper
+    if not isinstance(getattr_static(task, "encode"), classmethod | staticmethod):
+        raise InputError("encode() is cached, so it cannot read the task: add @classmethod.")
+    return RowEncoder(type(task), {name: getattr(task, name) for name in task.fixed_settings})
 
 
 def collate_examples(rows: list[Row]) -> dict[str, Any]:

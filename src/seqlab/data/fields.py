@@ -61,6 +61,11 @@ class Field:
     takes_flags: ClassVar[bool] = False  # that list may be a 0 or 1 for each class instead
     most_items: ClassVar[int] = 2**20  # in a value that is a list
 
+    @property
+    def has_plain_cells(self) -> bool:
+        """Whether a cell is one value or a list of classes, and no layout of the field's own."""
+        return self.listed if self.nested else not self.listed
+
     def parse(self, cell: Any) -> Any:
         """Check a cell, and return a value that JSON can hold. Cells from files are strings.
 

@@ -9,9 +9,8 @@ from typing import Any
 import datasets
 from datasets import Dataset, Features, List, Value
 
-from seqlab.data.class_names import by_number
+from seqlab.data.class_names import class_namer
 from seqlab.data.fields import Text, texts_in
-from seqlab.data.labels import as_whole_number
 from seqlab.data.module import TextDataModule, named_tests
 from seqlab.data.schema import (
     beside_columns,
@@ -23,9 +22,8 @@ from seqlab.data.schema import (
 )
 from seqlab.data.splits import WHERE
 from seqlab.errors import InputError
-from seqlab.outputs.files import write_json
+from seqlab.outputs.files import files_below, write_json
 from seqlab.readers.base import Column, Columns, ExtraCells, Format, Settings, Structured, Unit
-from seqlab.readers.folders import files_below
 from seqlab.readers.records import list_folder, read_columns
 from seqlab.settings.code import code_of
 from seqlab.settings.paths import is_test
@@ -91,7 +89,12 @@ class FileData(TextDataModule):
         wanted, (path, answers) = self._columns_of(split), self._paths(split)
         others = with_role(self.fields, "input", "training", "group")
         references = [name for name, x in wanted.items() if name not in others and not x.optional]
-        may_lack = [] if answers else references if is_test(split) else self.read_if_present()
+        if answers:  # an aligned file has the references
+            may_lack = []
+        elif is_test(split):  # which is then predicted, and not scored
+            may_lack = references
+        else:
+            may_lack = self.read_if_present()
         read, left = list_folder(path, self.settings) if path.is_dir() else (_files_at(path), [])
         read += _files_at(answers)
         source = split, read, left, self.cache.digest_of(read), self.settings.silent()
@@ -170,10 +173,10 @@ class FileData(TextDataModule):
         path, answers = self._paths(split)
         classes = class_field(self.fields) or ""
         is_numbered = classes in columns and not (columns[classes].listed or self._label_codes)
-        numbered = by_number(self.label_names or [])
+        to_name = class_namer(self.label_names or [], numbers_are_texts=True)
         for where, cells in read_columns(path, columns, settings, answers):
             if is_numbered:
-                cells[classes] = numbered.get(as_whole_number(cells[classes]), cells[classes])
+                cells[classes] = to_name(cells[classes])
             yield {self._column_of(x): cell for x, cell in cells.items()} | {WHERE: where}
 
 

@@ -16,7 +16,7 @@ from pyarrow import ArrowInvalid, parquet
 from seqlab.data.hub_splits import DataFiles, choose_splits, listed_files, split_files
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError, brief
-from seqlab.settings.paths import SPLITS
+from seqlab.settings.rules import SPLITS
 
 
 class HubData(TextDataModule):

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from seqlab.errors import InputError
-from seqlab.settings.paths import SPLITS
+from seqlab.settings.rules import SPLITS
 
 log = logging.getLogger(__name__)
 

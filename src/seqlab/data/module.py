@@ -37,7 +37,8 @@ from seqlab.errors import InputError
 from seqlab.ranges import NonNegativeInt, OpenShare, PositiveInt
 from seqlab.readers.base import as_one_list
 from seqlab.settings.migration import FORMAT_VERSION, reads_other_split_names
-from seqlab.settings.paths import SPLITS, is_test
+from seqlab.settings.paths import is_test
+from seqlab.settings.rules import SPLITS
 from seqlab.training import lightning_internals as internals
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ log = logging.getLogger(__name__)
 class TextDataModule(LightningDataModule):
     """A new data set implements `load`; columns, splitting, caching and batching come from here."""
 
+    serves_a_task = True  # so a run refuses it for a plain LightningModule
     fewest_held_out = 1  # rows that a validation split needs, and that train must keep
     unread_splits: Collection[str] = ()  # that `load` returns, and that the user has been told of
     format_version = FORMAT_VERSION  # an earlier one for a stored run, which keeps its splits
@@ -397,7 +399,9 @@ def named_tests(setting: Mapping[str, str | None] | None) -> dict[str, str]:
 
 
 def _check_folds(count: int | None, fold: int | None) -> None:
-    if (count, fold) != (None, None) and (count is None or fold is None or not fold < count > 1):
+    if (count, fold) != (None, None) and (
+        count is None or fold is None or count < 2 or fold >= count
+    ):
         raise InputError(
             f"num_folds={count} and fold={fold} name no fold: there are at least 2, counted from "
             "0, as in -m data.num_folds=3 data.fold=0,1,2."

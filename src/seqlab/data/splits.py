@@ -12,10 +12,10 @@ import numpy as np
 from datasets import ClassLabel, Dataset
 from xxhash import xxh3_64_intdigest
 
-from seqlab.data.class_names import by_number
+from seqlab.data.class_names import class_namer
 from seqlab.data.fields import STANDARD_FIELDS, Label, RowError, Target
 from seqlab.data.groups import GROUP, strata_of_groups
-from seqlab.data.labels import as_whole_number, check_classes
+from seqlab.data.labels import check_classes
 from seqlab.data.lists import as_list
 from seqlab.data.schema import (
     Fields,
@@ -277,7 +277,7 @@ class Split:
         split = self.whole if self.whole and field.categorical else self
         one_column = split._of_column(name)
         learned = field.learn(value for chunk in one_column.chunks() for value in chunk[name])
-        is_predicted = name == class_field(self.fields) and field.nested == field.listed
+        is_predicted = name == class_field(self.fields) and field.has_plain_cells
         if self.check_labels and is_predicted and isinstance(field, Label):
             remedies = field.for_scores, field.for_lists
             check_classes(learned, len(split.rows), self.columns[name], *remedies)
@@ -306,18 +306,6 @@ class Split:
         return values
 
     def _naming(self, name: str) -> Callable[[Any], Any]:
-        """From a class's number or code to its name. Anything else is left as it is."""
-        names = self._class_names(name) or []
         codes = self.label_codes if name == class_field(self.fields) else None
-        written = codes or (by_number(names) if self.fields[name].listed else {})
-
-        def to_name(cell: Any) -> Any:
-            if names and isinstance(cell, float) and cell.is_integer():
-                cell = int(cell)
-            if names and isinstance(cell, int) and not codes:
-                if not 0 <= cell < len(names):
-                    raise ValueError(f"a label from 0 to {len(names) - 1} is needed")
-                return names[cell]
-            return written.get(as_whole_number(str(cell)), cell) if written else cell
-
-        return to_name
+        # A file's reader has named a single class already, but not the items of a list.
+        return class_namer(self._class_names(name) or [], codes, self.fields[name].listed)

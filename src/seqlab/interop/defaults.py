@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from seqlab.settings.copies import original
 from seqlab.settings.instantiate import locate
+from seqlab.settings.project import original
 
 SETTINGS = {
     "data": {"batch_size": 16, "max_tokens": None},
@@ -28,7 +28,7 @@ class Translated(NamedTuple):
     weights: dict[str, Tensor]
     settings: dict[str, Any]  # on top of SETTINGS, with the task
     labels: list[str]
-    lacks: str | None = None  # as in `Checkpoint`
+    missing_head: str | None = None  # as in `Checkpoint`
     spare: Mapping[str, Tensor] = {}  # as in `Checkpoint`
 
 

@@ -83,7 +83,7 @@ def _read(name: str, wanted: str | None, revision: str | None) -> Checkpoint:
     settings = SETTINGS | model.settings | {"search": search}
     parts = settings, model.architecture, tokenizer.to_str(), model.labels
     blueprint = Blueprint(*parts, hub_files=files)
-    return Checkpoint(blueprint, model.weights, model.lacks, spare=dict(model.spare))
+    return Checkpoint(blueprint, model.weights, model.missing_head, spare=dict(model.spare))
 
 
 def write_pretrained(

@@ -4,8 +4,9 @@ To index with a mask, PyTorch has to know how many rows are chosen, and so waits
 finished all earlier work. But each batch was made on the host, where the same values still lie.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import torch
@@ -70,3 +71,21 @@ def true_places(mask: Tensor) -> Tensor:
 def real_rows(grid: Tensor, mask: Tensor) -> Tensor:
     """`grid[mask]`: from (B, S, ...) to the N rows (N, ...) where `mask` (B, S) is true."""
     return grid.flatten(0, 1).index_select(0, true_places(mask))
+
+
+def remember_batch(moved: Any, original: Any) -> None:
+    copies, originals = list(_tensors(moved)), list(_tensors(original))
+    # The `to` method of a user's batch may do more than move it.
+    if [x.shape for x in copies] == [x.shape for x in originals]:
+        for copy, tensor in zip(copies, originals, strict=True):
+            remember(copy, tensor)
+
+
+def _tensors(batch: Any) -> Iterator[Tensor]:
+    if isinstance(batch, SimpleNamespace):
+        batch = vars(batch)
+    if isinstance(batch, Tensor):
+        yield batch
+    elif isinstance(batch, Mapping | tuple):  # a list holds a batch's examples, or its texts
+        for part in batch.values() if isinstance(batch, Mapping) else batch:
+            yield from _tensors(part)

@@ -1,17 +1,15 @@
 """Prepare a trained model for prediction, at the precision that was asked for."""
 
 import logging
-from typing import Literal
 
 import torch
 from torch import nn
 
 from seqlab.errors import InputError
 from seqlab.nn.linear import Linear, PackedLinear, has_operators, int8_linear
+from seqlab.ranges import Precision
 
 log = logging.getLogger(__name__)
-
-Precision = Literal["32-true", "bf16-true", "16-true", "int8"]
 DTYPES = {"bf16-true": torch.bfloat16, "16-true": torch.float16}
 
 

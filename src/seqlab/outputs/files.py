@@ -1,6 +1,8 @@
-"""Write files so that a failure leaves the earlier version as it was."""
+"""Write files so that a failure leaves the earlier version. Also list, hash and lock them."""
 
+import hashlib
 import json
+import logging
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,7 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from seqlab.errors import InputError
+
+log = logging.getLogger(__name__)
+
+QUIET_SECONDS = 2.0  # a shorter wait is not worth a line
 
 
 @contextmanager
@@ -81,3 +89,36 @@ def write_jsonl(path: Path, records: Iterable[Mapping[str, Any]]) -> int:
 
 # JSON allows these raw, but `str.splitlines` and some editors would break the line at them.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def content_digest(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """In sorted order. A link that is broken, or leads back up, is listed as if it were a file."""
+    above = (*above, folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() and not any(x.is_relative_to(path.resolve()) for x in above):
+            yield from files_below(path, above)
+        else:
+            yield path
+
+
+@contextmanager
+def locked(path: Path | str, holder: str, timeout: float | None = None) -> Iterator[None]:
+    """`holder` completes "Waiting for ...". Raises `Timeout` after `timeout` more seconds."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(QUIET_SECONDS)
+    except Timeout:
+        log.warning("Waiting for %s. It holds the lock %s.", holder, path)
+        lock.acquire(-1 if timeout is None else timeout)
+    try:
+        yield
+    finally:
+        lock.release()

@@ -13,7 +13,7 @@ from lightning.fabric.utilities import move_data_to_device
 from seqlab.contracts import CountsCuts, DrawsSamples, implements
 from seqlab.data.batch import Row
 from seqlab.data.batching import LengthBatches
-from seqlab.data.examples import RowEncoder
+from seqlab.data.examples import RowEncoder, row_encoder
 from seqlab.data.fields import Pair, Text
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import (
@@ -75,7 +75,7 @@ class Pipeline:
             on_batch(len(rows))
             return answers
 
-        by_row = self.task.row_encoder
+        by_row = row_encoder(self.task)
         yield from self._in_order(texts, self.fields, self.preprocessor, answer, by_row)
         cuts.log("the input")
 

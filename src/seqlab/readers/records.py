@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from seqlab.errors import InputError
+from seqlab.outputs.files import files_below
 from seqlab.readers.base import (
     Column,
     Columns,
@@ -17,7 +18,6 @@ from seqlab.readers.base import (
     tidy,
 )
 from seqlab.readers.fasttext import read_fasttext
-from seqlab.readers.folders import files_below
 from seqlab.readers.sentences import read_conll, read_conllu
 from seqlab.readers.structured import read_json, read_json_lines, read_parquet
 from seqlab.readers.tables import read_table

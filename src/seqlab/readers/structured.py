@@ -115,7 +115,8 @@ def _with_nested(record: dict[str, Any], depth: int = 8) -> dict[str, Any]:
         if isinstance(x, dict) and depth
         for key, value in _with_nested(x, depth - 1).items()
     }
-    return record | inner | record
+    # A top-level key that is itself called translation.de wins over the nested one.
+    return record | {name: value for name, value in inner.items() if name not in record}
 
 
 def read_parquet(path: Path, columns: Columns) -> Iterator[Record]:

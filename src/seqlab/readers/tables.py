@@ -160,12 +160,16 @@ def _without_extra(
 ) -> list[str]:
     """A spreadsheet spreads a text over several cells if its delimiters were not quoted."""
     if len(cells) < named or settings.extra_cells is None:
-        setting = f"{settings.section}extra_cells"
-        way_in = f" {setting}=join adds the others to the last column, and drop leaves them out."
-        raise InputError(
+        message = (
             f"{where} has {len(cells)} cells for {named} named columns: fix the row, and quote a "
-            f"text that holds {delimiter!r} or a line break.{way_in * (len(cells) > named)}"
+            f"text that holds {delimiter!r} or a line break."
         )
+        if len(cells) > named:
+            setting = f"{settings.section}extra_cells"
+            message += (
+                f" {setting}=join adds the others to the last column, and drop leaves them out."
+            )
+        raise InputError(message)
     filled = max(i + 1 for i, cell in enumerate(cells) if cell.strip())
     end = filled if settings.extra_cells == "join" else named
     return [*cells[: named - 1], delimiter.join(cells[named - 1 : end])]

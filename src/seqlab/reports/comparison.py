@@ -11,13 +11,12 @@ import numpy as np
 
 from seqlab.errors import InputError
 from seqlab.reports import significance
+from seqlab.reports.bootstrap import RESAMPLES, Scorer, groups_of, resampled
 from seqlab.reports.rows import on_same_rows
 from seqlab.reports.runs import Run
 from seqlab.reports.significance import Difference
 from seqlab.reports.stored_metrics import Record, metric_for
 from seqlab.reports.summary import Group
-from seqlab.tasks.bootstrap import RESAMPLES, Scorer, resampled
-from seqlab.training.predictions import groups_of
 
 Key = tuple[Any, str]  # a run's folder, and one of its metrics
 

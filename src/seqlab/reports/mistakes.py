@@ -8,7 +8,7 @@ import numpy as np
 from seqlab.errors import InputError
 from seqlab.reports.rows import by_rows
 from seqlab.reports.stored_metrics import Record, fault_measure
-from seqlab.reports.summary import Group, direction_of
+from seqlab.reports.summary import Group, recorded_direction
 
 
 class Listing(NamedTuple):
@@ -58,7 +58,7 @@ def _system(group: Group, prefix: str, metrics: Sequence[str]) -> _System | None
     figures = (metric.removeprefix(f"{prefix}/") for metric in metrics)
     if own := next((x for x in figures if isinstance(records[0].get(x), float)), None):
         values = np.array([record[own] for record in records])
-        is_error = direction_of([group], f"{prefix}/{own}") == "min"
+        is_error = recorded_direction([group], f"{prefix}/{own}") == "min"
         measure, perfect = own, min(0, *values) if is_error else max(1, *values)
     else:
         faults = [*map(fault_measure(records), records)]

@@ -5,7 +5,7 @@ from typing import Any
 
 from seqlab.reports.runs import Run
 from seqlab.reports.summary import Group
-from seqlab.runs.reads.record import disagreements
+from seqlab.runs.files_read import disagreements
 from seqlab.settings.compare import within
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from seqlab.errors import InputError, brief
-from seqlab.outputs.files import read_json, read_jsonl
-from seqlab.readers.folders import files_below
-from seqlab.runs.reads.record import Line, disagreements, read_record
+from seqlab.outputs.files import files_below, read_json, read_jsonl
+from seqlab.outputs.predictions import ROW_GROUP, predictions_name
+from seqlab.runs.files_read import Line, disagreements, read_record
 from seqlab.runs.status import (
     RESAMPLED,
     SCORED_ROWS,
@@ -83,7 +83,7 @@ class Run:
         """Of the texts, references and groups in its predictions, which are `records` if given."""
         if prefix not in self._digests_of_rows:
             records = self.predictions(prefix) if records is None else records
-            rows = [[*map(x.get, ["text", "reference", "row_group"])] for x in records]
+            rows = [[*map(x.get, ["text", "reference", ROW_GROUP])] for x in records]
             digest = hashlib.sha256(json.dumps(rows).encode()).hexdigest()
             self._digests_of_rows[prefix] = digest if rows else None
         return self._digests_of_rows[prefix]
@@ -91,8 +91,7 @@ class Run:
     def predictions(self, prefix: str) -> list[dict[str, Any]]:
         """Those behind the figures PREFIX/..., if the task wrote any."""
         is_eval = "split" in self.status.settings
-        is_main = prefix == "test" or (is_eval and prefix in ("train", "val"))
-        path = self.folder / ("predictions.jsonl" if is_main else f"{prefix}_predictions.jsonl")
+        path = self.folder / predictions_name(prefix, as_test=is_eval)
         try:
             return list(read_jsonl(path)) if path.exists() else []
         except ValueError as error:

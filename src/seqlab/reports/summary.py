@@ -18,13 +18,12 @@ from typing import Any, NamedTuple
 from seqlab.errors import InputError
 from seqlab.reports.checks import check_code, check_repeats, repeats_a_seed
 from seqlab.reports.runs import Run, find_runs
-from seqlab.runs.reads.record import disagreements
-from seqlab.runs.status import TRAINED, Status, read_code
-from seqlab.settings.compare import ABOUT_LOADING, without_nulls
+from seqlab.runs.files_read import disagreements
+from seqlab.runs.status import Status, read_code
+from seqlab.settings.compare import without_nulls
 from seqlab.settings.migration import records_sources
-
-# Runs that differ in these alone are repeats.
-INCIDENTAL = "seed", *ABOUT_LOADING, "data.fold", f"{TRAINED}.data.fold"
+from seqlab.settings.rules import INCIDENTAL, TRAINED
+from seqlab.training.monitoring import direction_of
 
 
 def read_history(folder: Path) -> dict[str, dict[int, float]]:
@@ -118,7 +117,7 @@ def checked(groups: list[Group]) -> list[Group]:
     return groups
 
 
-def direction_of(groups: Sequence[Group], metric: str) -> str | None:
+def recorded_direction(groups: Sequence[Group], metric: str) -> str | None:
     """Whether "min" or "max" is better, as the runs recorded it or as their task declares it."""
     runs = [run for group in groups for run in group.runs]
     for run in runs:
@@ -129,10 +128,11 @@ def direction_of(groups: Sequence[Group], metric: str) -> str | None:
         if found := chosen or run.detail(metric, "direction"):
             return str(found)
     task = str(runs[0].status.settings.get("task._target_"))
+    declared = None
     if task.startswith("seqlab.tasks."):  # a report imports no code that a run's folder names
         with suppress(ImportError, AttributeError):
-            return pkgutil.resolve_name(task).declared_direction(metric.partition("/")[2])
-    return "min" if metric.endswith(("loss", "perplexity")) else None
+            declared = pkgutil.resolve_name(task).directions
+    return direction_of(metric, declared=declared)
 
 
 def choose_metrics(groups: Sequence[Group], patterns: Sequence[str] = ()) -> list[str]:

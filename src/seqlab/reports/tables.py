@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from seqlab.reports.rows import by_rows
-from seqlab.reports.summary import Group, Score, direction_of
+from seqlab.reports.summary import Group, Score, recorded_direction
 
 if TYPE_CHECKING:  # SciPy is slow to import, and only a comparison needs it
     from seqlab.reports.comparison import Comparison
@@ -181,7 +181,7 @@ def _best(groups: Sequence[Group], metric: str) -> list[str]:
     names: list[str] = []
     for alike in by_rows(groups, metric):
         means = {x.name: mean for x in alike if (mean := x.score(metric).mean) is not None}
-        if len(set(means.values())) > 1 and (direction := direction_of(alike, metric)):
+        if len(set(means.values())) > 1 and (direction := recorded_direction(alike, metric)):
             best = (min if direction == "min" else max)(means.values())
             names += [name for name, mean in means.items() if mean == best]
     return names

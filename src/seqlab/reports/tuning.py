@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from seqlab.errors import InputError
 from seqlab.reports.runs import Run
-from seqlab.reports.summary import Group, checked, direction_of, grouped
+from seqlab.reports.summary import Group, checked, grouped, recorded_direction
 from seqlab.settings.compare import override_key, within
 
 
@@ -52,7 +52,7 @@ def _best_group(name: str, candidates: list[Group]) -> Group:
         return replace(group, runs=runs).score(monitor).mean if group in complete else None
 
     means = [mean_of(group) for group in candidates]
-    direction = direction_of(candidates, monitor)
+    direction = recorded_direction(candidates, monitor)
     if direction is None or (index := best_index(means, direction)) is None:
         raise InputError(
             f"For {name}, no setting has a validation score from all its runs: --tuned needs "

@@ -1,1 +1,1 @@
-"""Train, evaluate and predict, and what surrounds a run: its folder, resuming and reports."""
+"""One path for every run: its folder, its Trainer, resuming it, and its results."""

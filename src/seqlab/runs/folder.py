@@ -19,11 +19,12 @@ from pathlib import Path
 from filelock import Timeout
 
 from seqlab.errors import InputError, brief
+from seqlab.outputs import predictions
 from seqlab.outputs.cuts import CUTS
-from seqlab.outputs.locks import locked
-from seqlab.outputs.run_pictures import is_from_a_run
+from seqlab.outputs.files import locked
+from seqlab.outputs.predictions import is_picture_of_a_run
+from seqlab.runs.files_read import FILES_READ, changed_since, described
 from seqlab.runs.job import Job
-from seqlab.runs.reads.record import FILES_READ, changed_since, described
 from seqlab.runs.status import (
     CODE,
     DETAILS,
@@ -44,10 +45,11 @@ RUN_LOCK = ".run.lock"
 PATIENCE = 10  # seconds to wait for a folder: a killed job's workers take a moment to go
 # A folder with none of these can be used again, as after a mistyped setting.
 RESULTS = ["checkpoints/best.ckpt", "checkpoints/last.ckpt", "csv/version_0", "metrics.json"]
-OUTPUTS = [*RESULTS, "config.yaml", "provenance*.json", "git*.diff", CODE, CUTS, DETAILS, RESAMPLED]
-OUTPUTS += ["predictions.jsonl", "val_predictions.jsonl", "before_predictions.jsonl"]
-OUTPUTS += ["test_*_predictions.jsonl", "before_*_predictions.jsonl"]
-OUTPUTS += ["code.*.*.*.json", FILES_READ, SCORED_ROWS]
+OUTPUTS = [
+    *RESULTS,
+    *("config.yaml", "provenance*.json", "git*.diff", CODE, "code.*.*.*.json", FILES_READ),
+    *(*predictions.ALL_FILES, CUTS, DETAILS, RESAMPLED, SCORED_ROWS),
+]
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,12 @@ def last_checkpoint(folder: Path) -> Path:
     return folder / "checkpoints" / "last.ckpt"
 
 
-def holds(folder: Path, checkpoint: str) -> bool:
+def contains_checkpoint(folder: Path, checkpoint: str) -> bool:
     return Path(checkpoint).expanduser().resolve().is_relative_to(folder.resolve() / "checkpoints")
 
 
 @contextmanager
-def opened(
+def open_run_folder(
     named: Path, wanted: Status, code: Code, job: Job, continues: bool = False
 ) -> Iterator[RunFolder]:
     """The job's folder, whose status notes how the block ends. All ranks come to the same one.
@@ -127,7 +129,7 @@ def refuse_to_overwrite_a_run(path: Path) -> None:
     runs = (folder for folder in path.parents if (folder / STATUS).is_file())
     names = [path.relative_to(run).as_posix() for run in runs]
     is_listed = any(fnmatchcase(x, y) for x in names for y in patterns)
-    if is_listed or path.suffix == ".ckpt" or is_from_a_run(path):
+    if is_listed or path.suffix == ".ckpt" or is_picture_of_a_run(path):
         raise InputError(f"{path} is a run's own file, and is not overwritten: name another.")
 
 

@@ -1,8 +1,7 @@
-"""Leave a job's results in its folder, and show them."""
+"""What a job records in its folder and in wandb, from its start to its scores."""
 
 import logging
 import math
-import os
 import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,18 +15,16 @@ from lightning import Trainer
 from rich.console import Console
 from rich.table import Table
 
-from seqlab.data.module import TextDataModule
 from seqlab.errors import Interrupted
 from seqlab.outputs.files import read_jsonl, write_json, write_text
+from seqlab.outputs.predictions import SHOWN, SHOWN_FILES
 from seqlab.outputs.terminal import printable
-from seqlab.runs.details import DetailsWriter
-from seqlab.runs.job import Job
-from seqlab.runs.logs import SpawnedLogs, quieten
+from seqlab.runs.builder import Builder
+from seqlab.runs.files_read import read_record, record_path
+from seqlab.runs.inputs import NamedPaths, named_paths, record_named
+from seqlab.runs.job import Job, new_id
 from seqlab.runs.provenance import record_provenance
-from seqlab.runs.reads import hook
-from seqlab.runs.reads.named import NamedPaths, named_paths, record_named
-from seqlab.runs.reads.record import read_record, record_path
-from seqlab.runs.reads.recorder import Recorder
+from seqlab.runs.resuming import Start, is_a_branch
 from seqlab.runs.status import (
     CODE,
     Status,
@@ -35,33 +32,34 @@ from seqlab.runs.status import (
     read_metrics,
     signatures,
 )
-from seqlab.runs.trainer import build_trainer
+from seqlab.runs.trainer import SpawnedLogs, build_trainer, quieten
+from seqlab.runs.watching import Recorder, watching
 from seqlab.settings.code import Code
 from seqlab.settings.compare import Config, flatten
 from seqlab.settings.migration import records_sources
+from seqlab.settings.project import under_submitit
 from seqlab.settings.redaction import redact, redact_text
-from seqlab.tasks.base import Task
-from seqlab.training import lightning_internals as internals
 from seqlab.training.callbacks import HiddenHyperparameters
 from seqlab.training.loggers import Wandb
-from seqlab.training.module import engine_callbacks
-from seqlab.training.predictions import SHOWN, PredictionWriter
 from seqlab.training.signals import relaying
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def recording(config: Config, job: Job, status: Status, code: Code) -> Iterator[Trainer]:
+def recording(config: Config, builder: Builder, status: Status, code: Code) -> Iterator[Trainer]:
     """The run's Trainer. The files that the block reads are recorded in the run's folder."""
-    files = {entry["file"] for entry in code.values() if entry.get("file")}
-    with hook.watching(_recorder(config, job), files), _trainer(config, job, status) as trainer:
+    sources = {entry["file"] for entry in code.values() if entry.get("file")}
+    with (
+        watching(_recorder(config, builder), sources),
+        _trainer(config, builder.job, status) as trainer,
+    ):
         yield trainer
 
 
-def _recorder(config: Config, job: Job) -> Recorder:
-    file = record_path(Path(config["output_dir"]), job.is_first_rank)
-    return Recorder(file, named_paths(flatten(config)))
+def _recorder(config: Config, builder: Builder) -> Recorder:
+    file = record_path(Path(config["output_dir"]), builder.job.is_first_rank)
+    return Recorder(file, named_paths(flatten(config), builder.known_by_rows))
 
 
 @contextmanager
@@ -81,7 +79,7 @@ def _trainer(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
             yield trainer
         failed = False
     except SystemExit as stop:  # between a Trainer's loops, it is submitit that takes the signal
-        preempted = "SUBMITIT_EXECUTOR" in os.environ
+        preempted = under_submitit()
         preempted |= isinstance(stop, Interrupted) and stop.signal != signal.SIGINT
         raise
     finally:
@@ -90,10 +88,20 @@ def _trainer(config: Config, job: Job, status: Status) -> Iterator[Trainer]:
                 logger.close(failed and not preempted, preempted)
 
 
-def attach_task(trainer: Trainer, config: Config, task: Task) -> None:
-    """Have the task's predictions written to the run's folder, whichever hooks it overrides."""
-    writers = PredictionWriter(config["output_dir"]), DetailsWriter(config["output_dir"])
-    internals.add_callbacks(trainer, [*writers, *engine_callbacks(task)])
+def start_wandb(
+    trainer: Trainer, folder: Path, job: Job, status: Status, start: Start | None
+) -> str | None:
+    """Returns the id of the wandb run. A resume goes on in the same run, and a branch in a new."""
+    earlier = None
+    if start and start.run.get("id") == status.id:
+        earlier = start.run.get("wandb_id") or status.id
+    logger = next((logger for logger in trainer.loggers if isinstance(logger, Wandb)), None)
+    if logger is None or not job.is_first_rank:
+        return earlier
+    if start and earlier and is_a_branch(start, earlier, folder):
+        log.info("The run has gone on from this checkpoint before, so wandb gets a new run.")
+        return logger.start(new_id())
+    return logger.start(earlier)
 
 
 def record_start(
@@ -101,14 +109,14 @@ def record_start(
     config: Config,
     job: Job,
     status: Status,
-    code: Code | None = None,
+    code: Code,
     **facts: Any,
 ) -> None:
     if not job.is_first_rank:
         return
     folder, config = Path(config["output_dir"]), redact(config)
     write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-    write_json(folder / CODE, code or {})
+    write_json(folder / CODE, code)
     record_provenance(folder, job, seed=config["seed"], data=status.data, **facts)
     for logger in trainer.loggers:
         if isinstance(logger, Wandb):
@@ -116,38 +124,15 @@ def record_start(
         logger.log_hyperparams(config)
 
 
-def record_cuts(config: Config, job: Job, task: Task, splits: Mapping[str, Any]) -> None:
-    """`splits` has the encoded rows of each."""
-    for name, rows in splits.items() if job.is_first_rank else ():
-        task.count_cuts(rows).record(Path(config["output_dir"]), name)
-
-
-def score(
-    trainer: Trainer,
-    task: Task,
-    data: TextDataModule,
-    prefix: str,
-    path: str | None = None,
-    as_test: bool = True,
-) -> dict[str, float]:
-    """The figures of the checkpoint at `path` or, without one, of the weights in memory."""
-    task.test_prefix = prefix
-    task.only_predicts = as_test and not data.split(data.test_split).is_scored
-    stage = trainer.test if as_test else trainer.validate
-    stage(task, datamodule=data, ckpt_path=path, weights_only=True, verbose=False)
-    logged = trainer.callback_metrics
-    return {name: float(x) for name, x in logged.items() if name.startswith(f"{prefix}/")}
-
-
 def report(trainer: Trainer, config: Config, metrics: Mapping[str, float]) -> None:
     if not trainer.is_global_zero:
         return
     folder = Path(config["output_dir"])
-    finite = {name: x if math.isfinite(x) else None for name, x in metrics.items()}  # valid JSON
+    # JSON has no NaN.
+    finite = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
     write_json(folder / "metrics.json", finite)
-    written = [folder / "predictions.jsonl", folder / "val_predictions.jsonl"]
-    written += sorted(folder.glob("test_*_predictions.jsonl"))
-    predictions = next(filter(Path.exists, written), None)
+    written = [path for pattern in SHOWN_FILES for path in sorted(folder.glob(pattern))]
+    predictions = written[0] if written else None
     for logger in trainer.loggers:
         if isinstance(logger, Wandb):
             logger.log_results(finite, predictions, folder)
@@ -155,13 +140,14 @@ def report(trainer: Trainer, config: Config, metrics: Mapping[str, float]) -> No
     _show(folder, metrics, predictions)
 
 
-def show_finished(config: Config, job: Job, status: Status) -> None:
-    if job.is_first_rank:
-        folder = Path(config["output_dir"])
-        if not (records_sources(status.format_version) or read_record(folder)):
-            record_named(_recorder(config, job), flatten(config))  # so that a later edit counts
-        log.info("This job has finished before. To run it again, name another folder.")
-        _show(folder, {} if job.sweep else read_metrics(folder))
+def show_finished(config: Config, builder: Builder, status: Status) -> None:
+    if not builder.job.is_first_rank:
+        return
+    folder = Path(config["output_dir"])
+    if not (records_sources(status.format_version) or read_record(folder)):
+        record_named(_recorder(config, builder), flatten(config))  # so that a later edit counts
+    log.info("This job has finished before. To run it again, name another folder.")
+    _show(folder, {} if builder.job.sweep else read_metrics(folder))
 
 
 def _show(folder: Path, metrics: Mapping[str, Any], predictions: Path | None = None) -> None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from seqlab.errors import Interrupted, brief
+from seqlab.settings.project import under_submitit
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +20,7 @@ REQUEUE_SIGNAL = getattr(signal, "SIGUSR1", None)  # Lightning's too; Windows ha
 def in_batch_job() -> bool:
     """Not in an interactive one, which Lightning too knows by its name, nor in submitit's."""
     is_interactive = os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive")
-    is_submitits = "SUBMITIT_EXECUTOR" in os.environ
-    return "SLURM_JOB_ID" in os.environ and not (is_interactive or is_submitits)
+    return "SLURM_JOB_ID" in os.environ and not (is_interactive or under_submitit())
 
 
 @contextmanager

@@ -14,7 +14,6 @@ from seqlab.settings.migration import FORMAT_VERSION, upgrade_code, upgrade_stat
 
 STATUS, CODE, DETAILS = "status.json", "code.json", "metric_details.json"
 RESAMPLED, SCORED_ROWS = "resampled_scores.json", "scored_rows.json"
-TRAINED = "trained"  # among the settings of seqlab-eval, the section with the training run's
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import replacing
-from seqlab.runs.origin import PACKAGE
-from seqlab.settings.copies import MARK
-from seqlab.settings.project import configs_of
+from seqlab.runs.provenance import PACKAGE
+from seqlab.settings.project import MARK, configs_of
 
 OUR_CONFIGS = configs_of(PACKAGE)
 RESEARCH = "models/", "tasks/", "nn/", "predictors/", "search/"

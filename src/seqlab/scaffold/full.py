@@ -7,8 +7,8 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import filling, write_text
-from seqlab.runs.git import author_variables, commit_all, git, git_or_none
-from seqlab.runs.origin import Origin
+from seqlab.runs.provenance import Origin, git, git_or_none
+from seqlab.scaffold.commits import author_variables, commit_all
 from seqlab.scaffold.families import COMES_WITH, MODELS, check_kept, models_for
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.outputs.files import filling, write_text
-from seqlab.runs.git import commit_all, git
-from seqlab.runs.origin import CHECKOUT, PACKAGE
+from seqlab.runs.provenance import CHECKOUT, PACKAGE, git
+from seqlab.scaffold.commits import commit_all
 from seqlab.scaffold.copying import OUR_CONFIGS, copy_modules, project_files, write_files
 from seqlab.scaffold.families import FAMILIES, check_kept
 from seqlab.settings.migration import with_moved_names

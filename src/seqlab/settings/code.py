@@ -6,15 +6,15 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import Iterator, Sequence
+import sysconfig
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
-from seqlab.settings.blame import is_library
-from seqlab.settings.compare import Config
+from seqlab.settings.compare import Config, walk
 from seqlab.settings.migration import RELEASE
 
 # By module: {"digest", "file"} for the project's and the user's, and {"digest"} for a library,
@@ -32,14 +32,13 @@ _FIELDS = {
     for kind in vars(ast).values()
     if isinstance(kind, type) and issubclass(kind, ast.AST)
 }
+_OUR_FOLDER = Path(__file__).parents[1]
+_STANDARD = sysconfig.get_path("stdlib")
 
 
-def code_of_job(command: str, config: Config) -> Code:
-    """The module `command`, those that the config's settings name, and all that they import."""
-    reads_a_model = config.get("init_from") or config.get("pretrained")
-    left_out = [] if reads_a_model else [f"{_PACKAGE}.interop.folder"]  # it leads to every model
-    code = _imported_by([command, *_named_code(config | {"logger": None})], left_out)
-    return {_PACKAGE: {"digest": RELEASE}} | code
+def code_of_job(modules: Sequence[str], left_out: Sequence[str] = ()) -> Code:
+    """These modules, and all that they import, except through the modules that are `left_out`."""
+    return {_PACKAGE: {"digest": RELEASE}} | _imported_by(modules, left_out)
 
 
 def code_of(*things: Any) -> str:
@@ -126,16 +125,14 @@ def listed(names: list[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
-def _named_code(node: Any, key: str = "") -> Iterator[str]:
+def named_code(config: Config) -> tuple[str, ...]:
     """Each `_target_`, and any other value such as my_transforms.scale that names a module."""
-    if isinstance(node, dict):
-        for name, child in node.items():
-            yield from _named_code(child, name)
-    elif isinstance(node, list):
-        for child in node:
-            yield from _named_code(child)
-    elif isinstance(node, str) and (key == "_target_" or _names_an_object(node)):
-        yield node.replace(":", ".")
+    names = {
+        value.replace(":", ".")
+        for _, key, value in walk(config | {"logger": None})  # a logger changes no result
+        if isinstance(value, str) and (key == "_target_" or _names_an_object(value))
+    }
+    return tuple(sorted(names))
 
 
 def _names_an_object(text: str) -> bool:
@@ -227,3 +224,10 @@ def _version(library: str) -> str | None:
         return metadata.version(library)
     except metadata.PackageNotFoundError:  # it is installed under another name
         return None
+
+
+def is_library(filename: str | None) -> bool:
+    path = Path(filename or "")
+    installed = {"site-packages", "dist-packages"} & set(path.parts)
+    standard = path.is_relative_to(_STANDARD)
+    return bool(installed or standard) and not path.is_relative_to(_OUR_FOLDER)

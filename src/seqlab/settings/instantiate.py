@@ -6,15 +6,18 @@ user's text as an interpolation a second time, and returns containers that check
 
 import inspect
 import pkgutil
+import re
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
+from traceback import extract_tb
 from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from seqlab.errors import InputError
 from seqlab.ranges import LIBRARY_RANGES
-from seqlab.settings.blame import is_bad_name, is_bad_setting
+from seqlab.settings.code import is_library
 
 _LIBRARIES = "torch.", "lightning."
 
@@ -136,3 +139,30 @@ class _Call(partial[Any]):
             if not is_bad_setting(error, self.func, self.keywords | kwargs):
                 raise
             raise InputError(f"In the {self.where} settings: {error}") from error
+
+
+def is_bad_name(error: Exception) -> bool:
+    """For an error while importing a `_target_`. False if the module was found, and crashed."""
+    crashed = any(frame.name == "<module>" for frame in extract_tb(error.__traceback__))
+    return isinstance(error, ModuleNotFoundError) or not crashed
+
+
+def is_bad_setting(error: Exception, target: Any, settings: Mapping[str, Any]) -> bool:
+    """For an error that was caught directly around `target(**settings)`."""
+    frames, message = extract_tb(error.__traceback__)[1:], str(error)
+    never_entered = not frames  # the arguments do not fit the signature
+    module = sys.modules.get(getattr(target, "__module__", ""))
+    if (
+        isinstance(error, InputError)
+        or never_entered
+        or is_library(getattr(module, "__file__", ""))
+    ):
+        return True
+    if unknown := re.search(r"unexpected keyword argument '(\w+)'", message):
+        # A setting that each constructor has passed on to its base in **options.
+        passed_on = all("**" in (frame.line or "") for frame in frames)
+        return unknown[1] in settings and passed_on
+    # A library refuses a setting by name and value: "dropout has to be between 0 and 1, but got 2".
+    words = set(re.findall(r"[\w.+-]*\w", message))
+    named = any(str(x) in words and words & {key, *key.split("_")} for key, x in settings.items())
+    return isinstance(error, ValueError) and named and is_library(frames[-1].filename)

@@ -6,8 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 from seqlab.errors import InputError
-from seqlab.settings.compare import Config, Settings, flatten, override_key
-from seqlab.settings.merge import left_open
+from seqlab.settings.compare import Config, Settings, flatten, left_open, map_values, override_key
 
 # The package's version. Raise it with the first change after a release: a stored run goes on under
 # other code of ours only if that code belongs to another release.
@@ -69,13 +68,14 @@ def with_moved_names(text: str) -> str:
     return re.sub(rf"(?<=\bseqlab\.)({names})\b", lambda found: MOVED[found[0]], text)
 
 
-def with_moved_targets(node: Any, key: str = "") -> Any:
+def with_moved_targets(config: Config) -> Config:
     """For a config, or for settings under dotted keys."""
-    if isinstance(node, dict):
-        return {name: with_moved_targets(x, str(name)) for name, x in node.items()}
-    if isinstance(node, list):
-        return [with_moved_targets(x) for x in node]
-    return with_moved_names(node) if isinstance(node, str) and key.endswith("_target_") else node
+
+    def moved(where: str, key: str, value: Any) -> Any:
+        is_target = isinstance(value, str) and key.endswith("_target_")
+        return with_moved_names(value) if is_target else value
+
+    return dict(map_values(config, moved))
 
 
 def upgrade_checkpoint(entry: dict[str, Any], name: object, ranks: int = 1) -> dict[str, Any]:
@@ -117,13 +117,13 @@ def _from_format_3(entry: dict[str, Any], ranks: int) -> None:
     module had left them, which a `setup_seed` of None stands for.
     """
     config = entry["config"]
-    if not config.get("task"):
+    if config.get("task"):
+        if entry.get("run"):
+            entry["run"]["data_format"] = 3
+        _keep_the_tokens_of_format_3(config, entry.get("hub_files", {}))
+    else:
         was_ddp = ranks > 1 or "ddp" in str(config["trainer"]["strategy"]).lower()
         entry["run"]["setup_seed"] = config["seed"] if was_ddp else None
-    elif entry.get("run"):
-        entry["run"]["data_format"] = 3
-    if config.get("task"):
-        _keep_the_tokens_of_format_3(config, entry.get("hub_files", {}))
 
 
 def _keep_the_tokens_of_format_3(config: Config, files: dict[str, Any]) -> None:

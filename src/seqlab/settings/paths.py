@@ -1,12 +1,10 @@
-"""The names of splits, and the settings that name the user's data files."""
+"""Tell a test split by its name, and make the paths of the user's data files absolute."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-SPLITS = "train", "validation", "test"
-DATA_PATHS = ["path", *(split + suffix for split in SPLITS for suffix in ("", "_target"))]
-NAMED_PATHS = "tests", "test_targets"  # each holds a file for each named test set
+from seqlab.settings.rules import DATA_PATHS, NAMED_PATHS
 
 
 def is_test(split: str) -> bool:

@@ -1,11 +1,28 @@
-"""Find the thin project that a command runs in. It is known by the name of its package."""
+"""Where a command runs: under which launcher, and in which thin project.
+
+A thin project is known by the name of its package. Each of its copies of our modules names its
+source in one line: `mylab/models/x.py` has `__copy_of__ = "seqlab.models.x"`.
+"""
 
 import os
+import re
 import tomllib
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from seqlab.errors import InputError
+from seqlab.settings.compare import Config, map_values
+
+MARK = "__copy_of__"
+_OURS = re.compile(r"seqlab(\.\w+)+")
+
+
+def under_submitit() -> bool:
+    """Whether Hydra's submitit launcher has started this process."""
+    return "SUBMITIT_EXECUTOR" in os.environ
 
 
 def enclosing_project(start: Path) -> tuple[Path, str] | None:
@@ -40,3 +57,33 @@ def package_folder(project: str) -> Path:
             "its folder, and then `source .venv/bin/activate`."
         )
     return Path(spec.origin).resolve().parent
+
+
+def original(target: str) -> str:
+    """The full name of the class that `target` is a copy of or, if it is no copy, its own."""
+    module, _, name = target.rpartition(".")
+    source = getattr(_imported(module), MARK, None)
+    return f"{source}.{name}" if source and hasattr(_imported(source), name) else target
+
+
+def with_copies(config: Config, project: str) -> Config:
+    """A config in which each `_target_` names the project's copy of its class, if there is one."""
+
+    def own(where: str, key: str, value: Any) -> Any:
+        if key != "_target_" or not isinstance(value, str) or not _OURS.fullmatch(value):
+            return value
+        copy = project + value.removeprefix("seqlab")
+        module, _, name = copy.rpartition(".")
+        return copy if original(copy) == value and hasattr(_imported(module), name) else value
+
+    return dict(map_values(config, own))
+
+
+def _imported(name: str) -> ModuleType | None:
+    """None if there is no such module. An error inside one that exists is raised."""
+    try:
+        return import_module(name) if name else None
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            return None
+        raise

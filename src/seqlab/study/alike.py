@@ -8,7 +8,7 @@ import numpy as np
 
 from seqlab.errors import InputError
 from seqlab.reports.runs import Run
-from seqlab.runs.reads.record import described, disagreements
+from seqlab.runs.files_read import described, disagreements
 from seqlab.runs.status import edits_since, read_code
 from seqlab.settings.code import listed
 from seqlab.settings.compare import differences, within

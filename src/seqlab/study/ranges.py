@@ -21,7 +21,8 @@ def _checked(space: Any) -> Any:
     if not (
         isinstance(bounds, list) and len(bounds) == 2 and all(type(x) in numbers for x in bounds)
     ):
-        raise ValueError(f"{kind} takes two {'whole ' * (kind == 'int')}numbers, as in [1, 9]")
+        wanted = "whole numbers" if kind == "int" else "numbers"
+        raise ValueError(f"{kind} takes two {wanted}, as in [1, 9]")
     if not (0 if kind == "log" else -math.inf) < bounds[0] < bounds[1] < math.inf:
         raise ValueError("the lower end of a range comes first, and under log it is above 0")
     return space

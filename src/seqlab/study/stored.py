@@ -8,7 +8,7 @@ from typing import Any
 from seqlab.errors import InputError
 from seqlab.outputs.files import read_json
 from seqlab.reports.runs import Run, find_runs
-from seqlab.reports.summary import Group, direction_of
+from seqlab.reports.summary import Group, recorded_direction
 from seqlab.runs.status import read_status
 from seqlab.study.folder import PLAN, RESULTS, sweep_folder
 from seqlab.study.plan import parse_plan
@@ -56,7 +56,7 @@ def _results_from_table(folder: Path) -> dict[str, Any]:
                 groups[name] = group
     if len(groups) < len(plan.methods):
         raise unfinished
-    direction = plan.direction or direction_of([*groups.values()], plan.test_metric)
+    direction = plan.direction or recorded_direction([*groups.values()], plan.test_metric)
     finals = {name: [x.folder.relative_to(folder) for x in y.runs] for name, y in groups.items()}
     question = {"metric": plan.test_metric, "direction": direction, "margin": plan.margin}
     return question | {"finals": finals}

@@ -1,11 +1,10 @@
 """The contract of a task: which columns it reads, what it trains, and how it is scored.
 
-A new task sets `fields`, and implements `losses` and `predict`. All else has a default.
-`docs/extending.md` follows a batch through these methods.
+A new task sets `fields`, and implements `losses` and `predict`. All else has a default, and is
+ordered by how often it is needed. docs/extending.md has a whole task, and docs/hooks.md a table.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from inspect import getattr_static, signature
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -16,14 +15,13 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from seqlab.contracts import Direction, Loss, Terms, Units
 from seqlab.data.batch import Batch, Example, Row, Tokens
-from seqlab.data.examples import EXAMPLES, Context, RowEncoder, collate_examples
+from seqlab.data.examples import EXAMPLES, Context, collate_examples
 from seqlab.data.fields import Text
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import (
     Fields,
     collate_fields,
     examples_of,
-    join_learned,
     length_columns,
     reference_name,
     split_learned,
@@ -32,6 +30,8 @@ from seqlab.errors import InputError
 from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer, Predictor, as_answers
 from seqlab.tasks.metrics import RowMeans, SummedMetric
+from seqlab.tasks.one_forward import OneForward
+from seqlab.training.means import TermMeans
 from seqlab.training.metrics import (
     MetricsSetting,
     NamedMetrics,
@@ -40,19 +40,31 @@ from seqlab.training.metrics import (
     update_metric,
 )
 from seqlab.training.module import TrainingModule, with_examples
-from seqlab.training.terms import TOTAL, TermMeans
+from seqlab.training.terms import TOTAL
 
 
 class Task(TrainingModule):
+    # 1. What every task has
+
     fields: ClassVar[Fields] = {"text": Text()}  # the field NAME is read from data.NAME_column
+
+    def losses(self, batch: Any) -> Terms:
+        """Each `Loss` is trained once, and logged as train/NAME. Their sum is train/loss."""
+        raise NotImplementedError(f"{type(self).__name__} has to implement losses(batch).")
+
+    def predict(self, batch: Any) -> Any:
+        """A tensor or a list with each row's prediction, or with a dict that has "prediction".
+
+        It may read only the fields whose role is "input". Metrics compare a tensor with the
+        reference field's tensor, and a list with that field's values as they were read.
+        """
+        return None
+
+    # 2. Common hooks
+
     named_metrics: ClassVar[NamedMetrics] = {}  # what `task.metrics` can list by name
     directions: ClassVar[Mapping[str, Direction]] = {}  # "min" or "max", for other scores
-
-    # The model class that `pretrained=` is read as, if the task needs none of its heads.
-    pretrained_as: ClassVar[str | None] = None
-
     # Names of the task's own settings:
-    shared_settings: ClassVar[Sequence[str]] = ()  # also passed to the model and `data_module`
     fixed_settings: ClassVar[Sequence[str]] = ()  # a resumed run cannot change these
     loss_settings: ClassVar[Sequence[str]] = ()  # nor these, unless it has a step left to take
 
@@ -78,107 +90,13 @@ class Task(TrainingModule):
         self.metric_collection = build_metrics(metrics, self.named_metrics, sizes)
         self.own_metrics: list[SummedMetric] = []  # which are reported whatever `metrics` lists
         self.term_means, self.row_means = TermMeans(), RowMeans()
-
-    @classmethod
-    def fields_for(cls, settings: Mapping[str, Any]) -> Fields:
-        """`fields`, for a task whose config adds to them, as the placeholders of a template do."""
-        return cls.fields
-
-    # The model
+        self._one_forward = OneForward()
 
     @classmethod
     def model_sizes(cls, learned: Mapping[str, Any]) -> dict[str, Any]:
         """Arguments for the model's constructor, which gets those that it names."""
         labels, _ = split_learned(cls.fields, learned)
         return {"num_classes": len(labels)}
-
-    @classmethod
-    def model_arguments(
-        cls, settings: Mapping[str, Any], labels: Sequence[str], learned: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        """`model_sizes` and the shared settings, from the task's config and its checkpoint."""
-        shared = {name: settings[name] for name in cls.shared_settings if name in settings}
-        return cls.model_sizes(join_learned(cls.fields, labels, learned)) | shared
-
-    @classmethod
-    def exported_settings(cls, own_weights: Mapping[str, Tensor]) -> dict[str, Any]:
-        """Keys for the config.json of seqlab-export. `own_weights` lie outside the model."""
-        return {}
-
-    @classmethod
-    def exported_files(cls, config: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any]:
-        """Further files for seqlab-export, by name. `files` are those that it would write."""
-        return {}
-
-    @classmethod
-    def training_rows(cls, settings: Mapping[str, Any]) -> int:
-        """How many rows of the training split to keep in `learned["training_rows"]`."""
-        return 0
-
-    def init_from_data(self, batches: Iterable[Any]) -> None:
-        """Read the training batches before a new model's first step, as to set a bias."""
-
-    def start_from_data(self, batches: Iterable[Any], fresh: Collection[str]) -> None:
-        """The same, but under `init_from=` too. `fresh` names the model's untrained weights."""
-
-    # Batches
-
-    @classmethod
-    def encode(cls, row: dict[str, Any], context: Context) -> list[dict[str, Any]]:
-        """A whole row's examples, as plain values. Without this, each field is encoded alone.
-
-        `row` has the texts, and each other field's encoded value. The result is cached.
-        """
-        raise NotImplementedError
-
-    @property
-    def row_encoder(self) -> RowEncoder | None:
-        hook = getattr_static(self, "encode")
-        if hook is vars(Task)["encode"] or "context" not in signature(self.encode).parameters:
-            return None  # any other method of that name is the task's own helper
-        if not isinstance(hook, classmethod | staticmethod):
-            raise InputError("encode() is cached, so it cannot read the task: add @classmethod.")
-        return RowEncoder(type(self), {name: getattr(self, name) for name in self.fixed_settings})
-
-    @classmethod
-    def collate(cls, rows: list[Row]) -> Any:
-        if EXAMPLES in rows[0]:
-            return Batch(**collate_examples(rows), examples=cls.examples(rows))
-        return Batch(
-            **collate_fields(cls.fields, rows), num_examples=len(rows), examples=cls.examples(rows)
-        )
-
-    @classmethod
-    def with_added_fields(cls, batch: Any, rows: list[Row], besides: Fields) -> Any:
-        """For a `collate` that joins the fields `besides` itself: add those of a subclass."""
-        added = {name: field for name, field in cls.fields.items() if name not in besides}
-        if not added:
-            return batch
-        return Batch(**batch._asdict(), **collate_fields(added, rows), num_examples=len(rows))
-
-    @property
-    def collator(self) -> Callable[[list[Row]], Any]:
-        """What the loader calls. Its workers get a copy, so it must not hold the task."""
-        return self.collate
-
-    @classmethod
-    def examples(cls, rows: list[Row]) -> list[Example]:
-        return examples_of(cls.fields, rows)
-
-    def count_cuts(self, rows: Any) -> Cuts:
-        """What the length limits take from an encoded split, which is a `datasets.Dataset`."""
-        cuts = Cuts()
-        for prefix, field in (length_columns(self.fields) | {"examples": Text()}).items():
-            if (column := f"{prefix}_cut") in rows.column_names:
-                what = "row" if prefix == "examples" else prefix
-                cuts.add(what, field.limit, rows.data[column].to_numpy().sum(), len(rows))
-        return cuts
-
-    # Training
-
-    def losses(self, batch: Any) -> Terms:
-        """Each `Loss` is trained once, and logged as train/NAME. Their sum is train/loss."""
-        raise NotImplementedError(f"{type(self).__name__} has to implement losses(batch).")
 
     def units(self, batch: Any) -> Units:
         """How many the batch holds of each thing that a `Loss` is a mean over.
@@ -190,15 +108,17 @@ class Task(TrainingModule):
         }
         return {"example": batch.num_examples, "token": sum(texts.values()), **texts}
 
-    # Scoring and predicting
+    def row_scores(self, answer: Answer, reference: Any) -> dict[str, float]:
+        """A row's own scores. Each is reported as a mean, which seqlab-report tests over rows."""
+        return {}
 
-    def predict(self, batch: Any) -> Any:
-        """A tensor or a list with each row's prediction, or with a dict that has "prediction".
+    @classmethod
+    def encode(cls, row: dict[str, Any], context: Context) -> list[dict[str, Any]]:
+        """A whole row's examples, as plain values. Without this, each field is encoded alone.
 
-        It may read only the fields whose role is "input". Metrics compare a tensor with the
-        reference field's tensor, and a list with that field's values as they were read.
+        `row` has the texts, and each other field's encoded value. The result is cached.
         """
-        return None
+        raise NotImplementedError
 
     def merge(self, records: list[Answer]) -> Any:
         """A row's prediction, from what `predict` gave for the examples that `encode` made."""
@@ -206,33 +126,23 @@ class Task(TrainingModule):
             raise InputError("A row has several examples: implement the task's merge(records).")
         return records[0]
 
-    def _predict_and_merge(self, batch: Any) -> Any:
-        predictions, counts = self.predict(batch), getattr(batch, "examples_per_row", None)
-        if predictions is None or counts is None:
-            return predictions
-        if len(predictions) != sum(counts):
-            raise InputError(f"predict() must give a value for each of {sum(counts)} examples.")
-        records = iter(as_answers(predictions))
-        return [self.merge(list(islice(records, count))) for count in counts]
-
-    def answers(self, batch: Any) -> list[Answer]:
-        """For rows without references: a new input, or a test split that has none."""
-        if (predictions := self._predict_and_merge(batch)) is None:
-            raise InputError(f"{type(self).__name__} cannot predict: implement predict(batch).")
-        return as_answers(predictions)
-
-    def input_preprocessor(self, usual: Preprocessor) -> Preprocessor:
-        """For new inputs. Override it if training alters its texts, as masked-LM training does."""
-        return usual
-
-    def collate_inputs(self, rows: list[Row]) -> Any:
-        """The batch for `predict`, from new inputs. Override it if `collator` alters texts too."""
-        return self.collator(rows)
+    @classmethod
+    def collate(cls, rows: list[Row]) -> Any:
+        """Join encoded rows into a batch. To add a tensor, call `super()` and set an attribute."""
+        if EXAMPLES in rows[0]:
+            return Batch(**collate_examples(rows), examples=cls.examples(rows))
+        return Batch(
+            **collate_fields(cls.fields, rows), num_examples=len(rows), examples=cls.examples(rows)
+        )
 
     def evaluate(self, batch: Any, testing: bool) -> list[Answer]:
         """Update the metrics, and answer each row. Costly answers may wait until `testing`."""
-        predictions = self._predict_and_merge(batch)
-        self.term_means.update(self.losses(batch), self.units(batch))
+        self._one_forward.start_batch(is_first=not self.term_means.counts)
+        with self._one_forward.keeping(self):
+            predictions = self._predict_and_merge(batch)
+        with self._one_forward.reusing(self):
+            terms = self.losses(batch)
+        self.term_means.update(terms, self.units(batch))
         if predictions is None:
             return []
         records = self.scored(batch, as_answers(predictions))
@@ -245,9 +155,90 @@ class Task(TrainingModule):
         self.update_metrics(predictions, *references, records=records)
         return records
 
-    def row_scores(self, answer: Answer, reference: Any) -> dict[str, float]:
-        """A row's own scores. Each is reported as a mean, which seqlab-report tests over rows."""
+    def scores(self) -> dict[str, float]:
+        """The figures of a whole split, over all ranks. The metrics are then reset."""
+        scores = self.term_means.compute()
+        self._reporters |= dict.fromkeys(self.term_means.weights, self.term_means)
+        for metric in *self.own_metrics, self.row_means:
+            scores |= {name: float(score) for name, score in metric.compute().items()}
+            metric.reset()
+        for name, (value, reporter) in compute_metrics(self.metric_collection).items():
+            scores[name] = value
+            if getattr(reporter, "higher_is_better", None) is not None:
+                self._reporters[name] = reporter
+        return scores
+
+    def pictures(self, records: Iterable[Answer], batch: Any) -> dict[str, Figure]:
+        """Pictures of a scored split, from all its records and one of its batches."""
         return {}
+
+    # 3. Hooks that one or two families need
+
+    # The model class that `pretrained=` is read as, if the task needs none of its heads.
+    pretrained_as: ClassVar[str | None] = None
+    # The task's settings that are also passed to the model and to `data_module`.
+    shared_settings: ClassVar[Sequence[str]] = ()
+
+    def init_from_data(self, batches: Iterable[Any]) -> None:
+        """Read the training batches before a new model's first step, as to set a bias."""
+
+    def start_from_data(self, batches: Iterable[Any], fresh: Collection[str]) -> None:
+        """The same, but under `init_from=` too. `fresh` names the model's untrained weights."""
+
+    @classmethod
+    def fields_for(cls, settings: Mapping[str, Any]) -> Fields:
+        """`fields`, for a task whose config adds to them, as the placeholders of a template do."""
+        return cls.fields
+
+    @classmethod
+    def training_rows(cls, settings: Mapping[str, Any]) -> int:
+        """How many rows of the training split to keep in `learned["training_rows"]`."""
+        return 0
+
+    @property
+    def collator(self) -> Callable[[list[Row]], Any]:
+        """What the loader calls. Its workers get a copy, so it must not hold the task."""
+        return self.collate
+
+    @classmethod
+    def examples(cls, rows: list[Row]) -> list[Example]:
+        """For `batch.examples`: the rows as they were read. It is empty in training."""
+        return examples_of(cls.fields, rows)
+
+    def count_cuts(self, rows: Any) -> Cuts:
+        """What the length limits take from an encoded split, which is a `datasets.Dataset`."""
+        cuts = Cuts()
+        for prefix, field in (length_columns(self.fields) | {"examples": Text()}).items():
+            if (column := f"{prefix}_cut") in rows.column_names:
+                what = "row" if prefix == "examples" else prefix
+                cuts.add(what, field.limit, rows.data[column].to_numpy().sum(), len(rows))
+        return cuts
+
+    def input_preprocessor(self, usual: Preprocessor) -> Preprocessor:
+        """For new inputs. Override it if training alters its texts, as masked-LM training does."""
+        return usual
+
+    def collate_inputs(self, rows: list[Row]) -> Any:
+        """The batch for `predict`, from new inputs. Override it if `collator` alters texts too."""
+        return self.collator(rows)
+
+    @classmethod
+    def exported_settings(cls, own_weights: Mapping[str, Tensor]) -> dict[str, Any]:
+        """Keys for the config.json of seqlab-export. `own_weights` lie outside the model."""
+        return {}
+
+    @classmethod
+    def exported_files(cls, config: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any]:
+        """Further files for seqlab-export, by name. `files` are those that it would write."""
+        return {}
+
+    # 4. To call from an `evaluate` or a `collate` of your own
+
+    def answers(self, batch: Any) -> list[Answer]:
+        """For rows without references: a new input, or a test split that has none."""
+        if (predictions := self._predict_and_merge(batch)) is None:
+            raise InputError(f"{type(self).__name__} cannot predict: implement predict(batch).")
+        return as_answers(predictions)
 
     def scored(self, batch: Any, answers: list[Answer]) -> list[Answer]:
         """The rows' lines of predictions.jsonl. They count towards `own_metrics` and row scores."""
@@ -270,23 +261,19 @@ class Task(TrainingModule):
         for metric in self.metric_collection.values():
             update_metric(metric, predictions, *references, records=records)
 
-    def scores(self) -> dict[str, float]:
-        """The figures of a whole split, over all ranks. The metrics are then reset."""
-        scores = self.term_means.compute()
-        self._directions |= dict.fromkeys(self.term_means.weights, "min")
-        for metric in *self.own_metrics, self.row_means:
-            scores |= {name: float(score) for name, score in metric.compute().items()}
-            metric.reset()
-        for name, (value, direction) in compute_metrics(self.metric_collection).items():
-            scores[name] = value
-            self._directions |= {name: direction} if direction else {}
-        return scores
-
     @classmethod
-    def declared_direction(cls, figure: str) -> Direction | None:
-        """`directions` has f1 for f1/neg and f1/pos too."""
-        return cls.directions.get(figure.partition("/")[0]) or super().declared_direction(figure)
+    def with_added_fields(cls, batch: Any, rows: list[Row], besides: Fields) -> Any:
+        """For a `collate` that joins the fields `besides` itself: add those of a subclass."""
+        added = {name: field for name, field in cls.fields.items() if name not in besides}
+        if not added:
+            return batch
+        return Batch(**batch._asdict(), **collate_fields(added, rows), num_examples=len(rows))
 
-    def pictures(self, records: Iterable[Answer], batch: Any) -> dict[str, Figure]:
-        """Pictures of a scored split, from all its records and one of its batches."""
-        return {}
+    def _predict_and_merge(self, batch: Any) -> Any:
+        predictions, counts = self.predict(batch), getattr(batch, "examples_per_row", None)
+        if predictions is None or counts is None:
+            return predictions
+        if len(predictions) != sum(counts):
+            raise InputError(f"predict() must give a value for each of {sum(counts)} examples.")
+        records = iter(as_answers(predictions))
+        return [self.merge(list(islice(records, count))) for count in counts]

@@ -90,17 +90,17 @@ class Replies(ChatTemplate):
         if not reasoning and (answer.lstrip().startswith(THINK) or _opens_reasoning(prompt)):
             reasoning, answer = reasoning_and_answer(answer)
         calls = [call["function"]["name"] for call in message.get("tool_calls", [])]
-        closing = END_THINK * _opens_reasoning(prompt)
+        opening, closing = (THINK, END_THINK) if _opens_reasoning(prompt) else ("", "")
         for context, start in self._contexts(before, prompt):
             for whole in self._candidates(context, message, start, reasoning, answer):
                 reply = whole[len(start) :]
                 is_whole = _has(reply, reasoning, closing, answer) and _has(reply, *calls)
-                turn, own = THINK * bool(closing) + reply, reasoning + answer
+                turn, own = opening + reply, reasoning + answer
                 has_two_blocks = any(turn.count(x) > own.count(x) + 1 for x in (THINK, END_THINK))
                 if whole.startswith(start) and is_whole and not has_two_blocks:
                     return reply
         if calls:
-            parts = "tool calls" + " beside a text" * bool(answer or reasoning)
+            parts = "tool calls beside a text" if answer or reasoning else "tool calls"
             raise ValueError(f"has a reply with {parts}, which the chat template does not write")
         if reasoning:
             switch = "enable_thinking" if "enable_thinking" in self.source else "thinking"

@@ -59,13 +59,14 @@ class AveragingSupport(Callback):
         for own, averaged in _own_buffers(trainer, task):  # as validation's steps have left them
             own.copy_(averaged)
 
-    def on_validation_end(self, trainer: Trainer, task: LightningModule, *args: Any) -> None:
-        """The task's own buffers, such as a threshold that it has just chosen, are not averaged."""
-        for own, averaged in _own_buffers(trainer, task):
-            averaged.copy_(own)
+    def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
+        _copy_own_buffers_to_average(trainer, task)
 
-    on_train_batch_end: Any = on_validation_end
-    on_train_start: Any = on_validation_end
+    def on_train_batch_end(self, trainer: Trainer, task: LightningModule, *args: Any) -> None:
+        _copy_own_buffers_to_average(trainer, task)
+
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
+        _copy_own_buffers_to_average(trainer, task)
 
     def on_save_checkpoint(
         self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]
@@ -83,6 +84,12 @@ class AveragingSupport(Callback):
         """A run that is resumed without its average goes on from the weights that were trained."""
         if trainer.state.fn == "fit" and UNAVERAGED in checkpoint and not _is_averaging(trainer):
             task.load_state_dict(checkpoint[UNAVERAGED])
+
+
+def _copy_own_buffers_to_average(trainer: Trainer, task: LightningModule) -> None:
+    """The task's own buffers, such as a threshold that it has just chosen, are not averaged."""
+    for own, averaged in _own_buffers(trainer, task):
+        averaged.copy_(own)
 
 
 def _own_buffers(trainer: Trainer, task: LightningModule) -> Iterator[tuple[Tensor, Tensor]]:

@@ -22,7 +22,7 @@ from seqlab.settings.redaction import redact
 from seqlab.training import lightning_internals as internals
 from seqlab.training.averaging import UNAVERAGED
 from seqlab.training.monitoring import read_monitor
-from seqlab.training.progress import Position, progress_of
+from seqlab.training.resume import Position, progress_of
 
 
 class _OneFile(Checkpoint):
@@ -62,8 +62,9 @@ class BestCheckpoint(_OneFile):
         self._ending: tuple[int, bool] | None = None
 
     def on_fit_start(self, trainer: Trainer, task: LightningModule) -> None:
-        """Lightning would skip a fit that was stopped in its final validation, so that goes on
-        without its limits until the validation has begun.
+        """Lift max_steps until an interrupted final validation restarts.
+
+        Otherwise Lightning would take the fit for finished, and skip that validation.
         """
         step, self._resumed_step = self._resumed_step, None
         at = progress_of(trainer).position
@@ -144,20 +145,25 @@ class LastCheckpoint(_OneFile):
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         self._saved_step = trainer.global_step
 
-    # A step is saved when the next batch starts: by then its figures have been logged.
     def on_train_batch_start(self, trainer: Trainer, *args: Any) -> None:
+        self._save_every_n_steps(trainer)
+
+    def on_validation_batch_start(self, trainer: Trainer, *args: Any) -> None:
+        self._save_every_n_steps(trainer)
+
+    def _save_every_n_steps(self, trainer: Trainer) -> None:
+        """A step is saved when the next batch starts: by then its figures have been logged."""
         step, every = trainer.global_step, self.every_n_steps
         if every and step % every == 0 and step != self._saved_step and can_resume_here(trainer):
             self.save(trainer)
-
-    on_validation_batch_start: Any = on_train_batch_start
 
     def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
         if can_resume_here(trainer):
             self.save(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
-        self._saved = self._saved if progress_of(trainer).between_steps else None
+        if not progress_of(trainer).between_steps:
+            self._saved = None
         # Only after this hook does Lightning step a plateau scheduler, and log an epoch's figures.
         has_plateau = any(x.reduce_on_plateau for x in trainer.lr_scheduler_configs)
         self._is_due = has_plateau or bool(internals.running_figures(trainer))
@@ -165,11 +171,15 @@ class LastCheckpoint(_OneFile):
             self.save(trainer)
 
     def on_train_epoch_start(self, trainer: Trainer, task: LightningModule) -> None:
+        self._save_if_due(trainer)
+
+    def on_train_end(self, trainer: Trainer, task: LightningModule) -> None:
+        self._save_if_due(trainer)
+
+    def _save_if_due(self, trainer: Trainer) -> None:
         if self._is_due:
             self._is_due = False
             self.save(trainer)
-
-    on_train_end: Any = on_train_epoch_start
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -178,6 +188,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     def __init__(self) -> None:
         super().__init__()
         self.added: dict[str, Any] = {}
+        self.maps_files = False  # then only the tensors that are used are read from the disk
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
@@ -204,8 +215,17 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         self, path: str | Path, map_location: Any = None, weights_only: bool | None = None
     ) -> dict[str, Any]:
         """Never unpickles an object, and never takes a path for a URL."""
-        stored: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
-        return stored
+        return dict(torch.load(path, map_location="cpu", weights_only=True, mmap=self.maps_files))
+
+
+def best_checkpoint_of(trainer: Trainer) -> BestCheckpoint | None:
+    return next((x for x in trainer.checkpoint_callbacks if isinstance(x, BestCheckpoint)), None)
+
+
+def map_checkpoints(trainer: Trainer) -> None:
+    """For scoring, which needs the weights and not the optimizer's moments."""
+    reader: Any = trainer.strategy.checkpoint_io
+    reader.maps_files = True
 
 
 def add_to_checkpoints(trainer: Trainer, entries: dict[str, Any]) -> None:

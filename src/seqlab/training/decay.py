@@ -1,5 +1,6 @@
 """Decoupled weight decay (Loshchilov and Hutter, 2019) around any optimizer."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
@@ -10,7 +11,9 @@ from torch.optim import Optimizer
 from seqlab.errors import InputError
 from seqlab.ranges import NonNegativeFloat, Share
 from seqlab.settings.instantiate import accepted_kwargs, parameters
-from seqlab.training.groups import Group, by_layer, by_pattern
+from seqlab.training.parameter_groups import Group, by_layer, by_pattern
+
+log = logging.getLogger(__name__)
 
 Filter = Callable[[Tensor], bool]
 GROUP_DECAY = "decoupled_decay"  # a group's own; `inner` would read "weight_decay" as its own

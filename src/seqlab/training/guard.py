@@ -1,4 +1,4 @@
-"""Keep a non-finite loss away from the weights and the checkpoints, under every precision."""
+"""Keep a loss or weights that are not finite out of the checkpoints and the scores."""
 
 import logging
 import math
@@ -8,19 +8,21 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
 
 from seqlab.errors import DIVERGED, InputError
 from seqlab.training import lightning_internals as internals
 from seqlab.training.callbacks import Pace, log_number
-from seqlab.training.divergence import REMEDY, diverged
-from seqlab.training.epoch_means import EpochMeans
-from seqlab.training.ranks import whole
-from seqlab.training.terms import TOTAL, TermMeans
+from seqlab.training.means import EpochMeans, TermMeans
+from seqlab.training.ranks import gather, whole
+from seqlab.training.terms import TOTAL
 
 log = logging.getLogger(__name__)
 
 PATIENCE = 50  # skipped steps in a row; far more than a dynamic loss scale needs to settle
+
+REMEDY = "lower the learning rate, set trainer.gradient_clip_val, or use a wider trainer.precision"
 
 
 class StepGuard(Callback):
@@ -53,9 +55,9 @@ class StepGuard(Callback):
         gradients = [p.grad for p in task.parameters() if p.grad is not None]
         dense = [g.coalesce().values() if g.is_sparse else g for g in gradients]
         self._norm, self._gradient_count = torch.nn.utils.get_total_norm(dense), len(dense)
-        figures = (x.float().reshape(()) for x in (whole(self._norm), *self.terms.sums.values()))
-        # A step's only wait for the device.
-        norm, *sums = torch.stack([x.to(task.device) for x in figures]).tolist()
+        figures = whole(self._norm), *self.terms.sums.values()
+        scalars = [figure.float().reshape(()).to(task.device) for figure in figures]
+        norm, *sums = torch.stack(scalars).tolist()  # a step's only wait for the device
         self.terms.sums = dict(zip(self.terms.sums, sums, strict=True))
         if math.isfinite(norm):
             self.epoch_means.add(trainer, self.terms.sums, self.terms.counts, self.terms.weights)
@@ -78,7 +80,8 @@ class StepGuard(Callback):
         """False if Lightning has to clip: by value, or since the norm may no longer be right."""
         if self._norm is None or not trainer.gradient_clip_val:
             return False
-        trained = [p for x in optimizer.param_groups for p in x["params"] if p.grad is not None]
+        members = (parameter for group in optimizer.param_groups for parameter in group["params"])
+        trained = [parameter for parameter in members if parameter.grad is not None]
         callbacks = internals.callbacks_of(trainer)
         later = [x for x in callbacks[callbacks.index(self) + 1 :] if type(x) is not Pace]
         hook = "on_before_optimizer_step"
@@ -114,3 +117,58 @@ class StepGuard(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.skipped, self.in_a_row = state_dict["skipped"], state_dict.get("in_a_row", 0)
+
+
+class FiniteWeights(Callback):
+    """The argmax of NaN is still a class, so an accuracy would not show that a run has diverged."""
+
+    def __init__(self) -> None:
+        self._exempt: set[str] | None = None  # such as a CRF's forbidden transitions, at -inf
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._exempt = {name for name, x in _weights(module).items() if not x.isfinite().all()}
+
+    def _check(self, trainer: Trainer, module: LightningModule) -> None:
+        if self._exempt is None or trainer.state.fn != "fit":
+            return
+        weights, trained = _weights(module), dict(module.named_parameters())
+        is_bad: dict[str, Tensor] = {}
+        for name, weight in weights.items():
+            if name in trained and name not in self._exempt:
+                is_bad[name] = ~weight.isfinite().all()
+            elif name in trained or name not in self._exempt:  # either may be infinite
+                is_bad[name] = weight.isnan().any()
+        on_device = [flag.to(module.device) for flag in is_bad.values()]
+        flags = torch.stack(on_device).tolist() if on_device else []  # one wait for the device
+        own = [name for name, flag in zip(is_bad, flags, strict=True) if flag]
+        if names := [name for found in gather(trainer, own) for name in found]:
+            raise diverged(trainer, f"{names[0]} is not finite")
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._check(trainer, module)
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._check(trainer, module)
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        self._check(trainer, module)
+
+
+def _weights(module: LightningModule) -> dict[str, torch.Tensor]:
+    """This rank's part of each trained parameter, and of each buffer, such as a running mean."""
+    trained = {name: x for name, x in module.named_parameters() if x.requires_grad}
+    tensors = (trained | dict(module.named_buffers())).items()
+    return {
+        name: x.to_local() if hasattr(x, "to_local") else x.detach()
+        for name, x in tensors
+        if not is_lazy(x) and x.is_floating_point() and x.layout == torch.strided
+    }
+
+
+def diverged(trainer: Trainer, sign: str) -> InputError:
+    return InputError(
+        f"{DIVERGED} by step {trainer.global_step}: {sign}. These weights were not "
+        f"saved, and earlier checkpoints are as they were. Next time, {REMEDY}."
+    )

@@ -6,28 +6,32 @@ import json
 import logging
 import os
 import secrets
+import ssl
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 from lightning.pytorch.loggers import Logger, WandbLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from seqlab.errors import UPLOAD_THREAD, InputError, brief
 from seqlab.outputs.files import read_jsonl, replacing, write_text
-from seqlab.outputs.run_pictures import is_from_a_run
+from seqlab.outputs.predictions import SHOWN, is_picture_of_a_run
 from seqlab.training import lightning_internals as internals
-from seqlab.training import wandb_access
-from seqlab.training.predictions import SHOWN
 
 log = logging.getLogger(__name__)
 
 SAMPLES = 50  # rows in wandb's table of predictions
 START_SECONDS = 30  # for a server that can be reached to accept a run
 UPLOAD_SECONDS = 10  # that a preempted job waits for wandb
+
+CONNECT_SECONDS = 5  # wandb itself would try for 90, and then end the job
+SYNC_LATER = "`wandb sync` uploads the run later."
 
 
 class Csv(Logger):
@@ -102,9 +106,10 @@ class Wandb(WandbLogger):
         hide_command: bool = False,
         **options: Any,
     ) -> None:
-        self.wanted_offline, is_disabled = offline, wandb_access.is_disabled(options.get("mode"))
+        self.wanted_offline = offline
+        is_disabled = (options.get("mode") or os.environ.get("WANDB_MODE")) == "disabled"
         offline = is_disabled or options.get("mode") == "offline" or offline
-        offline = wandb_access.is_offline(offline)
+        offline = is_offline(offline)
         if offline and log_model and not is_disabled:
             log.warning("log_model needs wandb online; the checkpoints stay in the run's folder.")
         if offline:
@@ -150,7 +155,7 @@ class Wandb(WandbLogger):
                 )
             return started
         arguments["id"] = first
-        wandb_access.tell_of_no_network(cause, self.wanted_offline)
+        tell_of_no_network(cause, self.wanted_offline)
         arguments["mode"] = "offline"
         self.upload_checkpoints = False
         return str(self.experiment.id)
@@ -194,7 +199,7 @@ class Wandb(WandbLogger):
     ) -> None:
         import wandb
 
-        pictures = filter(is_from_a_run, sorted(folder.glob("*.png")))
+        pictures = filter(is_picture_of_a_run, sorted(folder.glob("*.png")))
         media: dict[str, Any] = {x.stem: wandb.Image(str(x)) for x in pictures}
         if predictions is not None:
             records = list(islice(read_jsonl(predictions), SAMPLES))
@@ -242,3 +247,44 @@ def _of_one_type(cells: list[Any]) -> list[Any]:
     if all(type(x) in (int, float) for x in cells):
         return cells
     return [x if isinstance(x, str) else json.dumps(x, ensure_ascii=False) for x in cells]
+
+
+def is_offline(wanted: bool | None) -> bool:
+    """`wanted` is the setting `offline`. If it is None, online needs a login and a network."""
+    import wandb  # slow, and most runs do without
+
+    if wanted or os.environ.get("WANDB_MODE") in ("offline", "dryrun"):
+        return True
+    if not wandb.login(prompt=False, verify=False):
+        if wanted is not None:
+            raise InputError(
+                "offline=false needs a login: run `wandb login`, or set WANDB_API_KEY."
+            )
+        log.info("No wandb login, so logging offline. %s", SYNC_LATER)
+        return True
+    settings = wandb.setup().settings
+    if settings.mode in ("offline", "dryrun"):  # after the command `wandb offline`
+        return True
+    if obstacle := _obstacle(settings.base_url):
+        tell_of_no_network(obstacle, wanted)
+    return bool(obstacle)
+
+
+def tell_of_no_network(cause: str, wanted: bool | None) -> None:
+    if wanted is not None:
+        raise InputError(
+            f"offline=false, but wandb's server cannot be used ({cause}): set "
+            "logger.wandb.offline=null to log offline in that case."
+        )
+    log.warning("wandb's server cannot be used (%s), so logging offline. %s", cause, SYNC_LATER)
+
+
+def _obstacle(address: str) -> str | None:
+    """Any answer shows that there is a way to the server, even a refusal."""
+    try:
+        urlopen(address, timeout=CONNECT_SECONDS).close()
+    except OSError as error:
+        cause = getattr(error, "reason", error)
+        if not isinstance(error, HTTPError) and not isinstance(cause, ssl.SSLError):
+            return brief(error)
+    return None

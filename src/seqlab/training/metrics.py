@@ -14,7 +14,6 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import Metric
 
-from seqlab.contracts import Direction
 from seqlab.errors import InputError
 from seqlab.settings.instantiate import accepted_kwargs
 from seqlab.training.ranks import from_all_ranks
@@ -98,20 +97,15 @@ def update_metric(metric: Any, predictions: Any, *references: Any, records: Any 
         metric.update(*map(_in_float32, (predictions, *references)))
 
 
-def compute_metrics(metrics: nn.ModuleDict) -> dict[str, tuple[float, Direction | None]]:
-    """Each figure with its direction, over all ranks. The metrics are then reset."""
-    figures: dict[str, tuple[float, Direction | None]] = {}
+def compute_metrics(metrics: nn.ModuleDict) -> dict[str, tuple[float, nn.Module]]:
+    """Each figure over all ranks, with the metric that reports it. The metrics are then reset."""
+    figures: dict[str, tuple[float, nn.Module]] = {}
     for name, metric in metrics.items():
         for figure, value in _compute(name, metric).items():
             if figure in figures:
                 raise InputError(f"Two of task.metrics report {figure!r}: keep one of them.")
-            figures[figure] = value, direction_of_metric(metric)
+            figures[figure] = value, metric
     return figures
-
-
-def direction_of_metric(metric: Any) -> Direction | None:
-    higher = getattr(metric, "higher_is_better", None)
-    return None if higher is None else "max" if higher else "min"
 
 
 def _compute(name: str, metric: Any) -> dict[str, float]:

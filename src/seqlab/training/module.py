@@ -3,40 +3,43 @@
 `tasks/base.py` has the side that you override.
 """
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn, optim
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 from torchmetrics import Metric
 
 from seqlab.contracts import Direction, Terms, Units
 from seqlab.errors import InputError
+from seqlab.nn.host import remember_batch
 from seqlab.settings.instantiate import accepted_kwargs
 from seqlab.training import lightning_internals as internals
 from seqlab.training.accumulation import AccumulationStep, MicroBatch
 from seqlab.training.averaging import AveragingSupport
 from seqlab.training.callbacks import Pace
-from seqlab.training.divergence import FiniteWeights
-from seqlab.training.guard import StepGuard
-from seqlab.training.metrics import direction_of_metric, keep_in_float32
-from seqlab.training.monitoring import Monitor, direction_by_convention
-from seqlab.training.progress import Progress
-from seqlab.training.scheduling import PlateauStepper, build_scheduler
+from seqlab.training.decay import DecoupledDecay
+from seqlab.training.guard import FiniteWeights, StepGuard
+from seqlab.training.metrics import keep_in_float32
+from seqlab.training.monitoring import Monitor, direction_of
+from seqlab.training.resume import SeekingProgress
+from seqlab.training.schedules import PlateauStepper, TimeLimit, build_scheduler, timer_of
 from seqlab.training.signals import StopOnSignal
-from seqlab.training.sparse import check_sparse_gradients, densify_for_nccl
 from seqlab.training.terms import check_gradients_flow, reduced, weighted_sum
-from seqlab.training.time_limit import TimeLimit, timer_of
-from seqlab.training.transfer import remember_batch
+
+log = logging.getLogger(__name__)
 
 
 class TrainingModule(LightningModule):
+    directions: ClassVar[Mapping[str, Direction]] = {}
+
     def __init__(
         self,
         model: nn.Module,
@@ -52,10 +55,10 @@ class TrainingModule(LightningModule):
         self.test_prefix = "test"
         self.only_predicts = False  # while the test split at hand has no answers
         self.monitored = Monitor()
-        self.guard, self.progress = StepGuard(), Progress()
+        self.guard, self.progress = StepGuard(), SeekingProgress()
         self.accumulation, self.plateau_stepper = AccumulationStep(), PlateauStepper()
         self.time_limit = TimeLimit()
-        self._directions: dict[str, Direction] = {}  # of the terms and metrics that were computed
+        self._reporters: dict[str, Any] = {}  # by figure, what has a `higher_is_better` for it
 
     # `Task` documents these.
 
@@ -74,18 +77,15 @@ class TrainingModule(LightningModule):
     def scores(self) -> dict[str, float]:
         raise NotImplementedError
 
-    @classmethod
-    def declared_direction(cls, figure: str) -> Direction | None:
-        return direction_by_convention(figure)
-
     def direction_of(self, monitor: str) -> Direction | None:
         """For a name such as val/mse. A Metric that is an attribute of that name counts too."""
         figure = monitor.partition("/")[2] or monitor
-        metrics = {
-            name.rpartition(".")[2]: x for name, x in self.named_modules() if isinstance(x, Metric)
+        attributes = {
+            name.rpartition(".")[2]: module
+            for name, module in self.named_modules()
+            if isinstance(module, Metric)
         }
-        found = self._directions.get(figure) or direction_of_metric(metrics.get(figure))
-        return found or self.declared_direction(figure)
+        return direction_of(monitor, (attributes | self._reporters).get(figure), self.directions)
 
     def configure_model(self) -> None:
         if shard := getattr(self.trainer.strategy, "shard", None):
@@ -217,7 +217,8 @@ class TaskHooks(Callback):
     def on_validation_start(self, trainer: Trainer, task: Any) -> None:
         keep_in_float32(task)
 
-    on_test_start: Any = on_validation_start
+    def on_test_start(self, trainer: Trainer, task: Any) -> None:
+        keep_in_float32(task)
 
     def on_validation_epoch_end(self, trainer: Trainer, task: Any) -> None:
         task.log_scores("val")
@@ -249,5 +250,41 @@ def _refuse_removed_hooks(kind: type) -> None:
         if hook not in vars(nearest):
             raise InputError(
                 f"Training does not call {nearest.__name__}.{unused}(): move its code to {hook}(), "
-                "as docs/extending.md shows."
+                "as docs/hooks.md shows."
             )
+
+
+def check_sparse_gradients(model: nn.Module, optimizer: optim.Optimizer, clipping: bool) -> None:
+    tables = [m for m in model.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)]
+    sparse = {id(table.weight) for table in tables if table.sparse and table.weight.requires_grad}
+    inner = optimizer.inner if isinstance(optimizer, DecoupledDecay) else optimizer
+    all_sparse = all(id(parameter) in sparse for parameter in model.parameters())
+
+    if isinstance(inner, optim.SparseAdam):
+        if not all_sparse:
+            raise InputError(
+                "SparseAdam cannot train this model's dense layers, and on several GPUs all are: "
+                "use optimizer=adagrad or optimizer=sgd."
+            )
+    elif sparse and (not isinstance(inner, optim.SGD | optim.Adagrad) or inner.defaults["fused"]):
+        name = type(inner).__name__ + (" with fused=true" if inner.defaults.get("fused") else "")
+        raise InputError(
+            f"{name} cannot take sparse gradients: "
+            "use optimizer=adagrad or optimizer=sgd, or set model.sparse=false."
+        )
+    if sparse and clipping:
+        raise InputError(
+            "Sparse gradients cannot be clipped: "
+            "set trainer.gradient_clip_val=null, or model.sparse=false."
+        )
+
+
+def densify_for_nccl(model: nn.Module) -> None:
+    """Only gloo can sum sparse gradients over ranks. Dense ones give the same steps."""
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return
+    for name, table in model.named_modules():
+        is_sparse = isinstance(table, nn.Embedding | nn.EmbeddingBag) and table.sparse
+        if is_sparse and distributed.get_backend() != "gloo":
+            log.info("%s gets dense gradients, since GPUs cannot exchange sparse ones.", name)
+            table.sparse = False

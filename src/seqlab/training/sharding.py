@@ -54,11 +54,15 @@ class Sharded(ModelParallelStrategy):
         return super().test_step(*args, **kwargs)
 
     def on_validation_end(self) -> None:
+        self._shard_all()
+
+    def on_test_end(self) -> None:
+        self._shard_all()
+
+    def _shard_all(self) -> None:
         for number, unit in enumerate(self._units()):
             unit.set_reshard_after_forward(number > 0, recurse=False)  # backward starts at the root
             unit.reshard()
-
-    on_test_end = on_validation_end
 
     def _gather_all(self) -> None:
         for unit in self._units():

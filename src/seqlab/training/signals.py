@@ -13,6 +13,7 @@ from lightning import Callback, LightningModule, Trainer
 from torch.multiprocessing import ProcessExitedException
 
 from seqlab.errors import Interrupted
+from seqlab.settings.project import under_submitit
 from seqlab.training import lightning_internals as internals
 from seqlab.training.checkpoints import LastCheckpoint, can_resume_here
 from seqlab.training.ranks import highest
@@ -52,7 +53,8 @@ class StopOnSignal(Callback):
         else:
             self._act(trainer, save=False)
 
-    on_test_batch_start: Any = on_validation_batch_start
+    def on_test_batch_start(self, trainer: Trainer, *args: Any) -> None:
+        self._act(trainer, save=False)
 
     def teardown(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         self.on_exception()
@@ -142,7 +144,7 @@ def shield_worker(worker_id: int) -> None:
 
 def _only_a_warning(number: int) -> bool:
     """SLURM sends SIGTERM ahead of the signal on which submitit requeues a job."""
-    return number == signal.SIGTERM and "SUBMITIT_EXECUTOR" in os.environ
+    return number == signal.SIGTERM and under_submitit()
 
 
 def _install(handler: Callable[[int, Any], None]) -> dict[int, Any]:

@@ -1,14 +1,12 @@
 """Check the terms that a task's `losses` returns, add them up, and average them over a split."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor
 
 from seqlab.contracts import Logged, Loss, Terms, Units
 from seqlab.errors import InputError
-from seqlab.training.ranks import from_all_ranks
 
 TOTAL = "loss"  # the name under which the weighted sum is logged
 
@@ -67,51 +65,3 @@ def check_gradients_flow(terms: Terms) -> None:
                 f"The term {name!r} has no gradient, so it would not be trained: compute it from "
                 "parameters that are not frozen, without detach(), or return it as Logged(...)."
             )
-
-
-class TermMeans:
-    """Each term's mean over all units of a split or a step, in any batches and ranks."""
-
-    def __init__(self) -> None:
-        self.sums: dict[str, Any] = {}
-        self.counts: dict[str, float] = {}
-        self.weights: dict[str, float] = {}  # of the terms that are trained
-
-    def update(self, terms: Terms, units: Units) -> None:
-        self.add(reduced(terms, units), units)
-
-    def add(self, terms: Terms, units: Units) -> None:
-        """For terms that are reduced already. A unit that is not counted weighs batches equally."""
-        for name, term in terms.items():
-            if count := float(units.get(term.per, 1)):
-                self.sums[name] = self.sums.get(name, 0.0) + term.value.detach().float() * count
-                self.counts[name] = self.counts.get(name, 0.0) + count
-            if isinstance(term, Loss):
-                self.weights[name] = term.weight
-
-    def add_sums(
-        self, sums: Mapping[str, Any], counts: Mapping[str, float], weights: Mapping[str, float]
-    ) -> None:
-        for name, value in sums.items():
-            self.sums[name] = self.sums.get(name, 0.0) + value
-            self.counts[name] = self.counts.get(name, 0.0) + counts[name]
-        self.weights.update(weights)
-
-    def of_all_ranks(self) -> "TermMeans":
-        """All ranks must call this."""
-        joined, sums = TermMeans(), {name: float(x) for name, x in self.sums.items()}
-        for of_one_rank in from_all_ranks((sums, self.counts, self.weights)):
-            joined.add_sums(*of_one_rank)
-        return joined
-
-    def means(self) -> dict[str, float]:
-        """With the weighted sum under `TOTAL`."""
-        means = {name: value / self.counts[name] for name, value in self.sums.items()}
-        total = sum(weight * means.get(name, 0.0) for name, weight in self.weights.items())
-        return {TOTAL: total} | means if means else {}
-
-    def compute(self) -> dict[str, float]:
-        """The `means` over all ranks, which must all call this. It resets the sums."""
-        joined = self.of_all_ranks()
-        self.sums, self.counts, self.weights = {}, {}, joined.weights
-        return joined.means()

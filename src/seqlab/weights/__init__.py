@@ -1,1 +1,1 @@
-"""The checkpoint format, trust, and carrying weights from one model to another."""
+"""The checkpoint format, the trust check, and matching one model's weights to another's."""

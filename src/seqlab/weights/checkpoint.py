@@ -1,5 +1,6 @@
 """The checkpoint format: a Lightning checkpoint that also says how to rebuild its model."""
 
+import logging
 import pickle
 import zipfile
 from dataclasses import asdict, dataclass, field, replace
@@ -10,7 +11,10 @@ import torch
 
 from seqlab.errors import InputError
 from seqlab.settings.migration import FORMAT_VERSION, upgrade_checkpoint
+from seqlab.settings.project import with_copies
 from seqlab.settings.redaction import with_secrets
+
+log = logging.getLogger(__name__)
 
 KEY = "seqlab"
 
@@ -27,7 +31,7 @@ class Blueprint:
     learned: dict[str, Any] = field(default_factory=dict)  # by the task's other fields
     task_inputs: list[str] | None = None  # the input fields that it was trained with, if known
     hub_files: dict[str, Any] = field(default_factory=dict)  # see interop/published.py
-    base: dict[str, Any] = field(default_factory=dict)  # see runs/sources.py
+    base: dict[str, Any] = field(default_factory=dict)  # see task_runs/sources.py
 
     def under(self, config: dict[str, Any]) -> "Blueprint":
         """With another command's config, which may give the model's secrets again."""
@@ -43,7 +47,7 @@ class Blueprint:
 class Checkpoint:
     blueprint: Blueprint
     weights: dict[str, torch.Tensor]  # of the model, without the task's "model." prefix
-    lacks: str | None = None  # the head that a pretrained model would need in order to answer
+    missing_head: str | None = None  # that a pretrained model would need in order to answer
     training: dict[str, Any] = field(default_factory=dict)  # how far it had come
     task_weights: dict[str, torch.Tensor] = field(default_factory=dict)  # outside the model
     fresh: tuple[str, ...] = ()  # the weights that init_from= has left as they were drawn
@@ -96,3 +100,17 @@ def _training(stored: dict[str, Any]) -> dict[str, Any]:
         "best_step": callbacks.get("BestCheckpoint", {}).get("step"),
         "stopped_early": any(state.get("stopping_reason") for state in callbacks.values()),
     }
+
+
+def in_project(checkpoint: Checkpoint, project: str | None) -> Checkpoint:
+    """`checkpoint`, naming the project's copies in place of our classes.
+
+    One that the project itself trained is left alone: it may have used our class as a baseline.
+    """
+    old = checkpoint.blueprint
+    if project is None or old.run.get("project") == project:
+        return checkpoint
+    config, architecture = (with_copies(x, project) for x in (old.config, old.architecture))
+    if architecture != old.architecture:
+        log.info("The weights are loaded into %s.", architecture["_target_"])
+    return replace(checkpoint, blueprint=replace(old, config=config, architecture=architecture))

@@ -15,7 +15,7 @@ class OwnFiles:
         """The first of `config_folders` is ours. `checkpoint` is the one that is being checked."""
         self.folders, given = list(config_folders), checkpoint.expanduser()
         self.above_checkpoint = {*given.absolute().parents, *given.resolve().parents}
-        self._holds_a_run = cache(_holds_a_run)
+        self._contains_a_run = cache(_contains_a_run)
 
     def configs(self, overrides: Sequence[str]) -> list[Path]:
         """The YAML files that Hydra could take from these folders, and no others that lie there.
@@ -39,7 +39,7 @@ class OwnFiles:
             found = [*folder.glob(f"{name}.yaml"), *group.rglob("*.yaml")]
             for path in found:
                 # A run may also have been unpacked straight into the folder, or into the group's.
-                is_a_runs = path.name == "config.yaml" and self._holds_a_run(path.parent)
+                is_a_runs = path.name == "config.yaml" and self._contains_a_run(path.parent)
                 is_hydras = ".hydra" in path.relative_to(folder).parts
                 if not (is_a_runs or is_hydras or self.came_with_a_run(path, top=group)):
                     yield path
@@ -48,8 +48,8 @@ class OwnFiles:
         """Whether a folder below `top` has both this file, and a run or the checkpoint."""
         between = (x for x in file.parents if x != top and x.is_relative_to(top))
         others = (x for x in between if not any(own.is_relative_to(x) for own in self.folders))
-        return any(x in self.above_checkpoint or self._holds_a_run(x) for x in others)
+        return any(x in self.above_checkpoint or self._contains_a_run(x) for x in others)
 
 
-def _holds_a_run(folder: Path) -> bool:
+def _contains_a_run(folder: Path) -> bool:
     return (folder / "status.json").exists() or any(folder.glob("checkpoints/*.ckpt"))

@@ -6,7 +6,7 @@ import logging
 import pkgutil
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from importlib.machinery import PathFinder
@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from seqlab.errors import InputError
-from seqlab.settings.compare import FOLDER, WRITERS, Config, portable, within
+from seqlab.settings.compare import FOLDER, Config, map_values, portable, walk, within
 from seqlab.settings.project import package_folder
-from seqlab.weights.checkpoint import Blueprint
+from seqlab.settings.rules import WRITERS
+from seqlab.weights.checkpoint import Blueprint, Checkpoint, in_project, read_checkpoint
 from seqlab.weights.own_files import OwnFiles
 
 log = logging.getLogger(__name__)
@@ -33,11 +34,29 @@ PLACES = "dirpath", "save_dir", "default_root_dir", "dir", "folder"  # where som
 
 
 class Command(Protocol):
+    """What the check needs of a `Job`."""
+
     @property
     def overrides(self) -> list[str]: ...
 
     @property
     def config_folders(self) -> list[Path]: ...
+
+    @property
+    def project(self) -> str | None: ...
+
+
+def read_trusted(
+    path: str | Path, config: Config, job: Command, sections: Collection[str] | None
+) -> Checkpoint:
+    """Each command reads its checkpoint with this, before anything that it names is imported.
+
+    `sections` are the parts of its config that will be built; None stands for all.
+    """
+    checkpoint = read_checkpoint(path)
+    built = list(checkpoint.blueprint.config) if sections is None else sections
+    blueprint = check_trust(checkpoint.blueprint, built, job, config, Path(path))
+    return in_project(replace(checkpoint, blueprint=blueprint), job.project)
 
 
 class LocalSettings:
@@ -46,7 +65,7 @@ class LocalSettings:
     def __init__(self, job: Command, config: Config, own: OwnFiles) -> None:
         paths = own.configs(job.overrides)
         self.text = "\n".join([*(x.read_text(encoding="utf-8") for x in paths), *job.overrides])
-        self.values = [(key, value) for _, key, value in _leaves(config, "", "")]
+        self.values = [(key, value) for _, key, value in walk(config)]
 
     def has(self, key: str, value: Any) -> bool:
         written = rf"""\b{re.escape(key)}["']?\s*[:=]\s*["']?{re.escape(str(value))}["']?"""
@@ -71,22 +90,22 @@ def check_trust(
         is_allowed = isinstance(name, str) and _is_trusted(where, name, job, own)
         return not is_checked or local.has("_target_", name) or is_allowed
 
-    def cleaned(node: Any, where: str, key: str) -> Any:
+    def cleaned(where: str, key: str, node: Any) -> Any:
         if key == "_target_" and not within(where, *sections) and not may_import(where, node):
             return f"<not trusted: {node}>"
         if key == "cache_dir" and node is not None and not local.has(key, node):
             if within(where, *sections):
                 log.info("The checkpoint's %s is not used. To use it, set it again.", where)
             return None
-        if isinstance(node, dict):
-            return {x: cleaned(y, f"{where}.{x}".lstrip("."), x) for x, y in node.items()}
-        return [cleaned(x, where, key) for x in node] if isinstance(node, list | tuple) else node
+        return node
 
-    blueprint = replace(blueprint, config=cleaned(blueprint.config, "", ""))
+    blueprint = replace(blueprint, config=map_values(blueprint.config, cleaned))
     stored = portable({"output_dir": FOLDER} | blueprint.config)
     used = {key: stored.get(key) for key in sections}
     used |= {"architecture": blueprint.architecture, "learned": blueprint.learned}
-    for where, key, value in _leaves(used, "", "") if is_checked else ():
+    if not is_checked:
+        return blueprint
+    for where, key, value in walk(used):
         if key != "_target_":
             danger = _danger(where, key, value)
         elif may_import(where, value):
@@ -100,16 +119,6 @@ def check_trust(
                 "trust_checkpoint=true."
             )
     return blueprint
-
-
-def _leaves(node: Any, where: str, key: str) -> Iterator[tuple[str, str, Any]]:
-    yield where, key, node
-    if isinstance(node, dict):
-        for name, value in node.items():
-            yield from _leaves(value, f"{where}.{name}".lstrip("."), str(name))
-    elif isinstance(node, list | tuple):
-        for item in node:
-            yield from _leaves(item, where, key)
 
 
 def _danger(where: str, key: str, value: Any) -> str | None:
@@ -145,7 +154,7 @@ def _is_trusted(where: str, name: str, job: Command, own: OwnFiles) -> bool:
         _is_own_class(name)
         or _is_library_class(name)
         or _is_defined_in(folders, name, functions_too, own)
-        or _is_in_project(getattr(job, "project", None), name, functions_too, own)
+        or _is_in_project(job.project, name, functions_too, own)
     )
 
 

@@ -115,8 +115,11 @@ class Pretraining(Task):
                 "set task.bag_weight=0, or use model=modern."
             )
         self._bag_weight = bag_weight
-        names = ["mlm_loss", "mlm_acc", "hidden_loss", *["nsp_loss", "nsp_acc"] * next_sentence]
-        names += ["bag_loss"] * bool(bag_weight)
+        names = ["mlm_loss", "mlm_acc", "hidden_loss"]
+        if next_sentence:
+            names += ["nsp_loss", "nsp_acc"]
+        if bag_weight:
+            names.append("bag_loss")
         self.means: Any = nn.ModuleDict({name: Mean() for name in names})
         self.unigram_entropy = UnigramEntropy(self.tokenizer.get_vocab_size())
 

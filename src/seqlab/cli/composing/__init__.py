@@ -1,0 +1,1 @@
+"""From a command line and the YAML files to a config."""
