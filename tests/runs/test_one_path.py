@@ -35,7 +35,9 @@ def test_a_plain_module_trains_and_scores_without_the_text_layer(tmp_path):
 
 
 def test_the_core_never_asks_which_kind_of_run_it_has():
-    asks = re.compile(r"""["']task["']\W*(in|\))|task\._target_|isinstance\([^)]*(Builder|Task)""")
+    asks = re.compile(
+        r""""task"( in (config|given)|\]|\))|task\._target_|isinstance\([^)]*(Builder|Task)"""
+    )
     for package in "runs", "training":
         for path in (ROOT / "src/seqlab" / package).glob("*.py"):
             assert not asks.search(path.read_text()), path

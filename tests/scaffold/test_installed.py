@@ -105,7 +105,7 @@ def test_a_fix_arrives_in_a_thin_project(project, tmp_path, monkeypatch):  # noq
     recorded = json.loads((folder / "provenance.json").read_text())["git"]["commit"]
     assert recorded == run("git", "rev-parse", "HEAD", cwd=lab).strip()
 
-    fix = commit_edit(project, "src/seqlab/runs/fitting.py", '"seed=%d"', '"Fixed seed=%d"')
+    fix = commit_edit(project, "src/seqlab/runs/train.py", '"seed=%d"', '"Fixed seed=%d"')
     made(project / "src", lab, "--update")
     assert pin_of(lab).endswith(f"@{fix}")
     output = make(lab, "train", "schemas")

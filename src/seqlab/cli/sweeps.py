@@ -12,6 +12,7 @@ from typing import Any
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
+from seqlab.cli.composing.sweep_loader import use_sweep_loader
 from seqlab.cli.messages import explain
 from seqlab.errors import InputError, brief
 from seqlab.outputs.terminal import printable
@@ -34,6 +35,7 @@ class Sweep(Callback):
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         Sweep.folder = Path(str(config.hydra.sweep.dir)).resolve()
         Sweep.is_search = not config.hydra.sweeper._target_.endswith("BasicSweeper")
+        use_sweep_loader(config)
 
 
 def run_job(run: Callable[[], Any], config: Callable[[], dict[str, Any]], job: Job) -> Any:

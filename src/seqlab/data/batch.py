@@ -57,4 +57,10 @@ class Batch(SimpleNamespace):
 
     def _map(self, change: Any) -> Self:
         """A tensor that the batch has under two names is copied once."""
-        return type(self)(**apply_to_collection(vars(self), Tensor, cache(change)))
+        change = cache(change)
+        parts = {
+            # The examples hold no tensor, and searching them would take longer than the copies.
+            name: part if name == "examples" else apply_to_collection(part, Tensor, change)
+            for name, part in vars(self).items()
+        }
+        return type(self)(**parts)

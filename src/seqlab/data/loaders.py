@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
+import datasets
 import torch
+from datasets.formatting import get_formatter
 from lightning import Trainer
 from torch.utils.data import DataLoader, Dataset, Sampler
 
@@ -27,6 +29,8 @@ class Loader(DataLoader[Any]):
         persistent_workers: bool = False,
     ) -> None:
         persistent = persistent_workers and workers > 0
+        if isinstance(rows, datasets.Dataset) and rows.format["type"] == "numpy":
+            rows = _EncodedRows(rows)
         super().__init__(
             _SeededRows(rows) if persistent else rows,
             batch_sampler=_SeededBatches(batches) if persistent else batches,
@@ -49,6 +53,24 @@ class Loader(DataLoader[Any]):
             batches = super().__iter__()
         for index, batch in enumerate(batches, order.first):
             yield batch, order.is_filler(index)
+
+
+class _EncodedRows(Dataset[Any]):
+    """Gives the rows that `datasets` gives, which would convert each row of a batch on its own."""
+
+    def __init__(self, rows: datasets.Dataset) -> None:
+        self.rows, self.as_arrow = rows, rows.with_format("arrow")
+        self.formatter = get_formatter("numpy", features=rows.features)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.rows[index]
+
+    def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
+        columns = self.formatter.format_batch(self.as_arrow[indices].combine_chunks())
+        return [{name: columns[name][i] for name in columns} for i in range(len(indices))]
 
 
 class _SeededBatches(Sampler[Any]):

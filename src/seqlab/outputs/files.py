@@ -82,7 +82,8 @@ def write_jsonl(path: Path, records: Iterable[Mapping[str, Any]]) -> int:
     count = 0
     with replacing(path) as draft, draft.open("w", encoding="utf-8", buffering=1) as file:
         for record in records:
-            file.write(json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
+            line = json.dumps(record, ensure_ascii=False)
+            file.write((line if line.isascii() else line.translate(_LINE_BREAKS)) + "\n")
             count += 1
     return count
 

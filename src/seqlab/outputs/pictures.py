@@ -6,8 +6,11 @@ from pathlib import Path
 from textwrap import fill
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 from numpy.typing import ArrayLike
 
 from seqlab.outputs.files import replacing
@@ -25,19 +28,44 @@ def heatmap(
 ) -> Figure:
     """Whole numbers are written into their cells, where there is room."""
     grid = np.asarray(values)
-    size = [2.5 + 0.3 * min(max(len(names), 6), MOST_TICKS) for names in (columns, rows)]
-    figure = Figure((size[0] + 1, size[1]), layout="constrained")
-    axes = figure.subplots()
-    figure.colorbar(axes.imshow(grid, cmap="Blues", vmin=0, aspect="auto"))
-    axes.set(ylabel=row_title, xlabel=column_title)
-    for axis, names, angle in (axes.yaxis, rows, 0), (axes.xaxis, columns, 90):
+    shown = []
+    for names in rows, columns:
         ticks = range(0, len(names), -(-len(names) // MOST_TICKS))
-        axis.set_ticks(ticks, [names[i][:24] for i in ticks], rotation=angle, parse_math=False)
+        shown.append({i: names[i][:24] for i in ticks})
+    figure, axes, bar = _grid_with_margins(*([*names.values()] for names in shown))
+    figure.colorbar(axes.imshow(grid, cmap="Blues", vmin=0, aspect="auto"), cax=bar)
+    axes.set(ylabel=row_title, xlabel=column_title)
+    for axis, labels, angle in (axes.yaxis, shown[0], 0), (axes.xaxis, shown[1], 90):
+        axis.set_ticks(list(labels), labels.values(), rotation=angle, parse_math=False)
     if grid.dtype.kind == "i" and len(grid) <= 20:
         for (row, column), count in np.ndenumerate(grid):
             colour = "white" if count > grid.max() / 2 else "black"
             axes.text(column, row, str(count), ha="center", va="center", color=colour, size=8)
     return figure
+
+
+def _grid_with_margins(rows: list[str], columns: list[str]) -> tuple[Figure, Axes, Axes]:
+    """With room for these labels, and for a colour bar. Sizes are in inches.
+
+    Matplotlib's own layout would draw the figure twice more, and each run draws one.
+    """
+
+    def margin(labels: list[str]) -> float:
+        measure = text_to_path.get_text_width_height_descent
+        with warnings.catch_warnings(action="ignore"):  # of a missing glyph
+            points = max(measure(label, FontProperties(), ismath=False)[0] for label in labels)
+        return 0.55 + 1.1 * points / 72
+
+    left, bottom = margin(rows), margin(columns)
+    width, height = (1.8 + 0.3 * max(len(labels), 6) for labels in (columns, rows))
+    figure = Figure((left + width + 1.2, bottom + height + 0.4))
+
+    def axes_at(start: float, across: float) -> Axes:
+        full_width, full_height = figure.get_size_inches()
+        box = start / full_width, bottom / full_height, across / full_width, height / full_height
+        return figure.add_axes(box)
+
+    return figure, axes_at(left, width), axes_at(left + width + 0.2, 0.2)
 
 
 def curves(panels: Mapping[str, Mapping[str, Sequence[Curve]]], x_label: str = "step") -> Figure:

@@ -91,6 +91,7 @@ def build_trainer(
             callbacks = [callback for callback in callbacks if not isinstance(callback, kind)]
         flags[flag] = any(isinstance(callback, kind) for callback in callbacks)
 
+    internals.remember_entry_points()
     try:
         loggers = listed("logger") or False
         trainer: Trainer = instantiate(

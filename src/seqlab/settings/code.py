@@ -163,6 +163,9 @@ def _digest_of_package(sources: tuple[Path, ...]) -> str:
 
 def _file_of(name: str) -> Path | None:
     """Without importing anything."""
+    parent = sys.modules.get(name.rpartition(".")[0])
+    if parent and "__path__" not in vars(parent):  # most names are those of classes and functions
+        return None
     top, *inner = name.split(".")
     try:
         spec = util.find_spec(top)
@@ -226,6 +229,7 @@ def _version(library: str) -> str | None:
         return None
 
 
+@lru_cache(maxsize=4096)
 def is_library(filename: str | None) -> bool:
     path = Path(filename or "")
     installed = {"site-packages", "dist-packages"} & set(path.parts)

@@ -4,17 +4,25 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
+from lightning.fabric.utilities import registry
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Checkpoint, WeightAveraging
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning.pytorch.utilities.data import extract_batch_size
 from torch import Tensor
+
+
+def remember_entry_points() -> None:
+    """Each new Trainer would read all installed packages' metadata, to find their callbacks."""
+    lookup: Any = registry
+    if not hasattr(lookup.entry_points, "cache_info"):
+        lookup.entry_points = cache(lookup.entry_points)
 
 
 def callbacks_of(trainer: Trainer) -> list[Callback]:
