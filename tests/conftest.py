@@ -15,12 +15,8 @@ from hypothesis import HealthCheck, settings
 
 from seqlab.cli import main, report, study
 from seqlab.task_runs import writers
+from tests.families import skip_if_left_out
 from tests.helpers import records
-from tests.left_out import (  # noqa: F401
-    pytest_make_collect_report,
-    pytest_runtest_makereport,
-    skip_if_left_out,
-)
 from tests.speed import speed_up
 
 settings.register_profile(

@@ -16,7 +16,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from seqlab.cli import main, study
 from seqlab.task_runs import writers
 from seqlab.tasks.base import Task
-from tests.left_out import skip_if_left_out
+from tests.families import skip_if_left_out
 from tests.speed import speed_up
 
 SERVER = multiprocessing.get_context("forkserver")

@@ -86,7 +86,8 @@ def test_composes_and_names_real_targets(option):
     assert found and all(callable(locate(node, option)) for node in found)
 
 
-@pytest.mark.parametrize("option", options("model", "experiment"))
+# test_toys.py has the toy experiments.
+@pytest.mark.parametrize("option", [x for x in options("model", "experiment") if "=toy_" not in x])
 def test_each_model_and_experiment_trains_scores_and_predicts(cli, hub_model, pictures, option):
     config = composed(option)
     if config["init_from"]:

@@ -1,4 +1,4 @@
-"""The folders of examples/, with the commands that docs/extending.md gives for them."""
+"""The folders of examples/, with the commands that its README gives for them."""
 
 import csv
 import re
@@ -118,6 +118,24 @@ def test_a_bow_weight_of_two_is_a_repeated_row_and_only_training_needs_it(cli):
         cli.folder / "a.csv", [("text", "label", "confidence"), *weighted, ("x", "pos", "high")]
     )
     assert "a.csv, line 6 has 'high' in column" in cli.error("train", *recipe, "data.train=a.csv")
+
+
+@pytest.mark.slow
+def test_a_student_learns_from_its_teacher_alone_and_does_without_it_later(cli, bow_run):
+    teacher = shutil.copy(best(bow_run), cli.folder / "teacher.ckpt")
+    recipe = example("distillation", "experiment=distilled", f"task.teacher={teacher}", "seed=0")
+    recipe += "task.share=1", "data.train_size=800", "schedule=constant"
+    run, half = cli.train(*recipe), cli.train(*recipe, "trainer.max_epochs=1")
+    assert metrics(run)["test/acc"] > 0.9
+    assert all(name.startswith("model.") for name in stored(run)["state_dict"])
+    assert best(run).stat().st_size < teacher.stat().st_size / 5
+    more = example("distillation", f"ckpt_path={last(half)}", "trainer.max_epochs=2")
+    assert_same_run(cli.train(*more), run)
+
+    teacher.unlink()
+    loaded = example("distillation", f"ckpt_path={best(run)}")
+    assert metrics(cli.evaluate(*loaded))["test/acc"] == metrics(run)["test/acc"]
+    assert cli.predict(["rain and fog"], *loaded)[0]["prediction"] == "weather"
 
 
 def test_a_torchmetrics_metric_picks_the_best_bow(cli):

@@ -13,16 +13,20 @@ from pathlib import Path
 import pytest
 import yaml
 
+from scripts.size import long_lines, pages
 from seqlab.api import compose
 from seqlab.cli.composing.config_folders import CONFIGS
+from seqlab.tasks.base import Task
 from tests.conftest import ROOT
+from tests.families import needs_all_families
 from tests.helpers import last, metrics, records, stored
-from tests.left_out import needs_all_families
+from tests.test_manual_commands import save_files
 
 
 def follow(cli, page, heading):
     """Run the section's commands, in a folder that has the examples."""
     shutil.copytree(ROOT / "examples", cli.folder / "examples")
+    save_files(cli.folder, ROOT / "docs" / page)
     section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     for block in re.findall(r"^```bash\n(.*?)^```", section, re.MULTILINE | re.DOTALL):
         for line in block.replace("\\\n", "").splitlines():
@@ -56,6 +60,39 @@ def test_the_encoder_decoder_learns_resumes_and_searches(cli):
 def test_the_manuals_data_set_trains(cli):
     follow(cli, "your-model.md", "A data set")
     assert metrics(cli.folder / "logs/numbers")["val/loss"] > 0
+
+
+@pytest.mark.slow
+def test_the_manuals_whole_task_learns_and_predicts(cli):
+    follow(cli, "extending.md", "A whole task")
+    assert metrics(cli.folder / "logs/focal")["test/acc"] > 0.9
+    assert records(cli.folder / "answers.jsonl")[0]["prediction"] == "weather"
+
+
+@pytest.mark.slow
+def test_the_manuals_task_with_two_labels_scores_both_and_each_validation_set(cli):
+    follow(cli, "extending.md", "Two label columns")
+    run = cli.folder / "logs/moods"
+    rows = records(run / "val_predictions.jsonl")
+    assert [x["true_mood"] for x in rows] == ["glad", "sad"] * 2
+    assert metrics(run)["val/mood_acc"] == sum(x["mood"] == x["true_mood"] for x in rows) / 4
+
+    task = sys.modules["two_heads"].TopicAndMood
+    task.row_scores = lambda self, answer, reference: {f"of_{reference}": reference == "sport"}
+    scored = metrics(
+        cli.evaluate("--config-dir", "my", f"ckpt_path={last(run)}", "split=validation")
+    )
+    assert (scored["val/of_sport"], scored["val/of_weather"]) == (1, 0)
+
+
+def test_no_line_of_prose_is_too_long_to_read():
+    assert not [line for page in [*pages(), ROOT / "CHANGELOG.md"] for line in long_lines(page)]
+
+
+def test_the_page_of_hooks_has_each_of_a_tasks_methods():
+    page = (ROOT / "docs/hooks.md").read_text()
+    public = [name for name in vars(Task) if not name.startswith("_")]
+    assert [name for name in public if not re.search(rf"`{name}[`(]", page)] == []
 
 
 def test_a_users_config_replaces_the_built_in_one_of_its_name(cli, monkeypatch):

@@ -22,7 +22,7 @@ from tests.helpers import write_splits
 pytestmark = pytest.mark.slow
 
 NEED_REAL_DATA_OR_A_GPU = "results", "gpu"  # test_manual.py composes their training commands
-TESTED_ELSEWHERE = "your-model", "new-project", "tutorial"
+TESTED_ELSEWHERE = "extending", "your-model", "new-project", "tutorial"
 NOT_HERE = r"sbatch|source |make "
 SEVERAL_PROCESSES = r"trainer\.devices=2"
 TEXTS = [f"Text number {i} is here. It is short. So is this." for i in range(40)]
@@ -32,6 +32,13 @@ def commands(page):
     blocks = re.findall(r"^```bash\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
     return [line for line in lines if line and not re.match(NOT_HERE, line)]
+
+
+def save_files(folder, page):
+    saved = r"Save this as `([\w./]+)`:\n\n```\w+\n(.*?)```"
+    for name, text in re.findall(saved, page.read_text(), re.DOTALL):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
 def write_own_data(folder):
@@ -50,7 +57,7 @@ def write_own_data(folder):
 
 
 def shortened(run, folder):
-    def short_run(config, job):
+    def short_run(config, builder):
         data = config["data"] or {}
         if data.get("name"):  # a data set of the hub
             labels = [[0], [1]] if "MultiLabel" in str(config.get("task")) else [0, 1]
@@ -68,7 +75,7 @@ def shortened(run, folder):
         if config.get("init_from"):  # or each would write gigabytes
             config["callbacks"]["best_checkpoint"]["weights_only"] = True
             config["callbacks"]["last_checkpoint"] = None
-        return run(config, job)
+        return run(config, builder)
 
     return short_run
 
@@ -81,10 +88,7 @@ PAGES = [x for x in sorted(ROOT.glob("docs/*.md")) if x.stem not in LEFT_OUT]
 def test_the_commands_on_a_page_of_the_manual_run(cli, hub_model, monkeypatch, page):
     write_own_data(cli.folder)
     shutil.copytree(ROOT / "examples", cli.folder / "examples")
-    for name, text in re.findall(
-        r"Save this as `([\w.]+)`:\n\n```yaml\n(.*?)```", page.read_text(), re.DOTALL
-    ):
-        (cli.folder / name).write_text(text)
+    save_files(cli.folder, page)
     monkeypatch.chdir(cli.folder)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for module in train, evaluate:

@@ -1,4 +1,4 @@
-"""Whole runs on a device that is not the CPU, without a GPU: see stand_in_device.py."""
+"""Count the waits for a device that is not the CPU, without a GPU: see stand_in_device.py."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -6,21 +6,14 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 import torch
 from lightning import Callback
-from torch.utils._pytree import tree_leaves
 
-import seqlab
 from tests import stand_in_device as device
-from tests.conftest import ROOT, SMALL, Commands
-from tests.helpers import assert_same_run, best, last, metrics, records
-from tests.left_out import skip_if_left_out
+from tests.conftest import SMALL, Commands
+from tests.families import skip_if_left_out
 from tests.speed import speed_up
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not hasattr(torch._C, "_acc"), reason="needs PyTorch's Python backends"),
-]
+pytestmark = pytest.mark.slow
 
-TOYS = [f"experiment={x.stem}" for x in sorted(ROOT.glob("configs/experiment/toy_*.yaml"))]
 TINY = [*SMALL, "data.train_size=16", "data.eval_size=6", "data.batch_size=2"]
 TINY += ["search.max_new_tokens=3", "trainer.num_sanity_val_steps=0"]
 # The waits of a training step, and of a validation batch that is not decoded.
@@ -58,6 +51,8 @@ def start():
 
 @pytest.fixture(scope="module")
 def process():
+    if not hasattr(torch._C, "_acc"):
+        pytest.skip("needs PyTorch's Python backends")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start) as pool:
         yield pool
 
@@ -71,32 +66,6 @@ def on_device(process, tmp_path):
         return process.submit(function, Commands(tmp_path), *arguments).result()
 
     return call
-
-
-def train_resume_and_predict(cli, recipe):
-    flags = recipe, *TINY, *device.TRAINER, "schedule=constant", "trainer.max_steps=-1"
-    flags += "trainer.limit_train_batches=2", "trainer.limit_val_batches=1", "test_before=false"
-    half, whole = cli.train(*flags, "test=false"), cli.train(*flags, "trainer.max_epochs=2")
-    resumed = cli.train(
-        f"ckpt_path={last(half)}", "trainer.max_epochs=2", "test=true", "trust_checkpoint=true"
-    )
-    on_cpu = cli.evaluate(f"ckpt_path={best(whole)}", "trainer=cpu")
-
-    models = [seqlab.load(whole, device=name, num_beams=2) for name in (device.NAME, "cpu")]
-    assert not next(models[0].model.parameters()).is_cpu
-    tested = (x["text"].split("\t") for x in records(whole / "predictions.jsonl"))
-    rows = [dict(zip(models[0].fields, cells, strict=True)) for cells in tested]
-    return whole, resumed, on_cpu, [[x["prediction"] for x in y.predict(rows)] for y in models]
-
-
-@pytest.mark.parametrize("recipe", [*TOYS, "model=hf_causal"])
-def test_a_toy_experiment_trains_resumes_and_predicts_on_another_device(on_device, recipe):
-    whole, resumed, on_cpu, predictions = on_device(train_resume_and_predict, recipe)
-    assert_same_run(resumed, whole)
-    scores = {key: x for key, x in metrics(on_cpu).items() if key.startswith("test/")}
-    assert scores and scores == pytest.approx({x: metrics(whole)[x] for x in scores}, abs=1e-4)
-    ours, cpus = map(tree_leaves, predictions)
-    assert ours and ours == pytest.approx(cpus, abs=1e-4)
 
 
 class Waits(Callback):

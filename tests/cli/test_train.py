@@ -4,8 +4,8 @@ import pytest
 import torch
 import yaml
 
+from tests.families import needs_all_families
 from tests.helpers import PROBE, Probe, best, metrics, records, stored, write_splits
-from tests.left_out import needs_all_families
 
 
 def test_the_toy_seq2seq_task_is_learned(lstm_run):

@@ -13,8 +13,8 @@ from seqlab.outputs.files import write_json, write_jsonl
 from seqlab.reports.summary import read_groups
 from seqlab.runs.status import Status, read_details
 from tests.conftest import ROOT, SMALL
+from tests.families import needs_all_families
 from tests.helpers import best, edit_json, from_stored, metrics, records
-from tests.left_out import needs_all_families
 
 
 def finished(folder, rows, scores, seed=1, **settings):

@@ -58,8 +58,10 @@ def test_a_run_that_is_killed_resumes_exactly(cli, trained, name, point):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("point", ["mid-epoch", "validation"])
-@pytest.mark.parametrize("name", OTHER_TASKS)
+@pytest.mark.parametrize(
+    ("name", "point"),  # test_toys.py kills the toy experiments in mid-epoch
+    [*((name, "validation") for name in OTHER_TASKS), ("modern", "mid-epoch")],
+)
 def test_a_killed_language_model_tagger_or_encoder_resumes_exactly(cli, trained, name, point):
     assert_resumes_exactly(cli, trained, OTHER_TASKS[name], point)
 

@@ -10,8 +10,8 @@ from lightning import Callback
 
 from seqlab.training.signals import StopOnSignal
 from tests.conftest import ROOT
+from tests.families import skip_if_left_out
 from tests.helpers import assert_same_run, last, status, stored
-from tests.left_out import skip_if_left_out
 from tests.runs.test_slurm import RECIPE, ranks_of
 from tests.slurm_cluster import running, wait_for
 

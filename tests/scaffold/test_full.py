@@ -11,8 +11,8 @@ from seqlab.errors import InputError
 from seqlab.runs.provenance import Origin
 from seqlab.scaffold.families import FAMILIES, MODELS
 from seqlab.scaffold.full import merge_upstream, write_full_copy
+from tests.families import needs_all_families
 from tests.helpers import best, metrics
-from tests.left_out import needs_all_families
 from tests.scaffold.test_installed import CLEAN, GIT, commit_edit, made
 from tests.test_packaging import as_git_url, project, run  # noqa: F401
 

@@ -13,8 +13,8 @@ import pytest
 from nbclient import NotebookClient
 
 from seqlab.scaffold.families import MODELS
+from tests.families import needs_all_families
 from tests.helpers import metrics
-from tests.left_out import needs_all_families
 from tests.test_packaging import as_git_url, as_wheel, project, run  # noqa: F401
 
 pytestmark = [pytest.mark.slow, needs_all_families]

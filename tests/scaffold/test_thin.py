@@ -19,8 +19,8 @@ from seqlab.scaffold.families import FAMILIES
 from seqlab.scaffold.thin import change_pin, write_thin_project
 from seqlab.settings.migration import MOVED
 from tests.conftest import SMALL, Commands
+from tests.families import needs_all_families
 from tests.helpers import best, last, metrics, records, slow_but_the_first, stored
-from tests.left_out import needs_all_families
 from tests.test_packaging import run
 
 pytestmark = needs_all_families

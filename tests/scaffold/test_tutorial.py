@@ -10,8 +10,8 @@ import pytest
 
 from seqlab.cli import new, report
 from tests.conftest import ROOT, Commands
+from tests.families import needs_all_families
 from tests.helpers import records, stored
-from tests.left_out import needs_all_families
 from tests.scaffold.test_thin import forget_project
 
 pytestmark = needs_all_families

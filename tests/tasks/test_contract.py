@@ -6,7 +6,6 @@ from typing import Protocol
 
 import pytest
 import torch
-from omegaconf import OmegaConf
 from torch import nn
 from torch.nn.functional import cross_entropy
 
@@ -14,11 +13,10 @@ import seqlab
 from scripts.size import engine_names, families
 from seqlab import contracts
 from seqlab.contracts import Logged, Loss, ShowsAttention, implements
-from seqlab.data.batch import Batch
 from seqlab.data.fields import Field, Label, Number, Numbers, Text
 from seqlab.errors import InputError
 from seqlab.models.lstm import LSTMSeq2Seq
-from seqlab.task_runs import assemble, writers
+from seqlab.task_runs import writers
 from seqlab.tasks.base import Task
 from seqlab.tasks.classification import Classification
 from seqlab.tasks.pretraining import Pretraining
@@ -31,7 +29,6 @@ from tests.helpers import (
     best,
     metrics,
     records,
-    slow_but_the_first,
     stored,
 )
 from tests.processes import launch
@@ -207,17 +204,6 @@ def test_a_bow_picture_that_fails_loses_no_score(cli, monkeypatch, pictures):
     assert metrics(cli.train("model=bow", *SMALL))["test/loss"] > 0 and len(told) == 1
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed", "bf16-true"])
-@pytest.mark.parametrize(
-    "experiment", ["experiment=toy_gpt", "experiment=toy_tagging", "experiment=toy_multilabel"]
-)
-def test_half_precision_trains_as_float32_does(cli, trained, experiment, precision):
-    flags = *SMALL, experiment, "data.batch_size=8"
-    full, half = trained(*flags), cli.train(*flags, f"trainer.precision={precision}")
-    assert metrics(half)["test/loss"] == pytest.approx(metrics(full)["test/loss"], rel=0.1)
-
-
 def test_the_engine_names_no_column_size_or_metric():
     names = "label|target|pair|next_sentence|separator_id|num_classes|end_id|acc|bleu|mse"
     named = re.compile(rf"""["'](task\.|val/)?({names})(_column|_field|_id)?["']|\.({names})\b""")
@@ -245,17 +231,3 @@ def test_a_family_takes_at_most_twenty_names_from_the_engine_and_all_are_documen
         x for x, (at, _) in names.items() if f"`{x}`" not in listed.get(at, "") and x not in hooks
     ]
     assert sum(is_used for _, is_used in names.values()) <= 20
-
-
-@pytest.mark.parametrize(
-    "experiment", slow_but_the_first(sorted(x.stem for x in ROOT.glob("configs/experiment/toy_*")))
-)
-def test_each_task_gets_the_one_kind_of_batch(experiment):
-    config = OmegaConf.to_container(
-        seqlab.compose(f"experiment={experiment}", *SMALL), resolve=True
-    )
-    data = assemble.build_data(config)
-    assemble.build_task(assemble.make_blueprint(config, data), data)
-    assert {type(next(iter(x))) for x in (data.train_dataloader(), data.val_dataloader())} == {
-        Batch
-    }

@@ -9,9 +9,8 @@ from seqlab.data.fields import Text
 from seqlab.tasks.base import Task
 from seqlab.tasks.classification import Classification
 from tests.conftest import SMALL
-from tests.helpers import best, metrics, records, slow_but_the_first
+from tests.helpers import best, metrics, records
 
-CONFIGS = ["toy_bow", "toy_seq2seq", "toy_regression", "toy_multilabel", "toy_tagging"]
 TRUSTED = "trust_checkpoint=true"
 
 
@@ -29,11 +28,6 @@ def assert_predicts_its_test_answers(cli, run):
     assert predicted(cli, run, inputs) == wanted
     model = seqlab.load(run, trust_checkpoint=True)
     assert [x["prediction"] for x in model.predict(inputs)] == wanted
-
-
-@pytest.mark.parametrize("experiment", slow_but_the_first(CONFIGS))
-def test_predict_gives_the_runs_own_test_predictions(cli, trained, experiment):
-    assert_predicts_its_test_answers(cli, trained(f"experiment={experiment}", "seed=0"))
 
 
 @pytest.mark.slow
