@@ -39,7 +39,7 @@ WAITS = {
     "experiment=toy_multiple_choice": (1, 2),
     "experiment=toy_question_answering": (2, 4),
     "experiment=toy_retrieval": (3, 5),
-    "experiment=toy_regression": (1, 1),
+    "experiment=toy_regression": (1, 2),
     "experiment=toy_multilabel": (1, 2),
 }
 

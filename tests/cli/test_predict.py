@@ -91,7 +91,7 @@ def test_a_failure_leaves_the_earlier_output(cli, bow_run, monkeypatch):
 
 @pytest.mark.slow
 def test_predict_starts_without_the_slow_imports_that_it_does_not_need():
-    program = "import sys, seqlab.runs.predict; print(*sys.modules)"
+    program = "import sys, seqlab.task_runs.predict; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"datasets", "wandb"} & set(loaded)
 

@@ -21,5 +21,7 @@ def test_each_job_of_a_sweep_gets_the_config_that_hydra_composes(cli, monkeypatc
     values = "seed=1,2", "+trainer.max_time=00:01:00:00", "~trainer.max_epochs", "tags=[a,b]"
     values += "++optimizer.groups={first:{match:a}}", "prefix=${x}", "data.seed=${seed}"
     naming = "hydra.job.config.override_dirname.exclude_keys=[seed]"
-    cli("train", "-m", "model=bow", *values, "optimizer=sgd,adam", "callbacks=none", naming)
+    folders = "hydra.sweep.subdir=job${hydra.job.num}"
+    choices = "optimizer=sgd,adam", "callbacks=none"
+    cli("train", "-m", "model=bow", *values, *choices, naming, folders)
     assert jobs == [True] * 8  # each is checked, and then launched

@@ -11,7 +11,7 @@ import seqlab
 from seqlab.data.examples import Context
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.wordpiece import WordPieces
-from seqlab.tasks import question_answering
+from seqlab.tasks.question_answering import task as question_answering
 from seqlab.tasks.question_answering.answers import Answers, squad_scores
 from seqlab.tasks.question_answering.windows import windows_of
 from tests.helpers import best, metrics, records, write_rows, write_splits

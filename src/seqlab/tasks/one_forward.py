@@ -169,10 +169,17 @@ def _copy(value: Any) -> Any:
 
 
 def _equal(kept: Any, other: Any) -> bool:
-    def same(one: Any, two: Any) -> bool:
+    def alike(one: Any, two: Any) -> bool:
         if isinstance(one, Tensor) and isinstance(two, Tensor):
-            return (one.dtype, one.device) == (two.dtype, two.device) and torch.equal(one, two)
+            return (one.dtype, one.device, one.shape) == (two.dtype, two.device, two.shape)
         return type(one) is type(two) and one == two
 
     first, second = _parts(kept), _parts(other)
-    return _is_plain(other) and len(first) == len(second) and all(map(same, first, second))
+    if not (_is_plain(other) and len(first) == len(second) and all(map(alike, first, second))):
+        return False
+    # The answers are read together, so that the host waits once for a GPU.
+    answers: dict[torch.device, list[Tensor]] = {}
+    for one, two in zip(first, second, strict=True):
+        if isinstance(one, Tensor):
+            answers.setdefault(one.device, []).append((one == two).all())
+    return all(torch.stack(own).all() for own in answers.values())

@@ -5,18 +5,18 @@ That would take a third of a short job. This uses private parts of Hydra, so a t
 configs with Hydra's own.
 """
 
-import pickle
+from copy import deepcopy
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
 from hydra._internal.defaults_list import Overrides
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 
 class SweepLoader(ConfigLoaderImpl):
-    composed: dict[tuple[str, ...], bytes]  # by the choices; a pickle is the quickest to copy
+    composed: dict[tuple[str, ...], DictConfig]  # by the choices
     groups: Any  # Hydra's view of the config folders
 
     def __getstate__(self) -> dict[str, Any]:
@@ -30,10 +30,9 @@ class SweepLoader(ConfigLoaderImpl):
         values = Overrides(self.groups, overrides).config_overrides  # such as seed=1
         choices = tuple(str(x.input_line) for x in overrides if x not in values)  # as model=bow
         if choices not in self.composed:
-            without_values = super().load_sweep_config(master_config, list(choices))
-            self.composed[choices] = pickle.dumps(without_values)
+            self.composed[choices] = super().load_sweep_config(master_config, list(choices))
 
-        config = pickle.loads(self.composed[choices])
+        config = deepcopy(self.composed[choices])
         self._apply_overrides_to_config(values, config)
         config.hydra.overrides.task = [override.input_line for override in overrides]
         naming = config.hydra.job.config.override_dirname
@@ -44,6 +43,7 @@ class SweepLoader(ConfigLoaderImpl):
 def use_sweep_loader(sweep: DictConfig) -> None:
     """For the sweep that is starting. Hydra has no setting for the class of its loader."""
     loader: Any = GlobalHydra.instance().config_loader()
-    loader.__class__, loader.composed = SweepLoader, {}
-    name, overrides = sweep.hydra.job.config_name, list(sweep.hydra.overrides.hydra)
+    name = sweep.hydra.job.config_name
+    overrides = OmegaConf.to_container(sweep.hydra.overrides.hydra, resolve=False)
     _, loader.groups = loader._parse_overrides_and_create_caching_repo(name, overrides)
+    loader.__class__, loader.composed = SweepLoader, {}
