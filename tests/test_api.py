@@ -3,9 +3,11 @@ import pytest
 import seqlab
 from seqlab.errors import InputError
 from tests.conftest import SMALL
+from tests.families import needs
 from tests.helpers import best, last, metrics, records
 
 
+@needs("bow")
 def test_training_from_python_is_the_commands(cli, monkeypatch):
     monkeypatch.chdir(cli.folder)
     config = seqlab.compose(*SMALL, "model=bow", "prefix=${a} ")

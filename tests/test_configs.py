@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from seqlab.cli.composing.config_folders import CONFIGS
 from seqlab.settings.instantiate import locate
+from tests.families import needs
 from tests.helpers import (
     best,
     conversation,
@@ -129,6 +130,7 @@ def test_each_option_of_the_other_groups_trains(cli, hub_model, option):
     assert not [path for path in run.rglob("*") if "=" in path.name]
 
 
+@needs("bow")
 def test_a_model_brings_its_own_task_and_no_experiment_leaks_in():
     config = composed("model=bow")
     assert config["task"]["_target_"].endswith("Classification")

@@ -13,6 +13,7 @@ from seqlab.weights.checkpoint import read_checkpoint
 from tests.compat.recipes import SMALL
 from tests.compat.recipes_v3 import CONFIGS, PLAIN_RUNS, RUNS, STUDY, SWEEPS, V3
 from tests.compat.test_released import close_to
+from tests.families import skip_if_left_out
 from tests.helpers import best, last, metrics, slow_but_the_first, status, stored
 
 EXPECTED = json.loads((V3 / "expected.json").read_text())
@@ -30,6 +31,7 @@ def base_of(name):
 
 @pytest.mark.parametrize("name", slow_but_the_first(RUNS))
 def test_a_run_of_format_3_predicts_as_before(name):
+    skip_if_left_out((V3 / name / "config.yaml").read_text())
     answers = seqlab.load(V3 / name, **base_of(name)).predict(RUNS[name][1])
     assert answers == close_to(EXPECTED["predictions"][name])
 

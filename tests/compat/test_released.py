@@ -10,6 +10,7 @@ from seqlab.reports.summary import learning_curves, read_groups
 from seqlab.settings.migration import FORMAT_VERSION
 from seqlab.tasks.classification import Classification
 from tests.compat.recipes import BOW, PROGRAMS, RUNS, SMALL, SWEEP, TEXTS, V1, own
+from tests.families import skip_if_left_out
 from tests.helpers import best, last, metrics, slow_but_the_first, status, stored
 
 EXPECTED = json.loads((V1 / "expected.json").read_text())
@@ -47,6 +48,7 @@ def test_a_released_tasks_metric_gives_the_direction_and_another_figure_needs_on
 
 @pytest.mark.parametrize("name", slow_but_the_first(RUNS))
 def test_a_run_predicts_scores_and_resumes_as_before(cli, name):
+    skip_if_left_out((V1 / name / "config.yaml").read_text())
     run, trusted = shutil.copytree(V1 / name, cli.folder / name), "trust_checkpoint=true"
     answers = seqlab.load(run, trust_checkpoint=name == "guessed").predict(TEXTS)
     assert answers == close_to(EXPECTED["predictions"][name])

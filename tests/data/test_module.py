@@ -12,6 +12,7 @@ from seqlab.data.module import TextDataModule
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.tokenizers import Words
 from seqlab.errors import InputError
+from tests.families import skip_if_left_out
 from tests.helpers import write_splits
 
 
@@ -40,6 +41,8 @@ def texts(data, split):
 
 @pytest.mark.parametrize("kind", ["seq2seq.toy:ReversedDigits", "classification.toy:Topics"])
 def test_synthetic_splits_are_seeded_and_disjoint(kind):
+    skip_if_left_out(f"seqlab.tasks.{kind}")
+
     def draw(seed):
         data = resolve_name(f"seqlab.tasks.{kind}")(train_size=300, eval_size=50, seed=seed)
         return [text for split in ("train", "validation", "test") for text in texts(data, split)]

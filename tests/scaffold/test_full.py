@@ -79,6 +79,13 @@ def test_a_full_copy_scores_our_checkpoint_and_skips_the_tests_of_other_families
 
 
 @pytest.mark.slow
+def test_a_full_copy_without_the_bag_of_words_skips_its_stored_runs(upstream):
+    tests = "tests/compat", "tests/test_api.py", "tests/test_configs.py", "tests/data"
+    shown = run_in(copy_of(upstream, "bert"), "-m", "pytest", "-q", "-m", "not slow", *tests)
+    assert re.search(r"\d+ passed, \d+ skipped", shown)
+
+
+@pytest.mark.slow
 def test_an_update_keeps_the_users_edits_and_does_not_bring_back_a_family(upstream):
     lab, bow = copy_of(upstream, "bow"), "src/seqlab/models/bow.py"
     assert "already" in merge_upstream(lab)

@@ -14,6 +14,7 @@ from seqlab.errors import DIVERGED
 from seqlab.reports.runs import find_runs
 from seqlab.study.stored import read_verdicts
 from tests.conftest import ROOT, SMALL
+from tests.families import needs
 from tests.helpers import slow_but_the_first
 from tests.processes import Killer, launch
 
@@ -219,6 +220,7 @@ def test_no_other_failure_leads_to_a_table(cli, run_study, seed, message, expect
     assert (cli.folder / "out/final").exists() == (seed > 1000)
 
 
+@needs("bow")
 def test_a_dry_run_counts_the_jobs_and_writes_nothing(cli, run_study):
     text = "output: out\r\ncommon: [experiment=toy_bow]\r\nmethods:\r\n  a:\r\n  é: []\r\n"
     text += "tune: {optimizer.lr: {log: [1e-4, 1e-1]}}\r\nmetric: acc\r\n"

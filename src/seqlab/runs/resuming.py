@@ -53,6 +53,7 @@ class ResumeRules(NamedTuple):
     fixed: Sequence[str]
     free: Sequence[str]  # the exceptions within `fixed`
     stepping: Sequence[str]  # further settings that need a step left to take
+    scoring: Sequence[str] = ()  # settings that may affect scoring as well as training
 
 
 # Whether it can go on
@@ -106,7 +107,7 @@ def check_changes(source: Checkpoint, config: Config, changes: Changes, rules: R
         if within(key, *STEPPING, *rules.stepping) and key not in limits:
             remedy = f"raise {' and '.join(limits)} too"
             raise no_effect("The run has no step left to take", key, remedy)
-    if others := [key for key in changes if within(key, "task")]:
+    if others := [key for key in changes if within(key, *rules.scoring)]:
         log.warning("The run has no step left to take, so %s can only affect scoring.", others[0])
 
 

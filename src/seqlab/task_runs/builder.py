@@ -77,7 +77,8 @@ class TaskBuilder(Builder):
         groups = [name for name, rule in (stored["optimizer"].get("groups") or {}).items() if rule]
         rates = [f"optimizer.groups.{x}.{key}" for x in groups for key in ("lr", "weight_decay")]
         loss = [f"task.{name}" for name in task.loss_settings]
-        return ResumeRules([*rules.FIXED, *fixed], [*rules.FREE_FOR_A_TASK, *rates], loss)
+        free = [*rules.FREE_FOR_A_TASK, *rates]
+        return ResumeRules([*rules.FIXED, *fixed], free, stepping=loss, scoring=["task"])
 
     def input_digests(self, settings: Settings) -> dict[str, str]:
         """The data's files are known by their rows, and a hub model by its commit."""
