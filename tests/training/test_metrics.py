@@ -7,6 +7,7 @@ from seqlab.errors import InputError
 from seqlab.task_runs.builder import TaskBuilder
 from seqlab.training.metrics import build_metrics, compute_metrics, update_metric
 from tests.conftest import SMALL
+from tests.families import needs
 from tests.helpers import best, logged, metrics, records, stored
 
 WER = "{wer:{_target_:torchmetrics.text.WordErrorRate}}"
@@ -121,6 +122,7 @@ def test_an_unknown_direction_is_asked_for_before_the_bow_trains(cli):
         ("other", None),
     ],
 )
+@needs("classification")
 def test_a_search_learns_a_classifiers_direction_from_the_config(figure, expected):
     error = {"_target_": "torchmetrics.classification.MulticlassCalibrationError"}
     entries = ["mcc", {"e": error}, {"_target_": "torchmetrics.MeanSquaredError"}]
