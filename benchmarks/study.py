@@ -36,15 +36,24 @@ CASES += [Case(searches=1), Case(tests_rows=False, own_rows=0), Case(tests_rows=
 
 
 def final_runs(
-    plan: Plan, rng: np.random.Generator, ease: np.ndarray, case: Case, gain: float
+    plan: Plan,
+    rng: np.random.Generator,
+    ease: np.ndarray,
+    case: Case,
+    gain: float,
+    luck: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Whether each final run of one method gets each test row right. `ease` is (2, rows)."""
+    """Whether each final run of one method gets each test row right. `ease` is (2, rows).
+
+    A seed's luck is one of the values of `luck`, or else Gaussian.
+    """
     best = rng.uniform(0.15, 0.85, 2)
     validation, test = ease + rng.normal(0, case.own_rows, ease.shape)
 
     def run(setup: Setup, rows: np.ndarray) -> np.ndarray:
         place = (math.log10(setup.values["lr"]) + 4) / 3, setup.values["dropout"] / 0.5
-        skill = gain - case.steepness * ((place - best) ** 2).sum() + rng.normal(0, SEED_SPREAD)
+        skill = gain - case.steepness * ((place - best) ** 2).sum()
+        skill += rng.normal(0, SEED_SPREAD) if luck is None else rng.choice(luck)
         return rows + skill + rng.logistic(0, 0.3, len(rows)) > 0
 
     scores = [[run(x, validation).mean() for x in search] for search in plan.trials_of("old")]

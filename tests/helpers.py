@@ -36,7 +36,7 @@ def history(run, *without):
     """The CSV logger's rows, less their timings and empty cells."""
     with next(run.glob("csv/*/metrics.csv")).open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    dropped = {"train/tokens_per_second", *without}
+    dropped = {"train/tokens_per_second", "cost/seconds", *without}
     return [{key: x for key, x in row.items() if x and key not in dropped} for row in rows]
 
 

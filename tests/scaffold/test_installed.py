@@ -43,9 +43,11 @@ def borrow_packages(folder):
     """A new .venv that sees this one's packages, apart from seqlab, so pip has little to fetch."""
     run(sys.executable, "-m", "venv", folder / ".venv")
     (packages,) = folder.glob(".venv/lib/*/site-packages")
-    for path in Path(sysconfig.get_path("purelib")).iterdir():
-        if "seqlab" not in path.name and not (packages / path.name).exists():
-            (packages / path.name).symlink_to(path)
+    ours = Path(sysconfig.get_path("purelib"))
+    (packages / "hydra_plugins").mkdir()  # no link, since pip puts seqlab's plugins there
+    for path in *ours.iterdir(), *ours.glob("hydra_plugins/hydra_*"):
+        if "seqlab" not in path.name and not (link := packages / path.relative_to(ours)).exists():
+            link.symlink_to(path)
     (folder / ".venv/bin/ruff").symlink_to(Path(sys.executable).with_name("ruff"))
     (folder / "constraints.txt").write_text("")  # which would replace the borrowed versions
 

@@ -12,7 +12,7 @@ from lightning import Callback
 
 from seqlab.errors import DIVERGED
 from seqlab.reports.runs import find_runs
-from seqlab.study.stored import read_verdicts
+from seqlab.study.stored import read_table
 from tests.conftest import ROOT, SMALL
 from tests.families import needs
 from tests.helpers import slow_but_the_first
@@ -61,7 +61,7 @@ def error_of(run_study, *arguments):
 def test_a_study_tests_the_winners_of_validation_alone(cli, run_study):
     name = "=50% $R_Drop$ & [co]"
     shown = run_study(PLAN | {"methods": {"plain": [], name: ["model.embedding_size=2"]}})
-    assert "12 jobs: 8 trials and 4 final runs" in shown and "12 of 12 jobs done, about" in shown
+    assert "12 jobs: 8 trials and 4 final runs" in shown and "12 of 12 jobs done" in shown
 
     rows = table(cli.folder)
     assert [x["method"] for x in rows] == ["plain", f"'{name}"]
@@ -161,7 +161,7 @@ def test_a_study_runs_under_another_launcher(cli, run_study):
     plan = STRIPES | {"searches": 1, "trials": 1}
     assert "6 of 6 jobs done" in run_study(plan, "hydra/launcher=submitit_local", *EXAMPLE)
     rows, before = table(cli.folder), written_at(cli.folder)
-    assert (cli.folder / "out/final/wide/.submitit").is_dir()
+    assert (cli.folder / "out/final/.submitit").is_dir()
     assert "reached the test split: 1." in run_study(plan, *EXAMPLE)
     assert (table(cli.folder), written_at(cli.folder)) == (rows, before)
 
@@ -360,7 +360,7 @@ def test_data_that_is_edited_during_a_study_stops_it(cli, run_study, on_files, s
     assert "train split changed while the study ran" in error_of(run_study, plan, edit)
     assert not (cli.folder / "out/table.csv").exists()
     run_study(plan, edit)
-    finals = read_verdicts(cli.folder / "out").groups
+    finals = read_table(cli.folder / "out").groups
     assert len({run.status.data["train"]["rows"] for x in finals for run in x.runs}) == 1
 
 

@@ -87,7 +87,8 @@ def test_a_search_without_a_good_trial_is_an_error():
 )
 def test_the_metric_names_a_test_figure_and_a_validation_figure(metric, tested, validated):
     plan = plan_of(metric=metric)
-    assert (plan.test_metric, plan.validation_metric) == (tested, validated)
+    (condition,) = plan.conditions
+    assert (condition.test_metric, condition.validation_metric) == (tested, validated)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,7 +42,7 @@ from seqlab.runs.job import Job
 from seqlab.runs.slurm import requeueing
 from seqlab.runs.status import STATUS
 from seqlab.runs.watching import listening
-from seqlab.settings.compare import Config, merge, override_key
+from seqlab.settings.compare import Config, in_folder, merge, override_key
 from seqlab.settings.project import current_project, under_submitit
 from seqlab.settings.rules import TRAIN_TYPES
 from seqlab.training.monitoring import known_direction
@@ -50,6 +50,9 @@ from seqlab.training.monitoring import known_direction
 if TYPE_CHECKING:  # these import torch, which --help does without
     from seqlab.runs.builder import Builder
     from seqlab.weights.checkpoint import Checkpoint
+
+
+AT_THE_END = ExitStack()  # what is left to do when the command ends, however it ends
 
 
 def train() -> None:
@@ -111,7 +114,7 @@ def setting_up() -> Iterator[bool]:
     hide_library_bars_from_files()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a text that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
-    with _exit_on_bad_input(brief):
+    with _exit_on_bad_input(brief), AT_THE_END:
         yield brief
 
 
@@ -141,10 +144,11 @@ class JobRunner:
     job: Job
     brief: bool
     resumed: Checkpoint | None = None  # which was read and checked in order to compose the config
+    job_list: Sequence[list[str]] = ()  # in a study, each job's overrides
 
     def __getstate__(self) -> dict[str, Any]:
-        """A job on another machine reads the checkpoint itself."""
-        return vars(self) | {"resumed": None}
+        """A job in another process reads the checkpoint itself, and needs no other job."""
+        return vars(self) | {"resumed": None, "job_list": ()}
 
     def __call__(self, composed: DictConfig) -> Any:
         sys.argv[:] = self.job.command  # Lightning starts the other ranks with these
@@ -156,7 +160,7 @@ class JobRunner:
 
         def work() -> Any:
             nonlocal config
-            config = _resolved(composed)
+            config = _in_named_folder(_resolved(composed), folder, job)
             if job.sweep and "trainer" in config:
                 sweeps.check_ranks(config["trainer"])
             if self.command == "eval":
@@ -212,6 +216,17 @@ def _evaluate(given: Config, job: Job) -> None:
     del checkpoint  # so that the builder can free its weights
     with listening():
         command.run(given, builder)
+
+
+def _in_named_folder(config: Config, folder: Path, job: Job) -> Config:
+    """A run's own config.yaml, given with --config-path, has that run's folder written out."""
+    named = map(override_key, HydraConfig.get().overrides.hydra)
+    is_named = job.sweep or "hydra.run.dir" in named
+    is_elsewhere = config.get("output_dir", str(folder)) != str(folder)
+    is_stored = HydraConfig.get().job.config_name in ("config", "config.yaml")
+    if is_named and is_elsewhere and is_stored and "output_dir" not in job.typed:
+        return config | in_folder(config, folder)
+    return config
 
 
 def _resolved(composed: DictConfig) -> Any:

@@ -24,6 +24,7 @@ from seqlab.study.folder import is_a_study
 
 if TYPE_CHECKING:
     from seqlab.reports.comparison import Comparison
+    from seqlab.study.table import StudyTable
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +68,11 @@ def run(options: argparse.Namespace) -> None:
     for target in options.curves, *(getattr(options, name) for name in FORMATS):
         if target not in (None, "-"):
             refuse_to_overwrite_a_run(Path(target).expanduser())
-    groups, metrics, comparison = _table(options)
+    folders = [path.expanduser() for path in (options.folder, *options.more_folders)]
+    study = _study_in(folders, options)
+    if study and study.has_conditions and not (options.metrics or options.baseline):
+        return _report_on_conditions(study, options)
+    groups, metrics, comparison = _table(folders, study, options)
 
     targets = {name: target for name in FORMATS if (target := getattr(options, name))}
     for name, target in targets.items():
@@ -94,19 +99,48 @@ def run(options: argparse.Namespace) -> None:
         console.print("There are no curves: they come from logger=csv.")
 
 
-def _table(options: argparse.Namespace) -> tuple[list[Group], list[str], Comparison | None]:
-    folders, comparison = [x.expanduser() for x in (options.folder, *options.more_folders)], None
-    if len(folders) == 1 and is_a_study(folders[0]):
-        from seqlab.study.stored import read_verdicts  # SciPy is slow to import
+def _study_in(folders: list[Path], options: argparse.Namespace) -> StudyTable | None:
+    if len(folders) > 1 or not is_a_study(folders[0]):
+        return None
+    from seqlab.study.stored import read_table  # SciPy is slow to import
 
-        if options.tuned:
-            log.warning("--tuned is not needed: each search of the study has chosen its settings.")
-        study = read_verdicts(folders[0])
-        groups, metrics = (
-            study.groups,
-            choose_metrics(study.groups, options.metrics or [study.metric]),
-        )
-        comparison = study.comparison if metrics == [study.metric] else None
+    if options.tuned:
+        log.warning("--tuned is not needed: each search of the study has chosen its settings.")
+    return read_table(folders[0])
+
+
+def _report_on_conditions(study: StudyTable, options: argparse.Namespace) -> None:
+    digits = options.digits
+    texts = {"csv": study.as_csv(), "markdown": study.as_markdown(digits)}
+    texts["latex"] = study.as_latex(digits)
+    targets = {name: target for name in FORMATS if (target := getattr(options, name))}
+    for name, target in targets.items():
+        _write(texts[name], target)
+    console = Console(markup=False, emoji=False, highlight=False, stderr="-" in targets.values())
+    if not console.stderr:
+        show_study(console, study, digits)
+    for condition in study.plan.conditions if options.errors else ():
+        groups = [group for group in study.groups if group.labels["condition"] == condition.name]
+        _show_mistakes(console, groups, [condition.test_metric], options.errors, None)
+
+
+def show_study(console: Console, study: StudyTable, digits: int | None) -> None:
+    if not study.has_conditions:
+        return show_table(console, *study.as_report(), digits)
+    _show_rows(console, [[*map(printable, row)] for row in study.as_rows(digits)])
+    note = f"{study.what_is_shown()}. * marks a significant difference from {study.baseline}."
+    console.print(printable(f"Mean ± standard deviation of {note}"), soft_wrap=True)
+
+
+def _table(
+    folders: list[Path], study: StudyTable | None, options: argparse.Namespace
+) -> tuple[list[Group], list[str], Comparison | None]:
+    comparison = None
+    if study:
+        tested = list(dict.fromkeys(condition.test_metric for condition in study.plan.conditions))
+        groups, metrics = study.groups, choose_metrics(study.groups, options.metrics or tested)
+        if metrics == tested and not study.has_conditions:
+            _, _, comparison = study.as_report()
     else:
         runs = find_runs(folders)
         if options.tuned:
@@ -147,16 +181,18 @@ def show_table(
     digits: int | None,
 ) -> None:
     """A few metrics at a time, so that no figure is cut to fit the terminal."""
-    step, width = 1 if comparison else 3, console.width
+    step = 1 if comparison else 3
     for first in range(0, len(metrics) or 1, step):
         part = metrics[first : first + step]
-        header, *body = tables.rows(groups, part, printable, "±", comparison, digits)
-        table = Table(*header, box=None)
-        for row in body:
-            table.add_row(*row)
-        needed = sum(max(map(len, x)) + 2 for x in zip(header, *body, strict=True))
-        console.width = max(console.width, needed)
-        console.print(table, "")
+        _show_rows(console, tables.rows(groups, part, printable, "±", comparison, digits))
+
+
+def _show_rows(console: Console, rows: list[list[str]]) -> None:
+    table, width = Table(*rows[0], box=None), console.width
+    for row in rows[1:]:
+        table.add_row(*row)
+    console.width = max(width, sum(max(map(len, cells)) + 2 for cells in zip(*rows, strict=True)))
+    console.print(table, "")
     console.width = width
 
 

@@ -90,13 +90,19 @@ def _equal(value: str | None, typed: str) -> bool:
 
 
 def compare(
-    groups: Sequence[Group], baselines: Sequence[Group], metrics: Sequence[str]
+    groups: Sequence[Group],
+    baselines: Sequence[Group],
+    metrics: Sequence[str],
+    rows: "ScoredRows | None" = None,
 ) -> Comparison:
-    """Each group with the one of `baselines` that was scored on the same rows."""
+    """Each group with the one of `baselines` that was scored on the same rows.
+
+    `rows` are those of the metrics' split, if the caller has resampled them already.
+    """
     comparison, scored = Comparison(list(baselines)), dict[str, ScoredRows]()
     for prefix in dict.fromkeys(metric.partition("/")[0] for metric in metrics):
         names = [metric for metric in metrics if metric.partition("/")[0] == prefix]
-        scored |= dict.fromkeys(names, ScoredRows(groups, prefix, names))
+        scored |= dict.fromkeys(names, rows or ScoredRows(groups, prefix, names))
     finished = [group for group in groups if group.counts["finished"]]
     baseline_of = {x.name: _baseline_for(x, baselines, metrics) for x in finished}
     for metric, baseline in product(scored, baselines):

@@ -13,6 +13,7 @@ from seqlab.outputs.files import files_below, read_json, read_jsonl
 from seqlab.outputs.predictions import ROW_GROUP, predictions_name
 from seqlab.runs.files_read import Line, disagreements, read_record
 from seqlab.runs.status import (
+    COST,
     RESAMPLED,
     SCORED_ROWS,
     STATUS,
@@ -37,6 +38,17 @@ class Run:
     @cached_property
     def metrics(self) -> dict[str, float | None]:
         return read_metrics(self.folder) if self.status.state == "finished" else {}
+
+    @cached_property
+    def cost(self) -> dict[str, Any]:
+        """Empty for an evaluation, and for a run of a release that did not record it."""
+        return read_json(self.folder / COST) if self.status.state == "finished" else {}
+
+    @cached_property
+    def figures(self) -> dict[str, float | None]:
+        """Its scores, and its costs under names such as cost/tokens."""
+        costs = {f"cost/{name}": x for name, x in self.cost.items() if not isinstance(x, str)}
+        return costs | self.metrics
 
     @property
     def fold(self) -> int | None:

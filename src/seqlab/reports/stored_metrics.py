@@ -8,7 +8,7 @@ in "metrics", which has two functions:
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from seqlab import tasks
-from seqlab.tasks.metrics import RowMeans, SummedMetric
+from seqlab.tasks.metrics import RowMeans, SummedMetric, usual_scale
 
 Record = dict[str, Any]  # a line of predictions.jsonl
 
@@ -28,6 +28,12 @@ def metric_for(records: list[Record], figure: str, signature: str) -> SummedMetr
     found = [metric for module in _modules() for metric in module.metrics_of(records, signature)]
     signed = [metric for metric in found if signature and hasattr(metric, "signature")]
     return next((x for x in found if figure in x.figures(Counter())), signed[0] if signed else None)
+
+
+def scale_of(figure: str, values: Iterable[float] = ()) -> str | None:
+    """Is "fraction", "percentage" or None. A module may log its accuracy from 0 to 100."""
+    scale = usual_scale(figure)
+    return "percentage" if scale and any(abs(value) > 1 + 1e-6 for value in values) else scale
 
 
 def fault_measure(records: list[Record]) -> Callable[[Record], tuple[str, float, float]]:

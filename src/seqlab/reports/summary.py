@@ -63,7 +63,7 @@ class Group:
 
     def values(self, metric: str) -> dict[Path, float]:
         """By folder, for the runs that have a finite one."""
-        found = {run.folder: run.metrics.get(metric) for run in self.runs}
+        found = {run.folder: run.figures.get(metric) for run in self.runs}
         return {folder: x for folder, x in found.items() if x is not None and math.isfinite(x)}
 
     def score(self, metric: str) -> Score:
@@ -136,9 +136,11 @@ def recorded_direction(groups: Sequence[Group], metric: str) -> str | None:
 
 
 def choose_metrics(groups: Sequence[Group], patterns: Sequence[str] = ()) -> list[str]:
-    """Those that match a pattern; by default, all but the figures for single labels."""
-    names = list(dict.fromkeys(name for x in groups for run in x.runs for name in run.metrics))
-    chosen = [] if patterns else [name for name in names if name.count("/") <= 1]
+    """Those that match a pattern; by default, all scores but those for single labels."""
+    runs = [run for group in groups for run in group.runs]
+    scores = list(dict.fromkeys(name for run in runs for name in run.metrics))
+    names = list(dict.fromkeys([*scores, *(name for run in runs for name in run.figures)]))
+    chosen = [] if patterns else [name for name in scores if name.count("/") <= 1]
     for pattern in patterns:
         if not (found := [name for name in names if name == pattern or fnmatchcase(name, pattern)]):
             raise InputError(f"No run has the metric {pattern}: choose from {', '.join(names)}.")

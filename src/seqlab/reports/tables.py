@@ -31,7 +31,7 @@ def as_csv(
     parts = [*Score._fields, *(_COMPARED if comparison else ())]
     names = [f"{metric} {part}" for metric in metrics for part in parts]
     title, *verdicts = _verdicts(groups, comparison)
-    writer.writerow(map(_no_formula, [*groups[0].labels, *groups[0].counts, *names, *title]))
+    writer.writerow(map(no_formula, [*groups[0].labels, *groups[0].counts, *names, *title]))
     for group, verdict in zip(groups, verdicts, strict=True):
         scores: list[float | None] = []
         for metric in metrics:
@@ -39,10 +39,14 @@ def as_csv(
             if comparison:
                 found = comparison.of(group, metric)
                 scores += [found.diff, found.low, found.high, found.p] if found else [None] * 4
-        labels = map(_no_formula, group.labels.values())
+        labels = map(no_formula, group.labels.values())
         writer.writerow([*labels, *group.counts.values(), *scores, *verdict])
-    # Excel takes a file without a byte-order mark for its local code page.
-    return ("" if text.getvalue().isascii() else "\ufeff") + text.getvalue()
+    return for_spreadsheets(text.getvalue())
+
+
+def for_spreadsheets(text: str) -> str:
+    """Excel takes a file without a byte-order mark for its local code page."""
+    return text if text.isascii() else f"\ufeff{text}"
 
 
 def as_markdown(
@@ -153,7 +157,11 @@ def _decimals(groups: Sequence[Group], metric: str, digits: int | None) -> int:
     """By default, enough for four significant digits of the column's smallest mean."""
     if digits is not None:
         return digits
-    smallest = min((abs(x) for group in groups if (x := group.score(metric).mean)), default=1)
+    return decimals_for([group.score(metric).mean for group in groups])
+
+
+def decimals_for(means: Sequence[float | None]) -> int:
+    smallest = min((abs(mean) for mean in means if mean), default=1)
     return min(max(3 - math.floor(math.log10(smallest)), 0), 6)
 
 
@@ -187,7 +195,7 @@ def _best(groups: Sequence[Group], metric: str) -> list[str]:
     return names
 
 
-def _no_formula(text: str) -> str:
+def no_formula(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     is_number = re.fullmatch(r"-[\d.]+(e[-+]?\d+)?", text)
     return f"'{text}" if re.match(r"[\t\r]|\s*[=+\-@]", text) and not is_number else text

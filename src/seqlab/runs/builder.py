@@ -20,7 +20,7 @@ from seqlab.errors import InputError, no_effect
 from seqlab.runs.inputs import input_digests
 from seqlab.runs.job import Job
 from seqlab.runs.resuming import ResumeRules, Start
-from seqlab.runs.status import SCORED_ROWS
+from seqlab.runs.status import COST, SCORED_ROWS
 from seqlab.settings import rules
 from seqlab.settings.code import Code, code_of_job, named_code
 from seqlab.settings.compare import Config, Settings, flatten, merge, within
@@ -28,6 +28,7 @@ from seqlab.settings.instantiate import check_types, instantiate, locate, parame
 from seqlab.settings.redaction import warn_of_hidden
 from seqlab.training import lightning_internals as internals
 from seqlab.training.averaging import AveragingSupport
+from seqlab.training.cost import Cost
 from seqlab.training.guard import FiniteWeights
 from seqlab.training.means import EpochMeans, PlainFigures
 from seqlab.training.monitoring import direction_of
@@ -104,8 +105,9 @@ class Builder:
         if not self._has_loader("train_dataloader"):
             name = type(self.module).__name__
             raise InputError(f"{name} has no train_dataloader: add a data= with one.")
-        means = EpochMeans()
-        figures = [means, PlainFigures(means)]
+        means, cost = EpochMeans(), Cost()
+        cost.path = Path(config["output_dir"], COST)
+        figures = [means, PlainFigures(means), cost]
         callbacks = [ReplayingProgress(), *figures, FiniteWeights(), AveragingSupport()]
         internals.add_callbacks(trainer, callbacks)
         self._prepare_scoring(trainer, config)

@@ -27,6 +27,7 @@ from seqlab.runs.files_read import FILES_READ, changed_since, described
 from seqlab.runs.job import Job
 from seqlab.runs.status import (
     CODE,
+    COST,
     DETAILS,
     RESAMPLED,
     SCORED_ROWS,
@@ -48,7 +49,7 @@ RESULTS = ["checkpoints/best.ckpt", "checkpoints/last.ckpt", "csv/version_0", "m
 OUTPUTS = [
     *RESULTS,
     *("config.yaml", "provenance*.json", "git*.diff", CODE, "code.*.*.*.json", FILES_READ),
-    *(*predictions.ALL_FILES, CUTS, DETAILS, RESAMPLED, SCORED_ROWS),
+    *(*predictions.ALL_FILES, CUTS, DETAILS, RESAMPLED, SCORED_ROWS, COST),
 ]
 
 
@@ -139,7 +140,7 @@ def _status_in(path: Path, wanted: Status, code: Code, job: Job) -> Status:
         if job.is_first_rank and (files := _files_in(path, OUTPUTS)):
             raise InputError(f"The run would overwrite {files[0]}: name another hydra.run.dir.")
         return wanted
-    difference = _difference(path, found, wanted, code, job)
+    difference = difference_from(path, found, wanted, code, job)
     if difference and _has_results(path):
         raise InputError(
             f"{path} holds another run: {difference}. Name another hydra.run.dir, delete that "
@@ -157,7 +158,8 @@ def _status_in(path: Path, wanted: Status, code: Code, job: Job) -> Status:
     return replace(found, state="finished" if is_done else "running")
 
 
-def _difference(path: Path, found: Status, wanted: Status, code: Code, job: Job) -> str | None:
+def difference_from(path: Path, found: Status, wanted: Status, code: Code, job: Job) -> str | None:
+    """Why the run in `path`, whose status is `found`, is not the wanted one. None if it is."""
     for key, (old, new) in differences(found.settings, wanted.settings).items():
         return f"it has {key}={old}, not {new}"
     for split in differences(found.data, wanted.data):
@@ -179,7 +181,7 @@ def _folder_in_sweep(named: Path, wanted: Status, code: Code, job: Job) -> Path:
     for path, found in runs_beside(named).items():
         if found.launch == job.launch and not _is_own(found, job):
             continue  # another job of this launch has it
-        if not _difference(path, found, wanted, code, job):
+        if not difference_from(path, found, wanted, code, job):
             same.append(path)
         elif _is_empty_attempt(path, found, wanted):
             never_started.append(path)

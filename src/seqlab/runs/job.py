@@ -26,11 +26,14 @@ class Job:
     name: str = ""  # within the launch: that of the folder which Hydra has chosen for it
     on_claim: Callable[[Path], None] | None = None  # gets the job's folder, once it may write there
     project: str | None = None  # the package of the thin project that it runs in
+    log: Path | None = None  # in a study: the file that gets what the job prints
+    keeps_weights: bool = True  # a study's trial does not, once it has finished
+    earlier_keys: list[str] = field(default_factory=list)  # that a rerun's original command named
 
     @property
     def typed(self) -> list[str]:
         """The settings and groups that the command line names."""
-        return [override_key(override) for override in self.overrides]
+        return [*self.earlier_keys, *map(override_key, self.overrides)]
 
     @property
     def is_first_rank(self) -> bool:

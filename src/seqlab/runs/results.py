@@ -10,6 +10,7 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
+import torch
 import yaml
 from lightning import Trainer
 from rich.console import Console
@@ -117,7 +118,12 @@ def record_start(
     folder, config = Path(config["output_dir"]), redact(config)
     write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
     write_json(folder / CODE, code)
-    record_provenance(folder, job, seed=config["seed"], data=status.data, **facts)
+    facts = {
+        "seed": config["seed"],
+        "data": status.data,
+        "threads": torch.get_num_threads(),
+    } | facts
+    record_provenance(folder, job, **facts)
     for logger in trainer.loggers:
         if isinstance(logger, Wandb):
             logger.start()

@@ -99,6 +99,8 @@ def check_changes(source: Checkpoint, config: Config, changes: Changes, rules: R
             )
 
     limits = _limits_reached(source.training, config["trainer"])
+    if (budget := config.get("max_tokens_seen")) and source.training["tokens"] >= budget:
+        limits.append("max_tokens_seen")
     if source.training["stopped_early"] and not any(within(key, "callbacks") for key in changes):
         limits.append("callbacks.early_stopping.patience")
     if not limits:

@@ -13,7 +13,7 @@ from seqlab.settings.compare import Settings
 from seqlab.settings.migration import FORMAT_VERSION, upgrade_code, upgrade_status
 
 STATUS, CODE, DETAILS = "status.json", "code.json", "metric_details.json"
-RESAMPLED, SCORED_ROWS = "resampled_scores.json", "scored_rows.json"
+RESAMPLED, SCORED_ROWS, COST = "resampled_scores.json", "scored_rows.json", "cost.json"
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,9 @@ def run(config: Config, builder: Builder) -> float | None:
             best = _fit(trainer, builder, blueprint, before, start)
             metrics = before | builder.score(trainer, config, best)
             report(trainer, config, metrics)
+    if job.is_first_rank and not job.keeps_weights:  # only now that the run counts as finished
+        for checkpoint in folder.path.rglob("*.ckpt"):
+            checkpoint.unlink()
     return metrics.get(config["monitor"])
 
 

@@ -42,7 +42,7 @@ ADDED: dict[int, dict[str, Settings]] = {
         | {"messages_column": None, "choices_column": None, "group_column": None},
         "search.num_beams": {"eos_token_id": None},
     },
-    4: {"monitor": {"chat_template_kwargs": None}},
+    4: {"monitor": {"chat_template_kwargs": None, "max_tokens_seen": None}},
 }
 
 # The modules and classes that format 3 has moved into their family's folder.
@@ -78,17 +78,23 @@ def with_moved_targets(config: Config) -> Config:
     return dict(map_values(config, moved))
 
 
-def upgrade_checkpoint(entry: dict[str, Any], name: object, ranks: int = 1) -> dict[str, Any]:
-    """For what the checkpoint `name` holds under its `seqlab` key. `ranks` processes wrote it."""
-    entry = deepcopy(entry)
-    version = _checked(entry.pop("format_version"), name)
-    config = entry["config"] = with_moved_targets(entry["config"])
+def with_added_settings(config: Config, version: int) -> Config:
+    """A config of that format, with each later setting at the value that changes nothing."""
+    config = deepcopy(config)
     for key, value in _added_since(version, flatten(config)).items():
         *sections, setting = key.split(".")
         node = config
         for section in sections:
             node = node.setdefault(section, {})
         node[setting] = value
+    return config
+
+
+def upgrade_checkpoint(entry: dict[str, Any], name: object, ranks: int = 1) -> dict[str, Any]:
+    """For what the checkpoint `name` holds under its `seqlab` key. `ranks` processes wrote it."""
+    entry = deepcopy(entry)
+    version = _checked(entry.pop("format_version"), name)
+    entry["config"] = with_added_settings(with_moved_targets(entry["config"]), version)
     if "code" in entry.get("run", {}):
         entry["run"]["code"] = upgrade_code(entry["run"]["code"], version)
     if version < 3:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from annotated_types import Ge, Lt
 
-from seqlab.ranges import PositiveInt, Precision
+from seqlab.ranges import PositiveFloat, PositiveInt, Precision
 
 # The settings of seqlab-train
 
@@ -42,6 +42,7 @@ TRAIN = {
     "test_before": Setting("fixed", bool, needs_task=True),
     "compile": Setting("free", bool, needs_task=True),
     "save_every_n_steps": Setting("free", PositiveInt | None),
+    "max_tokens_seen": Setting("free", PositiveFloat | None, needs_task=True),
     "output_dir": Setting("free"),
     # Its starting point
     "ckpt_path": Setting("free"),
@@ -90,7 +91,8 @@ TRAINING_SETTINGS = ["dropout", "attention_dropout", "checkpoint_activations", "
 
 NEED_A_TASK = [name for name, rule in TRAIN.items() if rule.needs_task]
 TASK_SECTIONS = ["task", "tokenizer", "optimizer", "schedule", "search", "adapter"]
-TASK_FEATURES = ["init_from", "freeze", "compile", "test_before"]  # off unless someone asks
+# These are off unless someone asks for them.
+TASK_FEATURES = ["init_from", "freeze", "compile", "test_before", "max_tokens_seen"]
 
 # At a resume
 
@@ -112,7 +114,7 @@ FREE_FOR_A_PLAIN_MODULE = ["data.num_workers", "data.pin_memory"]
 BATCHING = ["data.batch_size", "data.max_tokens", "data.by_length", "trainer.limit_train_batches"]
 # These have an effect only if there is a step left to take.
 STEPPING = [
-    *("model", "optimizer", "schedule", "loss_scale"),
+    *("model", "optimizer", "schedule", "loss_scale", "max_tokens_seen"),
     *("trainer.max_epochs", "trainer.max_steps", "trainer.accumulate_grad_batches"),
     *("trainer.gradient_clip_val", "trainer.gradient_clip_algorithm"),
 ]

@@ -12,17 +12,17 @@ from seqlab.reports.summary import Group, recorded_direction
 from seqlab.runs.status import read_status
 from seqlab.study.folder import PLAN, RESULTS, sweep_folder
 from seqlab.study.plan import parse_plan
-from seqlab.study.verdicts import Verdicts, judged
+from seqlab.study.table import StudyTable
 
 
-def read_verdicts(folder: Path) -> Verdicts:
-    """Those of the last plan that was finished. The folder may have runs of other plans too."""
+def read_table(folder: Path) -> StudyTable:
+    """That of the last plan that was finished. The folder may have runs of other plans too."""
     results = read_json(folder / RESULTS) or _results_from_table(folder)
     finals = {
-        name: [_final_run(folder / path) for path in paths]
-        for name, paths in results["finals"].items()
+        condition: {name: [_final_run(folder / path) for path in runs[name]] for name in runs}
+        for condition, runs in results["finals"].items()
     }
-    return judged(finals, results["metric"], results["direction"], results["margin"])
+    return StudyTable(parse_plan(results["plan"], folder / RESULTS), results["directions"], finals)
 
 
 def _final_run(folder: Path) -> Run:
@@ -41,22 +41,22 @@ def _results_from_table(folder: Path) -> dict[str, Any]:
         raise unfinished
     stored = read_json(folder / PLAN)
     plan = parse_plan({x: stored[x] for x in stored if x != "format_version"}, folder / PLAN)
+    metric = plan.conditions[0].test_metric
     with (folder / "table.csv").open(encoding="utf-8-sig", newline="") as file:
-        means = [row.get(f"{plan.test_metric} mean") for row in csv.DictReader(file)]
+        means = [row.get(f"{metric} mean") for row in csv.DictReader(file)]
     if len(means) != len(plan.methods) or None in means:
         raise unfinished
 
     groups = {}
     for name, mean in zip(plan.methods, means, strict=True):
-        runs = find_runs([sweep_folder(folder, "final", name)])
+        runs = find_runs([sweep_folder(folder, "final", "", name)])
         for launch in {run.status.launch for run in runs}:
             group = Group({}, [run for run in runs if run.status.launch == launch])
-            score = group.score(plan.test_metric)
+            score = group.score(metric)
             if score.n == plan.seeds and math.isclose(score.mean or 0, float(mean or 0)):
                 groups[name] = group
     if len(groups) < len(plan.methods):
         raise unfinished
-    direction = plan.direction or recorded_direction([*groups.values()], plan.test_metric)
+    direction = plan.direction or recorded_direction([*groups.values()], metric)
     finals = {name: [x.folder.relative_to(folder) for x in y.runs] for name, y in groups.items()}
-    question = {"metric": plan.test_metric, "direction": direction, "margin": plan.margin}
-    return question | {"finals": finals}
+    return {"plan": plan.as_stored(), "directions": [direction], "finals": {"": finals}}

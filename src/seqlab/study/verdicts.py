@@ -1,36 +1,11 @@
 """What a difference from the baseline supports, and what the study could have found."""
 
 from itertools import count
-from typing import NamedTuple
 
 from seqlab.contracts import Direction
-from seqlab.reports.comparison import Comparison, compare
-from seqlab.reports.runs import Run
 from seqlab.reports.significance import LEVEL, POWER, Difference, detectable_gain
-from seqlab.reports.summary import Group, checked
 from seqlab.study.plan import Plan, Setup
 from seqlab.study.ranges import as_typed
-
-
-class Verdicts(NamedTuple):
-    """A study's table."""
-
-    groups: list[Group]  # one for each method, the baseline first
-    metric: str
-    comparison: Comparison
-
-
-def judged(
-    finals: dict[str, list[Run]], metric: str, direction: Direction, margin: float | None
-) -> Verdicts:
-    """`finals` has each method's final runs."""
-    groups = checked([Group({"method": name}, runs) for name, runs in finals.items()])
-    comparison = compare(groups, groups[:1], [metric])
-    comparison.verdicts[groups[0].name] = "baseline"
-    for group in groups[1:]:
-        found = comparison.differences[group.name, metric]
-        comparison.verdicts[group.name] = verdict(found, direction, margin)
-    return Verdicts(groups, metric, comparison)
 
 
 def verdict(found: Difference, direction: Direction, margin: float | None) -> str:
@@ -45,7 +20,7 @@ def verdict(found: Difference, direction: Direction, margin: float | None) -> st
 
 def sensitivity(found: Difference, plan: Plan) -> str:
     """More seeds do not lessen the variance from the test rows, so that sets a floor."""
-    level = LEVEL / (len(plan.methods) - 1)  # what Holm's method asks of the smallest p-value
+    level = LEVEL / len(plan.pairs)  # what Holm's method asks of the smallest p-value
     if not (gain := detectable_gain(found, level)):
         return "The scores do not vary, so the smallest detectable gain is unknown."
     text = f"The smallest gain that this study would detect {POWER:.0%} of the time is {gain:.2g}."

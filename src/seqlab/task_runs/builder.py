@@ -16,9 +16,11 @@ from seqlab.data.checks import check_data
 from seqlab.data.module import TextDataModule
 from seqlab.errors import InputError, no_effect
 from seqlab.interop.storage import fetch
+from seqlab.outputs.files import read_json
 from seqlab.runs.builder import Builder, evaluation_config
 from seqlab.runs.inputs import input_digests
 from seqlab.runs.resuming import ResumeRules, Start
+from seqlab.runs.status import COST
 from seqlab.settings import rules
 from seqlab.settings.compare import Config, Settings, left_open, within
 from seqlab.settings.instantiate import instantiate, locate, parameters
@@ -49,7 +51,15 @@ class TaskBuilder(Builder):
 
     def settle(self, config: Config) -> Config:
         data = assemble.complete_data(with_absolute_paths(config["data"]))
-        return assemble.with_lowercase(config | {"data": data})
+        return assemble.with_lowercase(self._with_token_budget(config) | {"data": data})
+
+    def _with_token_budget(self, config: Config) -> Config:
+        """A recipe's own number of epochs must not end the run before its budget is spent."""
+        is_new = not config["ckpt_path"] or "max_tokens_seen" in self.job.typed
+        if not (config.get("max_tokens_seen") and is_new):
+            return config
+        lifted = [x for x in ("max_epochs", "max_steps") if f"trainer.{x}" not in self.job.typed]
+        return config | {"trainer": config["trainer"] | dict.fromkeys(lifted, -1)}
 
     def read_data(self, config: Config, resumed: Blueprint | None = None) -> Config:
         """This reads, checks and splits the rows."""
@@ -108,6 +118,8 @@ class TaskBuilder(Builder):
             base_weights=source.base_weights,
         )
         self.module.monitored = Monitor(config["monitor"], config["monitor_mode"])
+        self.module.training_cost.path = Path(config["output_dir"], COST)
+        self.module.training_cost.limit = config.get("max_tokens_seen")
         self._fresh_weights = source.fresh
         self._tests = self.data.test_splits if config["test"] else []
         self._attach_callbacks(trainer, config, self._tests)
@@ -175,6 +187,9 @@ class TaskBuilder(Builder):
         return self._score_tests(trainer, "before") if config["test_before"] else {}
 
     def score(self, trainer: Trainer, config: Config, path: str | None) -> dict[str, float]:
+        budget, cost = config.get("max_tokens_seen"), read_json(Path(config["output_dir"], COST))
+        if budget and (seen := cost.get("tokens", budget)) < budget:
+            log.warning("The run has ended after %d of its max_tokens_seen=%d.", seen, budget)
         self.module.test_prefix, self.module.only_predicts = "val", False
         validation = self._figures(trainer, trainer.validate, "val", path)
         return validation | self._score_tests(trainer, "test", path)

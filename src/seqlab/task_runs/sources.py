@@ -112,7 +112,7 @@ def starting_point(
     """`init_from`'s weights and tokenizer, for this run's model and what its fields learned."""
     name, revision = config["init_from"], config.get("revision")
     source = _read_source(name, revision, config["model"], config, job)
-    start = transfer(source, config, labels, learned, job.overrides)
+    start = transfer(source, config, labels, learned, [*job.earlier_keys, *job.overrides])
     base: dict[str, Any] = {}
     if _has_a_base(config):
         base = _name_and_digest(name, revision) | {"fresh": list(start.fresh)}

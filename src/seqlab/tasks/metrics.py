@@ -4,6 +4,7 @@ That one form gives a split's score in any batches and on any number of ranks, a
 of each bootstrap sample of the rows, from which `seqlab-report` tests a difference.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -71,3 +72,13 @@ class RowMeans(SummedMetric):
 
 def ratio(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
+
+
+def usual_scale(figure: str) -> str | None:
+    """How papers write a figure such as test/f1/sport: as a "fraction", or as a "percentage"."""
+    name = re.sub(r"^(test|val)(_[^/]*/|[/_])", "", figure).partition("/")[0]
+    if re.fullmatch(r"(lead\d+_)?(bleu|chrf|rouge(1|2|L|Lsum))", name):
+        return "percentage"
+    fractions = r"acc(uracy|_norm)?|f1(_score)?|precision|recall|exact_match|auroc|mcc"
+    fractions += r"|pearson|spearman|(ndcg|recall|mrr)_at_\d+"
+    return "fraction" if re.fullmatch(rf"(\w+_)?({fractions})", name) else None

@@ -96,12 +96,12 @@ def on_logged_in_training(trainer: Trainer, name: str, call: Callable[[Tensor, i
         log(hook, logged, value, **options)
         of_batch = value if isinstance(value, Tensor) else value._forward_cache
         if logged == name and results.batch is not None and isinstance(of_batch, Tensor):
-            call(of_batch, options.get("batch_size") or _batch_size(results.batch))
+            call(of_batch, options.get("batch_size") or batch_size(results.batch))
 
     _wrap(results, "log", torch.compiler.disable(wrapper))
 
 
-def _batch_size(batch: Any) -> int:
+def batch_size(batch: Any) -> int:
     with warnings.catch_warnings(action="ignore"), suppress(MisconfigurationException):
         return extract_batch_size(batch)
     return 1
@@ -114,6 +114,17 @@ def change_training_logs(trainer: Trainer, change: Callable[[Any], Any]) -> None
         log(change(figures) if trainer.training and trainer.loggers else figures, step)
 
     _wrap(trainer._logger_connector, "log_metrics", wrapper)
+
+
+def add_to_logs_of_fit(trainer: Trainer, more: Callable[[], dict[str, float]]) -> None:
+    """Each row that goes to the loggers while fitting also gets the figures of `more()`."""
+    connector: Any = trainer._logger_connector
+    log = connector.log_metrics  # which `change_training_logs` may have wrapped
+
+    def log_with_more(figures: Any, step: int | None = None) -> None:
+        log(figures | more() if figures and trainer.state.fn == "fit" else figures, step)
+
+    connector.log_metrics = log_with_more
 
 
 def unsynced_reductions(trainer: Trainer) -> dict[str, str]:

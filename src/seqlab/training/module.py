@@ -25,12 +25,13 @@ from seqlab.training import lightning_internals as internals
 from seqlab.training.accumulation import AccumulationStep, MicroBatch
 from seqlab.training.averaging import AveragingSupport
 from seqlab.training.callbacks import Pace
+from seqlab.training.cost import TokenCost
 from seqlab.training.decay import DecoupledDecay
 from seqlab.training.guard import FiniteWeights, StepGuard
 from seqlab.training.metrics import keep_in_float32
 from seqlab.training.monitoring import Monitor, direction_of
 from seqlab.training.resume import SeekingProgress
-from seqlab.training.schedules import PlateauStepper, TimeLimit, build_scheduler, timer_of
+from seqlab.training.schedules import PlateauStepper, RunLimit, build_scheduler, timer_of
 from seqlab.training.signals import StopOnSignal
 from seqlab.training.terms import check_gradients_flow, reduced, weighted_sum
 
@@ -57,7 +58,8 @@ class TrainingModule(LightningModule):
         self.monitored = Monitor()
         self.guard, self.progress = StepGuard(), SeekingProgress()
         self.accumulation, self.plateau_stepper = AccumulationStep(), PlateauStepper()
-        self.time_limit = TimeLimit()
+        self.training_cost = TokenCost(self.accumulation)
+        self.run_limit = RunLimit(self.training_cost)
         self._reporters: dict[str, Any] = {}  # by figure, what has a `higher_is_better` for it
 
     # `Task` documents these.
@@ -112,14 +114,14 @@ class TrainingModule(LightningModule):
         schedule = None
         if self.make_schedule is not None:
             steps = self.progress.total_steps(self.trainer)
-            time_limit = self.time_limit if timer_of(self.trainer) else None
+            is_limited = timer_of(self.trainer) or self.training_cost.limit
             schedule = build_scheduler(
                 self.make_schedule,
                 optimizer,
                 steps,
                 self.plateau_stepper,
                 self.monitored,
-                time_limit,
+                self.run_limit if is_limited else None,
             )
         self.progress.catch_up(optimizer, schedule, self.guard.skipped, self.plateau_stepper.replay)
         if schedule is None:
@@ -130,8 +132,10 @@ class TrainingModule(LightningModule):
         if self.guard.skipped_last:
             return
         step_once = partial(super().lr_scheduler_step, scheduler, metric)
-        if scheduler is self.time_limit.scheduler:
-            self.time_limit.advance(self.trainer, self.global_step - self.guard.skipped, step_once)
+        if scheduler is self.run_limit.scheduler:
+            self.run_limit.after_step(
+                self.trainer, self.global_step - self.guard.skipped, step_once
+            )
         else:
             step_once()
 
@@ -237,7 +241,8 @@ def engine_callbacks(task: TrainingModule) -> list[Callback]:
         AveragingSupport(),
         TaskHooks(),
         task.plateau_stepper,
-        task.time_limit,
+        task.training_cost,
+        task.run_limit,
         Pace(task.accumulation),
         StopOnSignal(),
     ]

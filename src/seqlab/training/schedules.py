@@ -1,7 +1,7 @@
 """Learning-rate schedules. They advance once for each optimizer step that is not skipped.
 
 First come our own. The rest builds any scheduler that the config names, and has it follow the
-validation score or the time limit.
+validation score or a limit on time or tokens.
 """
 
 import copy
@@ -27,13 +27,14 @@ from seqlab.errors import InputError
 from seqlab.ranges import NonNegativeInt, PositiveFloat, PositiveInt, Share
 from seqlab.settings.instantiate import parameters
 from seqlab.training import lightning_internals as internals
+from seqlab.training.cost import TokenCost
 from seqlab.training.monitoring import Monitor, read_monitor
 
 # What schedulers call the length of the run. The last three count only as the second argument.
 LENGTH_NAMES = "total_steps", "num_training_steps"
 SECOND_ARGUMENT_NAMES = "T_max", "T_0", "total_iters"
 
-ENDLESS = 10**12  # the length of the schedule, in steps, of a run that only the time limits
+ENDLESS = 10**12  # the length of the schedule, in steps, of a run that only time or tokens limit
 
 
 def constant(
@@ -167,55 +168,79 @@ class PlateauStepper(Callback):
         self.history = list(state_dict["history"])
 
 
-class TimeLimit(Callback):
-    """Has the schedule reach its end when `trainer.max_time` ends the run.
+class RunLimit(Callback):
+    """Has the schedule reach its end when `trainer.max_time` or `max_tokens_seen` ends the run.
 
-    After the warm-up, the schedule is as far on as the steps or the time, whichever is further.
-    For example, with 1,000 steps and an hour, step 100 gets the rate of step 500 if it is taken
-    after half an hour. While the steps are further on, the time changes nothing.
+    After the warm-up, the schedule is as far on as the steps, the time or the tokens, whichever is
+    furthest. For example, with 1,000 steps and an hour, step 100 gets the rate of step 500 if it is
+    taken after half an hour. While the steps are further on, the time changes nothing.
     """
 
-    def __init__(self) -> None:
-        self.scheduler: LRScheduler | None = None  # if it has to follow the time
+    def __init__(self, cost: TokenCost) -> None:
+        self.cost = cost
+        self.scheduler: LRScheduler | None = None  # if it has to follow a limit
         self.total_steps, self.warmup_steps = 0.0, 0
-        self.seconds_at_start: float | None = None  # of the decay, which follows the warm-up
+        # At the start of the decay, which follows the warm-up:
+        self.seconds_at_start: float | None = None
+        self.tokens_at_start: int | None = None
+        self.tokens = 0  # at the last step that was not skipped
 
     def follow(self, scheduler: LRScheduler, total_steps: float, warmup_steps: int) -> None:
         if isinstance(scheduler, LambdaLR) or total_steps < ENDLESS:
             self.scheduler, self.total_steps = scheduler, total_steps
             self.warmup_steps = warmup_steps
 
-    def advance(self, trainer: Trainer, steps: int, step_once: Callable[[], Any]) -> None:
-        """Bring the schedule to where it is after `steps` optimizer steps, and at this time."""
+    def after_step(self, trainer: Trainer, steps: int, step_once: Callable[[], Any]) -> None:
+        self.tokens = self.cost.tokens
+        self._advance(trainer, steps, step_once)
+
+    def _advance(self, trainer: Trainer, steps: int, step_once: Callable[[], Any]) -> None:
+        """Bring the schedule to where it is after `steps` optimizer steps, by the limits too."""
         assert self.scheduler is not None
-        wanted = max(steps, trainer.strategy.broadcast(self._place_by_time(trainer, steps)))
+        wanted, first = steps, max(self.warmup_steps, 1)  # the first step is a slow one
+        if steps >= first:
+            share = max(self._share_of_time(trainer), self._share_of_tokens())
+            wanted = max(steps, first + math.floor(share * (self.total_steps - 1 - first)))
         if isinstance(self.scheduler, LambdaLR) and self.scheduler.last_epoch < wanted:
             self.scheduler.last_epoch = wanted - 1  # its rate depends on nothing but this number
         while self.scheduler.last_epoch < wanted:
             step_once()
 
-    def _place_by_time(self, trainer: Trainer, steps: int) -> int:
-        timer, first = timer_of(trainer), max(self.warmup_steps, 1)  # the first step is a slow one
-        if timer is None or steps < first:
-            return 0
+    def _share_of_time(self, trainer: Trainer) -> float:
+        if (timer := timer_of(trainer)) is None:
+            return 0.0
         if self.seconds_at_start is None:
             self.seconds_at_start = timer.time_elapsed()
         spent, left = timer.time_elapsed() - self.seconds_at_start, timer.time_remaining() or 0
-        share = spent / (spent + left) if left > 0 else 1.0
-        return first + math.floor(share * (self.total_steps - 1 - first))
+        return trainer.strategy.broadcast(spent / (spent + left) if left > 0 else 1.0)
+
+    def _share_of_tokens(self) -> float:
+        if self.cost.limit is None:
+            return 0.0
+        if self.tokens_at_start is None:
+            self.tokens_at_start = self.tokens
+        spent, left = self.tokens - self.tokens_at_start, self.cost.limit - self.tokens
+        return spent / (spent + left) if left > 0 else 1.0
 
     def on_train_start(self, trainer: Trainer, task: Any) -> None:
         """A resume has replayed the steps alone."""
         if self.scheduler is not None:
+            self.tokens = self.tokens or self.cost.tokens  # if the limit is new
             with warnings.catch_warnings(action="ignore"):  # that the optimizer has not stepped
                 steps = trainer.global_step - task.guard.skipped
-                self.advance(trainer, steps, self.scheduler.step)
+                self._advance(trainer, steps, self.scheduler.step)
+
+    @property
+    def state_key(self) -> str:
+        return "TimeLimit"  # under which stored checkpoints have it
 
     def state_dict(self) -> dict[str, Any]:
-        return {} if self.seconds_at_start is None else {"seconds": self.seconds_at_start}
+        state = {"seconds": self.seconds_at_start, "tokens_at_start": self.tokens_at_start}
+        return state | {"tokens": self.tokens} if self.scheduler is not None else {}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.seconds_at_start = state_dict["seconds"]
+        self.seconds_at_start, self.tokens = state_dict["seconds"], state_dict.get("tokens", 0)
+        self.tokens_at_start = state_dict.get("tokens_at_start")
 
 
 def timer_of(trainer: Trainer) -> Timer | None:
@@ -230,7 +255,7 @@ def build_scheduler(
     total_steps: float,
     plateau: PlateauStepper,
     monitor: Monitor,
-    time_limit: TimeLimit | None = None,
+    limit: RunLimit | None = None,
 ) -> LRScheduler | None:
     """What to step after each optimizer step. A ReduceLROnPlateau goes to `plateau` instead.
 
@@ -245,8 +270,8 @@ def build_scheduler(
 
     # A length that the config gives in steps, such as decay_steps, stays one of steps.
     spans_the_run = _length_parameter(make) and not settings.get("decay_steps")
-    time_limit = time_limit if spans_the_run else None
-    if time_limit and not (0 <= total_steps < math.inf or _is_from_torch(make)):
+    limit = limit if spans_the_run else None
+    if limit and not (0 <= total_steps < math.inf or _is_from_torch(make)):
         total_steps = ENDLESS
 
     scheduler = _call(make, optimizer, total_steps - warmup_steps)
@@ -257,9 +282,9 @@ def build_scheduler(
     if warmup_steps > 1:
         parts = [_linear_warmup(optimizer, warmup_steps), scheduler]
         scheduler = SequentialLR(optimizer, parts, [warmup_steps])
-    if time_limit:
+    if limit:
         warmup_steps = warmup_steps or settings.get("warmup_steps") or 0
-        time_limit.follow(scheduler, total_steps, warmup_steps)
+        limit.follow(scheduler, total_steps, warmup_steps)
     return scheduler
 
 

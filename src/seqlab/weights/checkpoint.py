@@ -97,6 +97,7 @@ def _training(stored: dict[str, Any]) -> dict[str, Any]:
     return {
         "step": stored["global_step"],
         "position": stored["progress"]["position"],
+        "tokens": stored.get("cost", {}).get("tokens", 0),
         "best_step": callbacks.get("BestCheckpoint", {}).get("step"),
         "stopped_early": any(state.get("stopping_reason") for state in callbacks.values()),
     }

@@ -60,10 +60,21 @@ def prepare(
     job = Job(overrides=arguments, config_folders=folders, project=project)
     checkpoint = read_trusted(str(path), given, job, sections=None)
     stored = checkpoint.blueprint
+    rest, choices = store_template(stored, Path(str(path)), arguments, folders)
+    return Resumption(rest, choices, checkpoint)
+
+
+def store_template(
+    stored: Any, path: Path, arguments: list[str], folders: list[Path]
+) -> tuple[list[str], list[str]]:
+    """Make the config of the checked blueprint `stored`, from the file `path`, Hydra's `NAME`.
+
+    Returns the arguments for Hydra to lay over it, and all the groups that have been chosen.
+    """
     config = _as_template(stored.config, stored.run.get("links", {}))
-    own_configs = OwnFiles(folders, Path(str(path))).configs(arguments)
+    own_configs = OwnFiles(folders, path).configs(arguments)
     choices = [x for x in stored.run.get("choices", []) if _is_among(x, own_configs)]
-    if picked:
+    if picked := choices_in(arguments, folders):
         before, after = (_composed(x, folders) for x in (choices, choices + picked))
         config = merge(config, _set_by_choice(before, after, config), whole=True)
         if before == after:
@@ -77,7 +88,7 @@ def prepare(
     ConfigStore.instance().store(NAME, config)
     # What the first command added with a + is there by now.
     rest = [re.sub(r"^\+(?=\w[\w.]*=)", "++", x) for x in arguments if x not in picked]
-    return Resumption(rest, choices + picked, checkpoint)
+    return rest, choices + picked
 
 
 def _last_override(key: str, arguments: list[str]) -> Override | None:

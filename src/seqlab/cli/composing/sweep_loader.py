@@ -25,8 +25,6 @@ class SweepLoader(ConfigLoaderImpl):
 
     def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> Any:
         overrides = OverridesParser.create().parse_overrides(sweep_overrides)
-        if any(override.is_hydra_override() for override in overrides):
-            return super().load_sweep_config(master_config, sweep_overrides)
         values = Overrides(self.groups, overrides).config_overrides  # such as seed=1
         choices = tuple(str(x.input_line) for x in overrides if x not in values)  # as model=bow
         if choices not in self.composed:
@@ -34,9 +32,11 @@ class SweepLoader(ConfigLoaderImpl):
 
         config = deepcopy(self.composed[choices])
         self._apply_overrides_to_config(values, config)
-        config.hydra.overrides.task = [override.input_line for override in overrides]
+        own = [override for override in overrides if not override.is_hydra_override()]
+        config.hydra.overrides.task = [override.input_line for override in own]
+        config.hydra.overrides.hydra.extend([x.input_line for x in values if x not in own])
         naming = config.hydra.job.config.override_dirname
-        config.hydra.job.override_dirname = get_overrides_dirname(overrides, **naming)
+        config.hydra.job.override_dirname = get_overrides_dirname(own, **naming)
         return config
 
 

@@ -11,65 +11,86 @@ from seqlab.cli.main import choose_builder, describe, importing_without_gc
 from seqlab.cli.messages import explain
 from seqlab.contracts import Direction
 from seqlab.errors import InputError
+from seqlab.reports.runs import Run
 from seqlab.runs.builder import Builder
 from seqlab.runs.job import Job
+from seqlab.runs.status import Status
 from seqlab.runs.train import settle
 from seqlab.runs.watching import listening
-from seqlab.settings.compare import Config, differences, override_key
+from seqlab.settings.compare import Config, differences, flatten, override_key, within
 from seqlab.settings.instantiate import check_targets
+from seqlab.settings.redaction import redact
 from seqlab.study.alike import changed_during_the_study, check_test_rows_are_apart
-from seqlab.study.plan import Plan, Setup
+from seqlab.study.plan import Condition, Plan, Setup
 from seqlab.study.ranges import choices_or_ends
 from seqlab.training.monitoring import known_direction
 
 
 class Recipe(NamedTuple):
-    overrides: list[str]  # of all the method's jobs
+    """What all jobs of one method in one condition share."""
+
+    overrides: list[str]
     monitor: str
     monitor_direction: Direction
     metric_direction: Direction
     config: Config  # without the tuned settings
     rows: dict[str, Any]  # the fingerprints of its data, as the study starts
+    varying: set[str]  # the settings that its jobs differ in: the tuned, and those that follow them
+    launcher: str  # recipes for which this is equal can be launched together
 
 
-def checked_recipe(plan: Plan, method: str, job: Job) -> Recipe:
-    """The plan's metric picks the best checkpoint and the best trial, unless monitor= is given."""
-    overrides, where = quote_text(plan.common + plan.methods[method].overrides), f"methods.{method}"
+def checked_recipe(plan: Plan, condition: Condition, method: str, job: Job) -> Recipe:
+    """The metric picks the best checkpoint and the best trial, unless monitor= is given."""
+    overrides = quote_text(plan.common + condition.overrides + plan.methods[method].overrides)
+    place = f", in the condition {condition.name}" if condition.name else ""
+    where, monitor = f"methods.{method}", condition.validation_metric
     try:
-        config, monitor = _settled(overrides, job), plan.validation_metric
+        config, launcher = _settled(overrides, job)
         if config["monitor"] != monitor and "monitor" not in map(override_key, overrides):
             overrides = [f"monitor='{monitor}'", "monitor_mode=null", *overrides]
-            config = _settled(overrides, job)
+            config, _ = _settled(overrides, job)
         builder = _with_data(config, job)
         for hashes in builder.input_hashes():
             check_test_rows_are_apart(*hashes)
 
         where = "metric"
         known = config["monitor_mode"] if config["monitor"] == monitor else None
-        direction = plan.direction or known or _direction(builder, monitor, config)
+        direction = condition.direction or known or _direction(builder, monitor, config)
         if config["monitor"] == monitor:
             overrides, mode = [*overrides, f"monitor_mode={direction}"], direction
         else:
             own = config["monitor"]
             mode = known_direction(own, config["monitor_mode"] or builder.direction(config, own))
 
+        config, _ = _settled(overrides, job)
+        varying = {"seed", "test", *map(override_key, plan.spaces(method))}
         for key, space in plan.spaces(method).items():
             where = f"tune.{key}, for the method {method}"
             for value in choices_or_ends(space):
-                _settled([*overrides, *quote_text([*Setup(1, {key: value}).overrides])], job)
+                typed = quote_text([*Setup(2, {key: value}).overrides])
+                tuned, _ = _settled([*overrides, *typed], job)
+                varying |= differences(flatten(config), flatten(tuned)).keys()
     except Exception as error:
         if message := explain(error):
-            raise InputError(f"At {where}: {message}") from error
+            raise InputError(f"At {where}{place}: {message}") from error
         raise
-    return Recipe(overrides, config["monitor"], mode, direction, config, builder.rows)
+    return Recipe(
+        overrides, config["monitor"], mode, direction, config, builder.rows, varying, launcher
+    )
 
 
-def _settled(overrides: list[str], job: Job) -> Config:
-    """What a job would run with, once the values of its classes' arguments have been checked."""
+def _settled(overrides: list[str], job: Job) -> tuple[Config, str]:
+    """What a job would run with, once the values of its classes' arguments have been checked.
+
+    Also all that Hydra takes from the command of a launch, and not from that of each job.
+    """
     overrides = ["seed=1", *overrides]  # other settings may follow it, as in data.seed=${seed}
     composed = config_folders.composed("train", overrides, job.config_folders, with_hydra=True)
     composed.hydra.runtime.output_dir, composed.hydra.job.num = "unused", 0
     HydraConfig.instance().set_config(composed)  # for a config that has ${hydra:...}
+    hydra = OmegaConf.to_container(composed.hydra)
+    assert isinstance(hydra, dict)
+    launcher = repr([hydra["job"]["config_name"], hydra["launcher"], hydra["overrides"]["hydra"]])
     with open_dict(composed):
         del composed["hydra"]
     resolved: Any = OmegaConf.to_container(composed, resolve=True)
@@ -78,7 +99,7 @@ def _settled(overrides: list[str], job: Job) -> Config:
     with listening():
         check_targets(config := settle(resolved, builder))
     builder.check_data_settings(config)
-    return config
+    return config, launcher
 
 
 def _with_data(config: Config, job: Job) -> Builder:
@@ -87,10 +108,19 @@ def _with_data(config: Config, job: Job) -> Builder:
     return builder
 
 
-def check_rows_are_unchanged(recipe: Recipe, job: Job) -> None:
+def check_rows_are_unchanged(recipe: Recipe, runs: list[Run], job: Job) -> None:
     """Runs cannot always be checked against each other: two methods may read other columns."""
-    if changed := differences(recipe.rows, _with_data(recipe.config, job).rows):
-        raise changed_during_the_study(f"The data's {next(iter(changed))} split")
+    versions = [_with_data(recipe.config, job).rows]
+    versions += [run.status.data for run in runs if reads_the_rows_of(recipe, run.status)]
+    for rows in filter(None, versions):
+        if changed := differences(recipe.rows, rows):
+            raise changed_during_the_study(f"The data's {next(iter(changed))} split")
+
+
+def reads_the_rows_of(recipe: Recipe, status: Status) -> bool:
+    """A tuned setting, or one that follows the seed, may give a job other rows."""
+    changed = differences(redact(flatten(recipe.config)), status.settings)
+    return not any(within(key, "data", "task") for key in changed)
 
 
 def _direction(builder: Builder, monitor: str, config: Config) -> Direction:

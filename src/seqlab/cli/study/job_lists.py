@@ -1,72 +1,95 @@
-"""Run a list of jobs as one Hydra sweep, under any launcher, and show how far they have come."""
+"""Run lists of jobs, each in a sweep folder of its own, as one launch under any launcher."""
 
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from datetime import timedelta
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from seqlab.cli.composing.quoting import literal
 from seqlab.cli.main import JobRunner, launch
-from seqlab.outputs.files import write_json
+from seqlab.cli.study.progress import Progress
 from seqlab.reports.runs import Run
 from seqlab.runs.folder import runs_beside
 from seqlab.runs.job import new_id
 
 Overrides = tuple[str, ...]
+MOST_WARNINGS = 5
 
 
-@dataclass
-class Sweeps:
-    runner: JobRunner
-    total: int  # of the jobs in all sweeps
-    done: int = 0
-    ran: int = 0  # those of `done` that were not finished before
-    seconds: float = 0.0
-
-    def run(self, folder: Path, shared: list[str], jobs: list[Overrides]) -> dict[Overrides, Run]:
-        write_json(folder / "jobs.json", jobs := list(dict.fromkeys(jobs)))
-        job = replace(self.runner.job, launch=new_id())
-        flags = ["hydra.sweeper._target_=hydra_plugins.seqlab_job_list.JobList"]
-        flags += [f"hydra.sweep.dir={literal(str(folder))}", "hydra.sweep.subdir=${hydra.job.num}"]
-        with self._showing_progress(folder, job.launch):
-            launch(replace(self.runner, job=job), "train", ["--multirun", *shared, *flags])
-        by_number = {run.status.job_name: run for run in _ended(folder, job.launch)}
-        return {own: by_number[str(number)] for number, own in enumerate(jobs)}
-
-    @contextmanager
-    def _showing_progress(self, folder: Path, launch_id: str) -> Iterator[None]:
-        """From a thread that watches the folder, since the jobs may run on other machines."""
-        earlier = {x.folder for x in _ended(folder) if x.status.state == "finished"}
-        before, start, stop = replace(self), time.monotonic(), threading.Event()
-
-        def show() -> None:
-            ended = {run.folder for run in _ended(folder, launch_id)}
-            if self.done == before.done + len(ended):
-                return
-            self.done, self.ran = before.done + len(ended), before.ran + len(ended - earlier)
-            self.seconds = before.seconds + time.monotonic() - start
-            left = self.seconds / max(self.ran, 1) * (self.total - self.done)
-            estimate = f", about {timedelta(seconds=round(left))} left" if self.ran else ""
-            print(f"Study: {self.done} of {self.total} jobs done{estimate}", flush=True)
-
-        def watch() -> None:
-            while not stop.wait(2):
-                show()
-
-        (watcher := threading.Thread(target=watch, daemon=True)).start()
-        try:
-            yield
-        finally:
-            stop.set()
-            watcher.join()
-        show()
+class JobList(NamedTuple):
+    folder: Path
+    shared: list[str]
+    jobs: list[Overrides]  # each one's own
+    launcher: str  # as in `Recipe`
 
 
-def _ended(folder: Path, launch_id: str | None = None) -> list[Run]:
-    """The sweep's finished and failed jobs: those of one launch, or else of all."""
-    runs = (Run(*x) for x in runs_beside(folder / "0").items())
-    ended = (x for x in runs if x.status.state in ("finished", "failed"))
-    return [x for x in ended if launch_id in (None, x.status.launch)]
+def run_lists(
+    lists: Sequence[JobList], runner: JobRunner, top: Path, progress: Progress
+) -> list[list[Run]]:
+    """Each list's runs. Lists share a launch where they can, so that no slot waits for another."""
+    found: dict[tuple[int, Overrides], Run] = {}
+    for launcher in dict.fromkeys(own.launcher for own in lists):
+        together = {index: own for index, own in enumerate(lists) if own.launcher == launcher}
+        found |= _launch(together, runner, top, progress)
+    return [[found[index, job] for job in own.jobs] for index, own in enumerate(lists)]
+
+
+def _launch(
+    lists: Mapping[int, JobList], runner: JobRunner, top: Path, progress: Progress
+) -> dict[tuple[int, Overrides], Run]:
+    places, commands, counts = {}, [], Counter[Path]()
+    for index, own in lists.items():
+        for overrides in dict.fromkeys(own.jobs):
+            places[index, overrides] = own.folder, str(counts[own.folder])
+            folder = f"hydra.sweep.dir={literal(str(own.folder))}"
+            settings = [
+                x for x in own.shared if not x.lstrip("+~").startswith(("hydra.", "hydra/"))
+            ]
+            commands.append(
+                [*settings, *overrides, folder, f"hydra.sweep.subdir={counts[own.folder]}"]
+            )
+            counts[own.folder] += 1
+
+    job = replace(runner.job, launch=new_id())
+    flags = ["hydra.sweeper._target_=hydra_plugins.seqlab_job_list.JobList"]
+    # Hydra would log each job's overrides, which may hold a secret.
+    flags += [f"hydra.sweep.dir={literal(str(top))}", "++hydra.hydra_logging.root.level=WARNING"]
+    arguments = ["--multirun", *next(iter(lists.values())).shared, *flags]
+    assert job.log is not None
+    try:
+        with (
+            progress.watching(list(counts), job.launch),
+            job.log.open("a", 1, encoding="utf-8", errors="backslashreplace") as log,
+            redirect_stdout(log),
+            redirect_stderr(log),
+        ):
+            launch(replace(runner, job=job, job_list=commands), "train", arguments)
+    finally:
+        (top / "multirun.yaml").unlink(missing_ok=True)  # it has only the first list's settings
+
+    ended = {
+        (folder, status.job_name): Run(path, status)
+        for folder in counts
+        for path, status in runs_beside(folder / "0").items()
+        if status.launch == job.launch
+    }
+    return {key: ended[place] for key, place in places.items()}
+
+
+def warnings_of(runs: Sequence[Run]) -> list[str]:
+    """The commonest in the runs' logs. Warnings that differ only in a number count as one."""
+    examples: dict[str, str] = {}
+    counts = Counter[str]()
+    for run in runs:
+        with suppress(OSError):
+            log = (run.folder / "train.log").read_text(encoding="utf-8", errors="replace")
+            kinds = {re.sub(r"\d+", "", x): x for x in re.findall(r"\[WARNING\] - (.*)", log)}
+            examples = kinds | examples
+            counts.update(list(kinds))
+    return [
+        f"Warning from {count} of the {len(runs)} runs: {examples[kind]}"
+        for kind, count in counts.most_common(MOST_WARNINGS)
+    ]

@@ -1,0 +1,1 @@
+"""hydra/launcher=parallel: launch.py hands out the jobs, and worker.py is a slot's process."""
