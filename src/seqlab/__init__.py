@@ -5,7 +5,8 @@ runs/train.py. docs/developing.md walks through it.
 
 Commands: the only code that knows Hydra, and the only place that chooses a builder
     api.py        seqlab.compose, seqlab.train and seqlab.load
-    cli/          main.py has the entry points; composing/ makes a config; study/ is seqlab-study
+    cli/          main.py has the entry points; composing/ makes a config; study/ is seqlab-study;
+                  parallel/ is the launcher
 
 The text layer: what a `Task` needs. A plain LightningModule loads none of it.
     task_runs/    TaskBuilder, init_from=, seqlab-predict and seqlab-export

@@ -121,7 +121,7 @@ def test_ctrl_c_saves_each_running_job_and_starts_no_other(cli):
     folders = sorted(cli.folder.glob("sweep/[0-9]"))
     assert [status(folder)["state"] for folder in folders] == ["interrupted"] * 2
     for seed, folder in enumerate(folders, 1):
-        resumed = cli.train(f"ckpt_path={last(folder)}", "~callbacks.x")
+        resumed = cli.train(f"ckpt_path={last(folder)}", "~callbacks.x", "trust_checkpoint=true")
         assert_same_run(resumed, cli.train(*SWEEP[1:-1], f"seed={seed}"))
 
 

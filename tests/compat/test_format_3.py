@@ -99,8 +99,12 @@ def test_a_study_of_format_3_reports_and_trains_nothing_again(cli, run_report, r
     assert (cli.folder / "again.csv").read_bytes().split(b",")[:20] == table.split(b",")[:20]
     assert "undecided" in run_report(study)
 
-    shown = run_study(STUDY)
-    assert shown.count("has finished before") == len(runs) and "test split: 1." in shown
+    weights = next(study.glob("trials/*/0")) / "best.ckpt"  # the stored study lacks its own
+    weights.touch()
+    assert "No job is left to run." in run_study(STUDY, "--dry-run")
+    assert "test split: 1." in run_study(STUDY)
+    assert (study / "study.log").read_text().count("has finished before") == len(runs)
+    assert weights.exists()
     assert sorted(study.rglob("status.json")) == runs
     assert "5 distinct trials" in (study / "report.md").read_text()
 

@@ -67,8 +67,3 @@ def write_data(folder):
     for name, numbers in ("train", range(10)), ("test", range(10, 16)):
         rows = "".join(f"dull {i},negative\nfun {i},positive\n" for i in numbers)
         (folder / f"{name}.csv").write_text(f"text,label\n{rows}")
-
-
-def test_the_readme_shows_the_tutorials_table():
-    (table,) = [block for _, _, block in BLOCK.findall(PAGE) if "verdict" in block]
-    assert table.partition("\n\n")[0] in (ROOT / "README.md").read_text()

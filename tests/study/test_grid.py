@@ -60,12 +60,11 @@ def test_a_further_pair_joins_the_family_of_tests():
     methods = {name: [] for name in ["old", "new", "part"]}
     scores = dict(zip(methods, np.random.default_rng(1).normal(0, 1, (3, 1, 5)), strict=True))
     scores["new"] += 5
-    without, found = (
-        grid_of(plan_of(methods=methods, compare=pairs), "min", **scores).findings
-        for pairs in ([], [["part", "new"], ["old", "new"]])
-    )
+    plan = plan_of(methods=methods, compare=[["part", "new"], ["old", "new"]])
+    found = grid_of(plan, "min", **scores).findings
     assert len(found) == 3 and found[("part", "new"), ""].verdict == "better"
-    assert found[PAIR, ""].difference.p > without[PAIR, ""].difference.p
+    alone = stats.ttest_ind(scores["part"][0], scores["new"][0], equal_var=False).pvalue
+    assert found[("part", "new"), ""].difference.p == pytest.approx(3 * alone)
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ def cost(run):
 
 @pytest.fixture
 def recipe(cli):
-    """Batches of 4 texts with 5 tokens each, and 10 batches in an epoch."""
-    rows = [{"text": f"a b c d w{i}", "label": i % 2} for i in range(40)]
+    """Batches of 4 texts with four words and an end token each, and 10 batches in an epoch."""
+    rows = [{"text": f"a b c w{i}", "label": i % 2} for i in range(40)]
     train = write_rows(cli.folder / "train.jsonl", rows)
     other = write_rows(cli.folder / "other.jsonl", [x | {"text": "a b"} for x in rows[:4]])
     data = "data=files", f"data.train={train}", f"data.validation={other}", "data.batch_size=4"
