@@ -5,6 +5,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import absl.logging  # noqa: F401 (before any test: see closed_log_handlers)
 import datasets
 import pytest
 import torch

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from seqlab.cli import report, study
+from seqlab.cli import report, rerun, study
 from seqlab.runs import evaluate, train
 from tests.conftest import ROOT
 from tests.helpers import write_splits
@@ -100,6 +100,10 @@ def test_the_commands_on_a_page_of_the_manual_run(cli, hub_model, monkeypatch, p
         if program in ("seqlab-report", "seqlab-study"):
             monkeypatch.setattr(sys, "argv", [program, *arguments])
             (report if program == "seqlab-report" else study).main()
+        elif program == "seqlab-rerun":
+            monkeypatch.setattr(sys, "argv", [program, *arguments])
+            with pytest.raises(SystemExit, match=r"^0$"):
+                rerun.main()
         elif program.startswith("seqlab-") and not re.search(SEVERAL_PROCESSES, line):
             cli(program.removeprefix("seqlab-"), *arguments)
         else:

@@ -18,7 +18,7 @@ from seqlab.reports.runs import find_runs
 from tests.conftest import ROOT, SMALL
 from tests.helpers import assert_same_run, last, status
 from tests.processes import launch
-from tests.study.test_command import PLAN
+from tests.study.test_command import EXAMPLE, PLAN
 
 TWO_SLOTS = "hydra/launcher=parallel", "hydra.launcher.jobs=2", "hydra.launcher.threads=1"
 SWEEP = "-m", "model=bow", *SMALL[1:], "data.batch_size=8", "hydra.sweep.dir=sweep"
@@ -139,3 +139,17 @@ def test_a_study_whose_launcher_or_worker_is_killed_gives_the_same_table(cli, ru
     assert not (cli.folder / "worker").exists()
     ours, theirs = ((cli.folder / x / "table.csv").read_bytes() for x in ("out", "whole"))
     assert ours == theirs
+
+
+@pytest.mark.slow
+def test_a_search_over_a_plain_module_keeps_its_slots(cli):
+    pytest.importorskip("optuna")
+    search = "-m", "hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.n_jobs=2"
+    search += ("model.lr=interval(0.001,0.1)",)
+    own = "model=stripe_net", "data=stripes", "trainer.max_epochs=1", "hydra.sweep.dir=sweep"
+    cli("train", *EXAMPLE, *search, *own, *TWO_SLOTS, callback("Meeting", count=2))
+    jobs = [json.loads(path.read_text()) for path in cli.folder.glob("sweep/*/seen.json")]
+    assert len(jobs) == 4 and len({job["process"] for job in jobs}) == 2
+    found = yaml.safe_load((cli.folder / "sweep/optimization_results.yaml").read_text())
+    losses = [run.metrics["val/loss"] for run in find_runs([cli.folder / "sweep"])]
+    assert found["best_value"] == min(losses)

@@ -106,7 +106,7 @@ def test_a_study_of_format_3_reports_and_trains_nothing_again(cli, run_report, r
     assert (study / "study.log").read_text().count("has finished before") == len(runs)
     assert weights.exists()
     assert sorted(study.rglob("status.json")) == runs
-    assert "5 distinct trials" in (study / "report.md").read_text()
+    assert "10 distinct trials" in (study / "report.md").read_text()
 
 
 def test_a_run_records_the_release_and_the_commit(bow_run):
