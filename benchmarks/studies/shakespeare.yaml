@@ -18,7 +18,10 @@ common:
   - trainer.gradient_clip_val=1.0
   - search.max_new_tokens=16
 methods:
-  AdamW: [optimizer=adamw]
+  AdamW:
+    overrides: [optimizer=adamw]
+    tune:
+      optimizer.lr: {log: [1e-3, 1e-2]} # it needs lower rates than Muon
   Muon: [optimizer=muon]
 tune:
   optimizer.lr: {log: [2e-3, 5e-2]}

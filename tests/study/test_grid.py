@@ -135,7 +135,7 @@ def test_the_ratio_of_budgets_is_interpolated_and_never_extrapolated():
     assert curve.ratio(PAIR, 2)[0] == np.inf
     lines = list(along.findings(grid, "budget"))
     assert "no clear trend" in lines[0] and "needs 2 times as much" in lines[2]
-    assert "needs over 1 times as much" in lines[3]
+    assert lines[3].endswith("needs over 1 times as much.")
 
     behind = list(along.findings(along_budgets(losses(2), losses(1)), "budget"))
     assert "needs under 1 times" in behind[1] and "needs 0.5 times" in behind[2]

@@ -128,7 +128,10 @@ def show_study(console: Console, study: StudyTable, digits: int | None) -> None:
     if not study.has_conditions:
         return show_table(console, *study.as_report(), digits)
     _show_rows(console, [[*map(printable, row)] for row in study.as_rows(digits)])
-    note = f"{study.what_is_shown()}. * marks a significant difference from {study.baseline}."
+    sizes = f", by {key.lstrip('+')}" if (key := study.plan.along_key) else ""
+    note = (
+        f"{study.what_is_shown()}{sizes}. * marks a significant difference from {study.baseline}."
+    )
     console.print(printable(f"Mean ± standard deviation of {note}"), soft_wrap=True)
 
 

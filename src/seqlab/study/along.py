@@ -65,8 +65,8 @@ class Curve:
         # The interval runs from the first size that is not clearly too small to the last that is
         # not clearly too large. A gap between them widens it, which errs on the safe side.
         not_too_small, not_too_large = ~(is_decided & is_ahead), ~(is_decided & ~is_ahead)
-        low = -np.inf if not_too_small[0] else places[not_too_small].min(initial=places[-1])
-        high = np.inf if not_too_large[-1] else places[not_too_large].max(initial=places[0])
+        low = -np.inf if not_too_small[0] else places[not_too_small].min(initial=np.inf)
+        high = np.inf if not_too_large[-1] else places[not_too_large].max(initial=-np.inf)
         ratios = np.exp2(np.array([estimate, low, high]) - self.places[index])
         return ratios[0], ratios[1], ratios[2]
 
@@ -113,9 +113,12 @@ def _needed(curve: Curve, pair: Pair, index: int, setting: str) -> str:
 
     estimate, low, high = curve.ratio(pair, index)
     where = f" for {curve.name}" if curve.name else ""
+    interval = f" (95% interval {in_words(low)} to {in_words(high)})"
+    if low == np.inf or high == 0:  # the whole interval lies beyond the sizes that were run
+        interval = ""
     return (
         f"To score as {pair[0]} does{where} at {setting}={size}, {pair[1]} needs "
-        f"{in_words(estimate)} times as much (95% interval {in_words(low)} to {in_words(high)})."
+        f"{in_words(estimate)} times as much{interval}."
     )
 
 

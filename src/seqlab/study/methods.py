@@ -35,7 +35,7 @@ def methods_paragraph(table: StudyTable, searches: Searches, tested_plans: int) 
         text.append("The winner of each search was trained again under a fresh seed.")
     text += _how_tested(table)
     if tested_plans > 1:
-        text.append(f"In all, {tested_plans} versions of this plan reached the test split.")
+        text.append(f"Altogether, {tested_plans} versions of this plan reached the test split.")
     return " ".join([*text, _compute(trials, finals)])
 
 
