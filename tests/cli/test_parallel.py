@@ -147,9 +147,11 @@ def test_a_search_over_a_plain_module_keeps_its_slots(cli):
     search = "-m", "hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.n_jobs=2"
     search += ("model.lr=interval(0.001,0.1)",)
     own = "model=stripe_net", "data=stripes", "trainer.max_epochs=1", "hydra.sweep.dir=sweep"
-    cli("train", *EXAMPLE, *search, *own, *TWO_SLOTS, callback("Meeting", count=2))
+    slots = *TWO_SLOTS[:2], "hydra.launcher.threads=2"  # where the tests' own environment has 1
+    cli("train", *EXAMPLE, *search, *own, *slots, callback("Meeting", count=2))
     jobs = [json.loads(path.read_text()) for path in cli.folder.glob("sweep/*/seen.json")]
     assert len(jobs) == 4 and len({job["process"] for job in jobs}) == 2
+    assert {job["threads"] for job in jobs} == {2}
     found = yaml.safe_load((cli.folder / "sweep/optimization_results.yaml").read_text())
     losses = [run.metrics["val/loss"] for run in find_runs([cli.folder / "sweep"])]
     assert found["best_value"] == min(losses)

@@ -90,6 +90,6 @@ def test_a_study_runs_its_jobs_through_the_slurm_launcher(cluster, cli):
     (cli.folder / "plan.yaml").write_text(yaml.safe_dump(plan, sort_keys=False))
     shown = cluster.run("seqlab-study", "plan.yaml", "hydra/launcher=slurm", cwd=cli.folder)
     assert "6 of 6 jobs done" in shown
-    assert len([*cli.folder.glob("out/*/*/.submitit/*/*_0_log.out")]) == 6
+    assert len([*cli.folder.glob("out/*/.submitit/*/*_0_log.out")]) == 6
     rows = csv.DictReader((cli.folder / "out/table.csv").read_text().splitlines())
     assert [(x["method"], x["finished"]) for x in rows] == [("plain", "2"), ("narrow", "2")]
