@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from seqlab.errors import DIVERGED, InputError
 from seqlab.training import lightning_internals as internals
 from seqlab.training.callbacks import Pace, log_number
+from seqlab.training.cost import TokenCost
 from seqlab.training.means import EpochMeans, TermMeans
 from seqlab.training.ranks import gather, whole
 from seqlab.training.terms import TOTAL
@@ -83,7 +84,9 @@ class StepGuard(Callback):
         members = (parameter for group in optimizer.param_groups for parameter in group["params"])
         trained = [parameter for parameter in members if parameter.grad is not None]
         callbacks = internals.callbacks_of(trainer)
-        later = [x for x in callbacks[callbacks.index(self) + 1 :] if type(x) is not Pace]
+        later = [
+            x for x in callbacks[callbacks.index(self) + 1 :] if type(x) not in (Pace, TokenCost)
+        ]
         hook = "on_before_optimizer_step"
         if (
             trainer.gradient_clip_algorithm == "value"
