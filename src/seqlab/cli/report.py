@@ -128,7 +128,7 @@ def show_study(console: Console, study: StudyTable, digits: int | None) -> None:
     if not study.has_conditions:
         return show_table(console, *study.as_report(), digits)
     _show_rows(console, [[*map(printable, row)] for row in study.as_rows(digits)])
-    sizes = f", by {key.lstrip('+')}" if (key := study.plan.along_key) else ""
+    sizes = f", by {study.plan.along_name}" if study.plan.along_name else ""
     note = (
         f"{study.what_is_shown()}{sizes}. * marks a significant difference from {study.baseline}."
     )

@@ -89,7 +89,7 @@ def _finished(folder: Path) -> Status:
 
 
 def _stored_config(folder: Path, status: Status, working_dir: str | None) -> Config:
-    """For a run from its first step, which logs to no one's wandb project."""
+    """The run's config, changed so that it starts afresh and does not log to wandb."""
     config: Any = yaml.safe_load((folder / "config.yaml").read_bytes())
     config = with_added_settings(with_moved_targets(config), status.format_version)
     loggers = {name: x for name, x in (config.get("logger") or {}).items() if name != "wandb"}
@@ -99,7 +99,8 @@ def _stored_config(folder: Path, status: Status, working_dir: str | None) -> Con
         if not (working_dir and text.startswith(working_dir + os.sep)):
             return text
         moved = Path.cwd() / text.removeprefix(working_dir + os.sep)
-        return str(moved) if os.path.exists(moved) else text  # noqa: PTH110 (any length)
+        # Path.exists would raise for a text that is too long to be a path.
+        return str(moved) if os.path.exists(moved) else text  # noqa: PTH110
 
     inputs = {
         key: map_texts(config[key], here) for key in config if key not in ("output_dir", *WRITERS)

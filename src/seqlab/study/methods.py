@@ -8,7 +8,7 @@ from seqlab.reports.comparison import OTHER_ROWS, SEEDS
 from seqlab.reports.runs import Run
 from seqlab.reports.significance import LEVEL
 from seqlab.settings.rules import MAY_BE_ON_THE_HUB
-from seqlab.study.plan import AVERAGE, Plan, Search, Searches
+from seqlab.study.plan import AVERAGE, Plan, Search, Searches, cell_name
 from seqlab.study.ranges import as_typed, in_words
 from seqlab.study.table import StudyTable
 
@@ -91,7 +91,7 @@ def _how_tuned(plan: Plan, condition: str, method: str, search: Search) -> str:
         f"{', '.join(as_typed(winner.values[key]) for winner in winners)})"
         for key, space in plan.spaces(method).items()
     )
-    name = f"{method} in {condition}" if condition else method
+    name = cell_name(condition, method)
     text = f"For {name}, we tuned {' and '.join(settings)} by {search.monitor}."
     diverged = sum(own.count(None) for own in search.scores)
     return f"{text} Of its trials, {diverged} diverged." if diverged else text
@@ -113,9 +113,9 @@ def _how_tested(table: StudyTable) -> Iterator[str]:
             "averaged each seed's scores, and resampled the rows within each condition. Its "
             "verdict holds for these conditions, and not for others like them."
         )
-    if key := plan.along_key:
+    if setting := plan.along_name:
         yield (
-            f"The trend is the least-squares slope of the gain over {key.lstrip('+')}, tested in "
+            f"The trend is the least-squares slope of the gain over {setting}, tested in "
             "the same way. A ratio interpolates linearly between two sizes, on a logarithmic "
             "scale, and its interval holds the sizes at which the test finds no difference."
         )

@@ -134,6 +134,11 @@ class Plan(BaseModel):
         return next(iter(self.along), None)
 
     @property
+    def along_name(self) -> str | None:
+        """The setting of `along` as a report shows it, without Hydra's + for a new key."""
+        return self.along_key and self.along_key.lstrip("+")
+
+    @property
     def conditions(self) -> list[Condition]:
         key, found = self.along_key, []
         for name, own in (self.across or {"": Across()}).items():
@@ -248,3 +253,8 @@ class Search:
 
 
 Searches = dict[tuple[str, str], Search]  # by condition and method
+
+
+def cell_name(condition: str, method: str) -> str:
+    """As in "Muon in irony". In a study without conditions, the method alone."""
+    return f"{method} in {condition}" if condition else method

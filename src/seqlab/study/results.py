@@ -12,7 +12,7 @@ from seqlab.reports.significance import LEVEL
 from seqlab.study import along, figures
 from seqlab.study.folder import LOG, RESULTS, SOURCE
 from seqlab.study.methods import methods_paragraph, trials_in_a_search
-from seqlab.study.plan import AVERAGE, Plan, Searches
+from seqlab.study.plan import AVERAGE, Plan, Searches, cell_name
 from seqlab.study.table import Finals, StudyTable
 from seqlab.study.verdicts import edge_warnings, sensitivity
 
@@ -36,10 +36,10 @@ class Results:
     def __post_init__(self) -> None:
         self.table = StudyTable(self.plan, self.directions, self.finals)
         self.findings = [*self._verdicts()]
-        if key := self.plan.along_key:
-            self.findings += along.findings(self.table.grid, key.lstrip("+"))
+        if setting := self.plan.along_name:
+            self.findings += along.findings(self.table.grid, setting)
         for (condition, method), search in self.searches.items():
-            name = f"{method} in {condition}" if condition else method
+            name = cell_name(condition, method)
             warnings = edge_warnings(name, self.plan.trials_of(method), search.finals)
             self.findings += [f"Warning: {warning}" for warning in warnings]
         count = self.tested_plans
@@ -75,7 +75,7 @@ class Results:
         text = (
             f"Mean and standard deviation of {self.table.what_is_shown()} over {plan.seeds} seeds"
         )
-        text += f", by {key.lstrip('+')}. " if (key := plan.along_key) else ". "
+        text += f", by {plan.along_name}. " if plan.along_name else ". "
         if plan.searches:
             text += f"All seeds of a method share one search of {trials} trials, so the "
             text += "result holds for the chosen settings alone. "
@@ -111,14 +111,14 @@ class Results:
             }
             for condition, methods in self.finals.items()
         }
-        question = {"plan": self.plan.as_stored(), "directions": self.directions}
-        write_json(folder / RESULTS, question | {"finals": finals})
+        record = {"plan": self.plan.as_stored(), "directions": self.directions, "finals": finals}
+        write_json(folder / RESULTS, record)
 
     def _draw(self, folder: Path) -> list[str]:
         """Returns the names of the pictures for the report."""
         drawn = {}
-        if key := self.plan.along_key:
-            drawn["along.png"] = along.figure(self.table.grid, key.lstrip("+"))
+        if setting := self.plan.along_name:
+            drawn["along.png"] = along.figure(self.table.grid, setting)
             save_picture(drawn["along.png"], folder / "along.pdf")
         drawn["trials.png"] = figures.by_trials(self.searches)
         drawn["settings.png"] = figures.by_settings(self.plan, self.searches)

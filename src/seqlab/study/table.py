@@ -141,7 +141,7 @@ class StudyTable:
         return [[*map(escape, rows[0])], *([escape(row[0]), *row[1:]] for row in rows[1:])]
 
     def what_is_shown(self) -> str:
-        """As in "test/macro_f1 (emotion, hate) and test/f1/1 (irony), in percent"."""
+        """As in "test/macro_f1 in percent (emotion, hate) and test/f1/1 in percent (irony)"."""
         users: dict[str, dict[str, None]] = {}
         for name, column in self.grid.columns.items():
             unit = " in percent" if self.has_conditions and self.is_shown_in_percent(name) else ""

@@ -84,6 +84,7 @@ class StepGuard(Callback):
         members = (parameter for group in optimizer.param_groups for parameter in group["params"])
         trained = [parameter for parameter in members if parameter.grad is not None]
         callbacks = internals.callbacks_of(trainer)
+        # Pace and TokenCost run before the optimizer's step too, and never change a gradient.
         later = [
             x for x in callbacks[callbacks.index(self) + 1 :] if type(x) not in (Pace, TokenCost)
         ]

@@ -129,7 +129,7 @@ class Launch:
         self, config: Any, overrides: Sequence[str], code: int | None
     ) -> tuple[JobStatus, Any]:
         """As any failed job of a sweep does, it gives None, and its folder has the cause."""
-        error = f"Its process ended {ATTEMPTS} times, at last with the exit code {code}."
+        error = f"Its process ended {ATTEMPTS} times, the last time with exit code {code}."
         if code == -9:
             error += " Memory may have run out: lower hydra.launcher.jobs or the batch size."
         if "trainer" not in config:

@@ -21,7 +21,7 @@ from seqlab.settings.compare import flatten, portable, within
 from seqlab.settings.redaction import redact, redact_text
 from seqlab.study.folder import sweep_folder
 from seqlab.study.methods import duration
-from seqlab.study.plan import Plan, Setup
+from seqlab.study.plan import Plan, Setup, cell_name
 
 
 @dataclass
@@ -55,7 +55,7 @@ def survey(
             winners = plan.finals_of(method, scores, recipe.monitor_direction)
         finals = _tally(sweep_folder(folder, "final", *places), winners, plan.seeds, recipe, job)
         tallies.append((trials, finals))
-        name = f"{method} in {condition}" if condition else method
+        name = cell_name(condition, method)
         yield f"{name}: trials: {trials}; final runs: {finals}."
     yield _estimate(tallies, plan.keep_trial_weights)
 
