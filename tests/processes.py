@@ -13,7 +13,7 @@ from lightning import Callback, LightningModule
 from lightning.fabric.utilities.rank_zero import _get_rank
 from lightning.pytorch.utilities import rank_zero_only
 
-from seqlab.cli import main, study
+from seqlab.cli import main, study, tries
 from seqlab.task_runs import writers
 from seqlab.tasks.base import Task
 from tests.families import skip_if_left_out
@@ -64,7 +64,7 @@ def _run(folder, arguments, environment, killer, command):
         Task.configure_callbacks = lambda task: [killer, *own(task)]
         LightningModule.configure_callbacks = lambda module: [killer]
     sys.argv = [f"seqlab-{command}", *map(str, arguments)]
-    study.main() if command == "study" else main.run(command)
+    {"study": study.main, "try": tries.main}.get(command, lambda: main.run(command))()
 
 
 def free_port():

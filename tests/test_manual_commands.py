@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from seqlab.cli import report, rerun, study
+from seqlab.cli import report, rerun, study, tries
 from seqlab.runs import evaluate, train
 from tests.conftest import ROOT
 from tests.helpers import write_splits
@@ -23,8 +23,9 @@ pytestmark = pytest.mark.slow
 
 NEED_REAL_DATA_OR_A_GPU = "results", "gpu"  # test_manual.py composes their training commands
 TESTED_ELSEWHERE = "extending", "your-model", "new-project", "tutorial"
-NOT_HERE = r"sbatch|source |make "
+NOT_HERE = r"sbatch|source |make |uv "
 SEVERAL_PROCESSES = r"trainer\.devices=2"
+WITH_OPTIONS = {"seqlab-report": report, "seqlab-study": study, "seqlab-try": tries}
 TEXTS = [f"Text number {i} is here. It is short. So is this." for i in range(40)]
 
 
@@ -97,9 +98,9 @@ def test_the_commands_on_a_page_of_the_manual_run(cli, hub_model, monkeypatch, p
         for name in re.findall(r"(?:pretrained|init_from)=(?!logs)(\S+)", line):
             hub_model(name)
         program, *arguments = shlex.split(line, comments=True)
-        if program in ("seqlab-report", "seqlab-study"):
+        if program in WITH_OPTIONS:
             monkeypatch.setattr(sys, "argv", [program, *arguments])
-            (report if program == "seqlab-report" else study).main()
+            WITH_OPTIONS[program].main()
         elif program == "seqlab-rerun":
             monkeypatch.setattr(sys, "argv", [program, *arguments])
             with pytest.raises(SystemExit, match=r"^0$"):

@@ -6,7 +6,7 @@ runs/train.py. docs/developing.md walks through it.
 Commands: the only code that knows Hydra, and the only place that chooses a builder
     api.py        seqlab.compose, seqlab.train and seqlab.load
     cli/          main.py has the entry points; composing/ makes a config; study/ is seqlab-study;
-                  parallel/ is the launcher
+                  tries/ is seqlab-try; parallel/ is the launcher
 
 The text layer: what a `Task` needs. A plain LightningModule loads none of it.
     task_runs/    TaskBuilder, init_from=, seqlab-predict and seqlab-export
@@ -23,6 +23,7 @@ predictors/ in the order of imports, and the other two at the bottom.
     search/       the beam search and sampling
 
 Comparison
+    tries/        seqlab-try's rule, its ledger, and its check of the validation
     study/        a study's plan, its checks and its verdicts
     reports/      tables over runs, and the tests of significance
     scaffold/     seqlab-new

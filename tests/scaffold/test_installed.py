@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -122,3 +123,25 @@ def test_a_fix_arrives_in_a_thin_project(project, tmp_path, monkeypatch):  # noq
     notebook = nbformat.read(lab / "notebooks/start.ipynb", as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": lab / "notebooks"}}).execute()
     assert "prediction" in str(notebook.cells[-1].outputs)
+
+
+def test_uv_installs_a_thin_project_whose_edits_can_be_tried(project, tmp_path):  # noqa: F811
+    """With the manual's commands, into an empty environment. uv does not read pip's settings."""
+    uv = pytest.importorskip("uv").find_uv_bin()
+    as_git_url(project)
+    made(project / "src", lab := tmp_path / "mylab", "--thin", "--keep", "bow")
+    environment = CLEAN | {"UV_PYTHON": sys.executable, "UV_CACHE_DIR": str(tmp_path / "cache")}
+    environment |= {"UV_NATIVE_TLS": "1", "UV_FIND_LINKS": os.environ.get("PIP_FIND_LINKS", ".")}
+    page = (project / "docs/new-project.md").read_text()
+    create, install = (shlex.split(x)[1:] for x in page.splitlines() if x.startswith("uv "))
+    run(uv, *create, cwd=lab, env=environment)
+    environment |= {"UV_PYTHON": str(lab / ".venv/bin/python")}
+    run(uv, *install, cwd=lab, env=environment)
+
+    settings = "[experiment=toy_bow, data.train_size=64, trainer.max_epochs=1]"
+    (lab / "try.yaml").write_text(f"output: logs/tries\ncommon: {settings}\nmetric: acc")
+    output = run(lab / ".venv/bin/mylab-try", "try.yaml", "--json", cwd=lab, env=CLEAN)
+    answer = json.loads(output.splitlines()[-1])
+    assert answer["verdict"] == "baseline"
+    assert answer["commit"] == run("git", "rev-parse", "HEAD", cwd=lab).strip()
+    assert "seqlab-try try.yaml" in (lab / "AGENTS.md").read_text()

@@ -250,9 +250,9 @@ SLOW = pytest.mark.slow
         ({"methods": {"a": []}}, "at methods"),
         ({"methods": {"a": [], "b": {"tuned": {}}}}, "at methods.b.tuned: there is no such key"),
         ({"methods": {"a": [], "b": [{"model": "bow"}]}}, "at methods.b.overrides.0"),
-        ({"common": ["seed=3"]}, "at common.0: the study itself decides seed"),
+        ({"common": ["seed=3"]}, "at common.0: the command itself decides seed"),
         ({"tune": {}}, "at tune: plain has no setting to tune"),
-        ({"tune": {"test": [True]}}, "at tune.test: the study itself"),
+        ({"tune": {"test": [True]}}, "at tune.test: the command itself"),
         ({"tune": {"optimizer.lr": 0.1}}, "at tune.optimizer.lr: write a list"),
         ({"tune": {"optimizer.lr": {"log": [0, 1]}}}, "at tune.optimizer.lr: the lower end"),
         ({"tune": {"optimizer.lr": {"int": [0.1, 1]}}}, "int takes two whole numbers"),
@@ -283,7 +283,7 @@ def test_a_mistake_in_the_file_is_named_before_any_job(cli, run_study, changes, 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [(b"trials: 1\ntrials: 2", "duplicate key trials"), (b"- a", "is no study")],
+    [(b"trials: 1\ntrials: 2", "duplicate key trials"), (b"- a", "is a list")],
 )
 def test_a_file_that_is_no_plan_gets_one_line(run_study, text, expected):
     assert expected in error_of(run_study, text)
@@ -357,7 +357,7 @@ class Edit(Callback):
 def test_data_that_is_edited_during_a_study_stops_it(cli, run_study, on_files, seed, is_undone):
     plan = on_files | {"methods": {"a": [], "b": ["data.batch_size=8"]}}
     edit = f"+callbacks.x={{_target_:{__name__}.Edit,seed:{seed},is_undone:{is_undone}}}"
-    assert "train split changed while the study ran" in error_of(run_study, plan, edit)
+    assert "train split changed while the jobs ran" in error_of(run_study, plan, edit)
     assert not (cli.folder / "out/table.csv").exists()
     run_study(plan, edit)
     finals = read_table(cli.folder / "out").groups

@@ -104,7 +104,7 @@ def test_figures_of_different_scales_or_directions_are_not_averaged(
         ({"along": {"width": [1, 2], "depth": [1, 2]}}, "at along"),
         ({"along": {"width": ["small", "large"]}}, "at along"),
         ({"along": {"width": [1, float("inf")]}}, "at along"),
-        ({"along": {"seed": [1, 2]}}, "the study itself decides seed"),
+        ({"along": {"seed": [1, 2]}}, "the command itself decides seed"),
         ({"compare": [["new", "other"]]}, "at compare"),
     ],
 )

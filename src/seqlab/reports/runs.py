@@ -50,6 +50,10 @@ class Run:
         costs = {f"cost/{name}": x for name, x in self.cost.items() if not isinstance(x, str)}
         return costs | self.metrics
 
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        return read_json(self.folder / "provenance.json")
+
     @property
     def fold(self) -> int | None:
         return self.status.settings.get("data.fold")

@@ -211,12 +211,28 @@ def _versions(members: list[Run], runs: list[Run]) -> dict[str, str]:
     entries = [line.path for line in disagreements(run.files_read for run in runs)]
     read = {x: run.files_read[x].digest for run in members for x in entries if x in run.files_read}
     digest = hashlib.sha256(json.dumps(read, sort_keys=True).encode()).hexdigest()[:8]
-    return {"code": _digest_of_code(members)} | ({"files": digest} if entries else {})
+    return {"code": _name_of_code(members[0], runs)} | ({"files": digest} if entries else {})
 
 
-def _digest_of_code(runs: list[Run]) -> str:
-    digests = {name: x["digest"] for run in runs for name, x in read_code(run.folder).items()}
-    return hashlib.sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()[:8]
+def _name_of_code(run: Run, runs: list[Run]) -> str:
+    """As in 3f2a1bc+edits@2026-05-04: the commit, and the day on which this code first ran.
+
+    If that leaves two versions with one name, each gets a digest of its code as well.
+    """
+    alike = [other for other in runs if run.has_the_code_of(other)]
+    first = min(alike, key=lambda other: other.provenance.get("started", ""))
+    name = _commit_and_day(first)
+    if name and not any(_commit_and_day(other) == name for other in runs if other not in alike):
+        return name
+    digests = {module: x["digest"] for module, x in read_code(first.folder).items()}
+    digest = hashlib.sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()[:8]
+    return f"{name}/{digest}".lstrip("/")
+
+
+def _commit_and_day(run: Run) -> str:
+    git, day = run.provenance.get("git") or {}, run.provenance.get("started", "")[:10]
+    commit = git.get("commit", "")[:7] + ("+edits" if git.get("dirty") else "")
+    return "@".join(filter(None, [commit, day]))
 
 
 def _typed(status: Status) -> dict[str, str]:

@@ -8,6 +8,7 @@ named splits. `choose_builder`, in cli/main.py, picks one, and nothing in runs/ 
 import inspect
 import posixpath
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,8 +19,10 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from seqlab.contracts import Direction
 from seqlab.errors import InputError, no_effect
 from seqlab.runs.inputs import input_digests
-from seqlab.runs.job import Job
+from seqlab.runs.job import Job, Scoring
 from seqlab.runs.resuming import ResumeRules, Start
+from seqlab.runs.scoring_code import scoring_digests
+from seqlab.runs.scoring_record import Digests
 from seqlab.runs.status import COST, SCORED_ROWS
 from seqlab.settings import rules
 from seqlab.settings.code import Code, code_of_job, named_code
@@ -113,6 +116,10 @@ class Builder:
         self._prepare_scoring(trainer, config)
         run = {"setup_seed": setup_seed}
         return Blueprint(config, config["model"], tokenizer="", labels=[], run=run)
+
+    def scoring_code(self, blueprint: Blueprint, scoring: Scoring) -> Digests:
+        """For seqlab-try: what finds the module's scoring code, once `setup` has run."""
+        return partial(scoring_digests, model=["forward"], direction=scoring.direction)
 
     def before_first_step(self, trainer: Trainer, config: Config) -> dict[str, float]:
         """Not called at a resume. Returns any scores of the starting weights."""

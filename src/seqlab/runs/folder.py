@@ -31,6 +31,7 @@ from seqlab.runs.status import (
     DETAILS,
     RESAMPLED,
     SCORED_ROWS,
+    SCORING,
     STATUS,
     Status,
     edits_since,
@@ -49,7 +50,7 @@ RESULTS = ["checkpoints/best.ckpt", "checkpoints/last.ckpt", "csv/version_0", "m
 OUTPUTS = [
     *RESULTS,
     *("config.yaml", "provenance*.json", "git*.diff", CODE, "code.*.*.*.json", FILES_READ),
-    *(*predictions.ALL_FILES, CUTS, DETAILS, RESAMPLED, SCORED_ROWS, COST),
+    *(*predictions.ALL_FILES, CUTS, DETAILS, RESAMPLED, SCORED_ROWS, COST, SCORING),
 ]
 
 

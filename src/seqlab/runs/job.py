@@ -14,6 +14,15 @@ def new_id() -> str:
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """For a run of seqlab-try: the figure that judges it, and the code that has to compute that."""
+
+    metric: str
+    direction: str
+    expected: dict[str, str | None]  # by name, a digest. It is empty for the first incumbent.
+
+
+@dataclass(frozen=True)
 class Job:
     command: list[str] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)  # in a sweep, this job's own
@@ -28,6 +37,7 @@ class Job:
     project: str | None = None  # the package of the thin project that it runs in
     log: Path | None = None  # in a study: the file that gets what the job prints
     keeps_weights: bool = True  # a study's trial does not, once it has finished
+    scoring: Scoring | None = None
     earlier_keys: list[str] = field(default_factory=list)  # that a rerun's original command named
 
     @property

@@ -46,7 +46,7 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
     """Each further launch in the same folder gets files of its own, numbered from 2."""
     suffixes = (f".{number}" if number > 1 else "" for number in count(1))
     suffix = next(end for end in suffixes if not (folder / f"provenance{end}.json").exists())
-    repository, diff = _git_state_of_launch(job.project, job.launch)
+    repository, diff = _git_state_of_launch(job.project, tuple(job.config_folders[1:]), job.launch)
     if diff:
         with replacing(folder / f"git{suffix}.diff") as draft:
             draft.write_bytes(diff)
@@ -65,11 +65,18 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
     write_json(folder / f"provenance{suffix}.json", record)
 
 
+def state_of_project(job: Job) -> dict[str, Any] | None:
+    """As "git" in provenance.json."""
+    return _git_state_of_launch(job.project, tuple(job.config_folders[1:]), job.launch)[0]
+
+
 @lru_cache(maxsize=1)
-def _git_state_of_launch(project: str | None, launch: str) -> tuple[dict[str, Any] | None, bytes]:
+def _git_state_of_launch(
+    project: str | None, users_configs: tuple[Path, ...], launch: str
+) -> tuple[dict[str, Any] | None, bytes]:
     """`launch` is only the cache's key: all jobs of one launch run the code that it loaded."""
-    package = package_folder(project) if project else Path(__file__).parent
-    return git_state(package) or git_state(Path.cwd()) or (None, b"")
+    own = [package_folder(project)] if project else [*users_configs, Path(__file__).parent]
+    return next(filter(None, map(git_state, [*own, Path.cwd()])), (None, b""))
 
 
 @lru_cache(maxsize=1)

@@ -14,6 +14,7 @@ from seqlab.settings.migration import FORMAT_VERSION, upgrade_code, upgrade_stat
 
 STATUS, CODE, DETAILS = "status.json", "code.json", "metric_details.json"
 RESAMPLED, SCORED_ROWS, COST = "resampled_scores.json", "scored_rows.json", "cost.json"
+SCORING = "scoring.json"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from seqlab.runs.folder import RunFolder, contains_checkpoint, last_checkpoint, 
 from seqlab.runs.inputs import check_revision
 from seqlab.runs.results import record_start, recording, report, show_finished, start_wandb
 from seqlab.runs.resuming import Start
-from seqlab.runs.status import Status, read_code, read_metrics, read_status
+from seqlab.runs.scoring_record import ScoringRecord
+from seqlab.runs.status import SCORING, Status, read_code, read_metrics, read_status
 from seqlab.runs.trainer import refusing_bad_flags
 from seqlab.settings.code import Code, changed, continued, edited, listed
 from seqlab.settings.compare import Config, flatten, in_folder, portable
@@ -23,6 +24,7 @@ from seqlab.settings.migration import with_moved_targets, without_upgraded
 from seqlab.settings.redaction import redact
 from seqlab.settings.rules import TRAIN_TYPES
 from seqlab.training import checkpoints
+from seqlab.training import lightning_internals as internals
 from seqlab.training.callbacks import check_supported, remove_fit_callbacks
 from seqlab.training.loggers import Csv
 from seqlab.weights.checkpoint import Blueprint, Checkpoint
@@ -70,6 +72,10 @@ def run(config: Config, builder: Builder) -> float | None:
         seed_everything(config["seed"], verbose=False)
         with recording(config, builder, folder.status, code) as trainer:
             blueprint = builder.build(trainer, config, start)
+            if job.scoring:
+                digests = builder.scoring_code(blueprint, job.scoring)
+                record = ScoringRecord(folder.path / SCORING, digests, job.scoring.expected)
+                internals.add_callbacks(trainer, [record])
             blueprint = _begin(trainer, builder, blueprint, folder.status, start)
             if start:
                 before = start.run.get("before", {})

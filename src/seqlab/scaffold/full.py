@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shutil
 from collections.abc import Collection
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from seqlab.outputs.files import filling, write_text
 from seqlab.runs.provenance import Origin, git, git_or_none
 from seqlab.scaffold.commits import author_variables, commit_all
 from seqlab.scaffold.families import COMES_WITH, MODELS, check_kept, models_for
+from seqlab.scaffold.thin import TEMPLATE
 
 
 def write_full_copy(folder: Path, kept: Collection[str], origin: Origin) -> bool:
@@ -33,7 +35,10 @@ def write_full_copy(folder: Path, kept: Collection[str], origin: Origin) -> bool
         first = next(name for name in MODELS if name in models)
         _replace(draft / "configs/train.yaml", "- model: lstm", f"- model: {first}")
         _replace(draft / "Makefile", "toy_seq2seq", MODELS[first].experiment)
-    return not unwanted or commit_all(folder, f"Keep only {', '.join(kept)}")
+        shutil.copy(TEMPLATE / "AGENTS.md.in", draft / "AGENTS.md")
+        _replace(draft / "AGENTS.md", "__PACKAGE__", "seqlab")
+        _replace(draft / "AGENTS.md", "__EXPERIMENT__", MODELS[first].experiment)
+    return commit_all(folder, f"Start a project with {', '.join(kept)}")
 
 
 def merge_upstream(folder: Path) -> str:

@@ -117,8 +117,12 @@ def continued(then: Code, now: Code) -> Code:
 
 
 def digest_of_source(file: Path) -> str:
+    return digest_of_text(file.read_bytes())
+
+
+def digest_of_text(source: bytes) -> str:
     """Comments, docstrings and layout do not change it."""
-    return _analyse(file.read_bytes())[0]
+    return _analyse(source)[0]
 
 
 def listed(names: list[str], most: int = 5) -> str:

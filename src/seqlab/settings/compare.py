@@ -90,6 +90,11 @@ def override_key(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
+def is_for_hydra(override: str) -> bool:
+    """As hydra/launcher=parallel is, which changes how jobs are started and not what they do."""
+    return override_key(override).startswith(("hydra.", "hydra/"))
+
+
 def within(key: str, *names: str) -> bool:
     """Whether `key` is one of `names`, or lies below one."""
     return any(key == name or key.startswith(f"{name}.") for name in names)

@@ -20,7 +20,7 @@ MOST_SHARED_IF_PLAIN = 0.5
 
 def changed_during_the_study(what: str) -> InputError:
     return InputError(
-        f"{what} changed while the study ran, so its runs cannot be compared. Give the command "
+        f"{what} changed while the jobs ran, so their runs cannot be compared. Give the command "
         "again: it repeats the runs that had the earlier version."
     )
 
@@ -37,7 +37,7 @@ def check_alike(runs: Sequence[Run]) -> None:
         for key, digest in run.status.inputs.items():
             if inputs.setdefault(f"{key}={settings.get(key)}", digest) != digest:
                 raise changed_during_the_study(f"What {key} names")
-        _check_plain_test_rows(run)
+        check_plain_test_rows(run)
     for line in disagreements(run.files_read for run in runs):
         raise changed_during_the_study(f"The data in {described(line)}")
     one_of_each = {json.dumps(read_code(run.folder)): run.folder for run in runs}.values()
@@ -59,7 +59,7 @@ def check_test_rows_are_apart(train: np.ndarray, validation: np.ndarray, test: n
         )
 
 
-def _check_plain_test_rows(run: Run) -> None:
+def check_plain_test_rows(run: Run) -> None:
     """Only a final run has read both splits."""
     test, validation = (run.scored_rows.get(split) for split in ("test", "validation"))
     if test and validation:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from scipy.stats import qmc
@@ -17,6 +17,8 @@ from seqlab.settings.migration import FORMAT_VERSION, balances_choices
 from seqlab.settings.redaction import redact_text
 from seqlab.study.ranges import Space, as_typed, balanced_values, value_at
 
+Model = TypeVar("Model", bound=BaseModel)
+
 AVERAGE = "average"  # the name of the table's last column
 MOST_SEEDS = 1000  # search n has the seed n, and its final run the seed 1000 + n
 MOST_TRIALS = 1000  # of one search
@@ -26,7 +28,7 @@ RESERVED += ["hydra.sweeper", "hydra/sweeper"]
 
 def _not_reserved(override: str) -> str:
     if within(key := override_key(override), *RESERVED):
-        raise ValueError(f"the study itself decides {key}, so remove it")
+        raise ValueError(f"the command itself decides {key}, so remove it")
     return override
 
 
@@ -202,18 +204,24 @@ class Plan(BaseModel):
         return [Setup(MOST_SEEDS + i + 1, winners[i % len(winners)]) for i in range(self.seeds)]
 
 
-def parse_plan(content: dict[str, Any], file: object) -> Plan:
+def validated(model: type[Model], content: dict[str, Any], file: object) -> Model:
     try:
-        plan = Plan.model_validate(content)
+        return model.model_validate(content)
     except ValidationError as error:
         fault = min(error.errors(), key=lambda x: x["type"] != "extra_forbidden")
         key = ".".join(str(x) for x in fault["loc"] if x != "[key]")
         reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         if fault["type"] == "extra_forbidden":
             sections: dict[Any, type[BaseModel]] = {"methods": Method, "across": Across}
-            known = sections.get(fault["loc"][0], Plan).model_fields
+            known = (
+                sections.get(fault["loc"][0], model) if fault["loc"][1:] else model
+            ).model_fields
             reason = f"there is no such key, only {', '.join(known)}"
         raise InputError(f"{file}, at {key}: {reason}.") from error
+
+
+def parse_plan(content: dict[str, Any], file: object) -> Plan:
+    plan = validated(Plan, content, file)
     if untuned := [name for name in plan.methods if not plan.spaces(name)]:
         raise InputError(f"{file}, at tune: {untuned[0]} has no setting to tune, so add one.")
     for key, reason in _faults(plan):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,9 @@ from seqlab.interop.storage import fetch
 from seqlab.outputs.files import read_json
 from seqlab.runs.builder import Builder, evaluation_config
 from seqlab.runs.inputs import input_digests
+from seqlab.runs.job import Scoring
 from seqlab.runs.resuming import ResumeRules, Start
+from seqlab.runs.scoring_record import Digests
 from seqlab.runs.status import COST
 from seqlab.settings import rules
 from seqlab.settings.compare import Config, Settings, left_open, within
@@ -27,6 +30,7 @@ from seqlab.settings.instantiate import instantiate, locate, parameters
 from seqlab.settings.paths import with_absolute_paths
 from seqlab.task_runs import assemble, scored_data, sources
 from seqlab.task_runs.init_from import refuse_random_frozen, with_forced_tokens
+from seqlab.task_runs.scoring_code import task_scoring_digests
 from seqlab.task_runs.stored_rows import data_of_checkpoint, data_with_stored_rows
 from seqlab.task_runs.writers import DetailsWriter, PredictionWriter
 from seqlab.tasks.base import Task
@@ -177,6 +181,9 @@ class TaskBuilder(Builder):
             for split, rows in encoded.items():
                 self.module.count_cuts(rows).record(Path(config["output_dir"]), split)
 
+    def scoring_code(self, blueprint: Blueprint, scoring: Scoring) -> Digests:
+        return partial(task_scoring_digests, blueprint=blueprint, scoring=scoring)
+
     def before_first_step(self, trainer: Trainer, config: Config) -> dict[str, float]:
         task = self.module
         if config["init_from"]:
@@ -280,11 +287,9 @@ class TaskBuilder(Builder):
 
     def input_hashes(self) -> list[tuple[Any, Any, Any]]:
         tests = [self.data.split(name) for name in self.data.test_splits]
-        if not (scored := [test for test in tests if test.is_scored]):
-            raise InputError("The data has no test split with answers, and a study needs one.")
         train = self.data.split("train").scan.input_hashes
         validation = self.data.split("validation").scan.input_hashes
-        return [(train, validation, test.scan.input_hashes) for test in scored]
+        return [(train, validation, test.scan.input_hashes) for test in tests if test.is_scored]
 
 
 class RefuseUnusedSettings(Callback):

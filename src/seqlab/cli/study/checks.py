@@ -1,5 +1,7 @@
 """Check each method's config before any job of a study starts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from hydra.core.hydra_config import HydraConfig
@@ -26,6 +28,10 @@ from seqlab.study.ranges import choices_or_ends
 from seqlab.training.monitoring import known_direction
 
 
+class UnknownDirection(InputError):
+    """A fault of the file's `metric`, though it shows in a method's config."""
+
+
 class Recipe(NamedTuple):
     """What all jobs of one method in one condition share."""
 
@@ -35,48 +41,71 @@ class Recipe(NamedTuple):
     metric_direction: Direction
     config: Config  # without the tuned settings
     rows: dict[str, Any]  # the fingerprints of its data, as the study starts
+    has_scored_test: bool  # as far as `rows` shows
     varying: set[str]  # the settings that its jobs differ in: the tuned, and those that follow them
     launcher: str  # recipes for which this is equal can be launched together
 
 
 def checked_recipe(plan: Plan, condition: Condition, method: str, job: Job) -> Recipe:
-    """The metric picks the best checkpoint and the best trial, unless monitor= is given."""
-    overrides = quote_text(plan.common + condition.overrides + plan.methods[method].overrides)
+    """With both ends of each range that the method tunes."""
+    overrides = plan.common + condition.overrides + plan.methods[method].overrides
     place = f", in the condition {condition.name}" if condition.name else ""
-    where, monitor = f"methods.{method}", condition.validation_metric
-    try:
-        config, launcher = _settled(overrides, job)
-        if config["monitor"] != monitor and "monitor" not in map(override_key, overrides):
-            overrides = [f"monitor='{monitor}'", "monitor_mode=null", *overrides]
-            config, _ = _settled(overrides, job)
-        builder = _with_data(config, job)
-        for hashes in builder.input_hashes():
-            check_test_rows_are_apart(*hashes)
-
-        where = "metric"
-        known = config["monitor_mode"] if config["monitor"] == monitor else None
-        direction = condition.direction or known or _direction(builder, monitor, config)
-        if config["monitor"] == monitor:
-            overrides, mode = [*overrides, f"monitor_mode={direction}"], direction
-        else:
-            own = config["monitor"]
-            mode = known_direction(own, config["monitor_mode"] or builder.direction(config, own))
-
-        config, _ = _settled(overrides, job)
-        varying = {"seed", "test", *map(override_key, plan.spaces(method))}
-        for key, space in plan.spaces(method).items():
-            where = f"tune.{key}, for the method {method}"
+    with _at(f"methods.{method}", place):
+        recipe = recipe_of(overrides, condition, job)
+        if recipe.rows and not recipe.has_scored_test:
+            raise InputError("The data has no test split with answers, and a study needs one.")
+    for key, space in plan.spaces(method).items():
+        recipe.varying.add(override_key(key))
+        with _at(f"tune.{key}, for the method {method}", place):
             for value in choices_or_ends(space):
                 typed = quote_text([*Setup(2, {key: value}).overrides])
-                tuned, _ = _settled([*overrides, *typed], job)
-                varying |= differences(flatten(config), flatten(tuned)).keys()
+                tuned, _ = _settled([*recipe.overrides, *typed], job)
+                recipe.varying.update(differences(flatten(recipe.config), flatten(tuned)))
+    return recipe
+
+
+def recipe_of(overrides: list[str], condition: Condition, job: Job) -> Recipe:
+    """The metric picks the best checkpoint and the best trial, unless monitor= is given."""
+    overrides, monitor = quote_text(overrides), condition.validation_metric
+    config, launcher = _settled(overrides, job)
+    if config["monitor"] != monitor and "monitor" not in map(override_key, overrides):
+        overrides = [f"monitor='{monitor}'", "monitor_mode=null", *overrides]
+        config, _ = _settled(overrides, job)
+    builder = _with_data(config, job)
+    for hashes in (tests := builder.input_hashes()):
+        check_test_rows_are_apart(*hashes)
+
+    known = config["monitor_mode"] if config["monitor"] == monitor else None
+    direction = condition.direction or known or _direction(builder, monitor, config)
+    if config["monitor"] == monitor:
+        overrides, mode = [*overrides, f"monitor_mode={direction}"], direction
+    else:
+        own = config["monitor"]
+        mode = known_direction(own, config["monitor_mode"] or builder.direction(config, own))
+    config, _ = _settled(overrides, job)
+    return Recipe(
+        overrides=overrides,
+        monitor=config["monitor"],
+        monitor_direction=mode,
+        metric_direction=direction,
+        config=config,
+        rows=builder.rows,
+        has_scored_test=bool(tests),
+        varying={"seed", "test"},
+        launcher=launcher,
+    )
+
+
+@contextmanager
+def _at(key: str, place: str) -> Iterator[None]:
+    """Has bad input name the key of the study's file that it came from."""
+    try:
+        yield
     except Exception as error:
         if message := explain(error):
-            raise InputError(f"At {where}{place}: {message}") from error
+            key = "metric" if isinstance(error, UnknownDirection) else key
+            raise InputError(f"At {key}{place}: {message}") from error
         raise
-    return Recipe(
-        overrides, config["monitor"], mode, direction, config, builder.rows, varying, launcher
-    )
 
 
 def _settled(overrides: list[str], job: Job) -> tuple[Config, str]:
@@ -125,7 +154,7 @@ def reads_the_rows_of(recipe: Recipe, status: Status) -> bool:
 
 def _direction(builder: Builder, monitor: str, config: Config) -> Direction:
     if (direction := builder.direction(config, monitor)) is None:
-        raise InputError(
+        raise UnknownDirection(
             f"Nothing says whether a lower or a higher {monitor} is better: check the name, or "
             "add direction: min or direction: max."
         )

@@ -14,6 +14,7 @@ from seqlab.cli.study.progress import Progress
 from seqlab.reports.runs import Run
 from seqlab.runs.folder import runs_beside
 from seqlab.runs.job import new_id
+from seqlab.settings.compare import is_for_hydra
 
 Overrides = tuple[str, ...]
 MOST_WARNINGS = 5
@@ -45,9 +46,7 @@ def _launch(
         for overrides in dict.fromkeys(own.jobs):
             places[index, overrides] = own.folder, str(counts[own.folder])
             folder = f"hydra.sweep.dir={literal(str(own.folder))}"
-            settings = [
-                x for x in own.shared if not x.lstrip("+~").startswith(("hydra.", "hydra/"))
-            ]
+            settings = [x for x in own.shared if not is_for_hydra(x)]
             commands.append(
                 [*settings, *overrides, folder, f"hydra.sweep.subdir={counts[own.folder]}"]
             )

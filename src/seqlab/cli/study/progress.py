@@ -1,4 +1,4 @@
-"""A study's one progress display: a line that is redrawn or, in a file, a line now and then."""
+"""The one progress display of a study or a try: a line that is redrawn, or one now and then."""
 
 import sys
 import threading
@@ -15,7 +15,8 @@ SECONDS_BETWEEN_LOOKS = 2
 
 
 class Progress:
-    def __init__(self, total: int) -> None:
+    def __init__(self, total: int, name: str = "Study", leaves_line: bool = True) -> None:
+        self.name, self.leaves_line = name, leaves_line
         self.total, self.terminal, self.lines = total, sys.stdout, RateLimitedLog()
         self.done: set[tuple[str, Path]] = set()  # by launch and folder
         self.skipped: set[tuple[str, Path]] = set()  # those of `done` that had finished before
@@ -57,7 +58,10 @@ class Progress:
                     yield file.parent, status
 
     def _line(self) -> str:
-        line, ran = f"Study: {len(self.done)} of {self.total} jobs done", self.done - self.skipped
+        line, ran = (
+            f"{self.name}: {len(self.done)} of {self.total} jobs done",
+            self.done - self.skipped,
+        )
         if not ran or len(self.done) == self.total:
             return line
         left = (time.monotonic() - self.start) / len(ran) * (self.total - len(self.done))
@@ -71,5 +75,7 @@ class Progress:
             print(self._line(), file=self.terminal, flush=True)
 
     def close(self) -> None:
-        line = f"\r{self._line():70}" if can_redraw(self.terminal) else self._line()
-        print(line, file=self.terminal)
+        if can_redraw(self.terminal):
+            print(f"\r{'':70}\r", end="", file=self.terminal, flush=True)
+        if self.leaves_line:
+            print(self._line(), file=self.terminal)

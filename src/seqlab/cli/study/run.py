@@ -57,20 +57,26 @@ def run(file: Path, overrides: list[str], runner: JobRunner, dry_run: bool) -> N
 
 
 def read_plan(path: Path, overrides: list[str]) -> tuple[Plan, str]:
-    """With the file's text.
+    """With the file's text."""
+    content, text = read_file(path, "output, methods, tune and metric")
+    for output in (x for x in overrides if x.startswith("output=")):
+        content["output"] = output.removeprefix("output=")
+    if isinstance(common := content.get("common") or [], list):
+        content["common"] = common + [x for x in overrides if not x.startswith("output=")]
+    return parse_plan(content, path), text
+
+
+def read_file(path: Path, keys: str) -> tuple[dict[str, Any], str]:
+    """Its content and its text. `keys` are those that it needs, for the message.
 
     OmegaConf reads 1e-4 as a number and refuses a key that occurs twice. PyYAML does neither.
     """
     raw = path.expanduser().read_bytes()
     content: Any = OmegaConf.to_container(OmegaConf.load(BytesIO(raw)))
     if not isinstance(content, dict):
-        raise InputError(f"{path} is no study: it needs the keys output, methods, tune and metric.")
-    for output in (x for x in overrides if x.startswith("output=")):
-        content["output"] = output.removeprefix("output=")
-    if isinstance(common := content.get("common") or [], list):
-        content["common"] = common + [x for x in overrides if not x.startswith("output=")]
+        raise InputError(f"{path} is a list, and it needs the keys {keys}.")
     text = raw.decode(str(Reader(raw).encoding))  # YAML has found the encoding
-    return parse_plan(content, path), text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return content, text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 class Study:
