@@ -89,16 +89,17 @@ class CodeReached:
     def _add_global(self, name: str, value: Any, path: list[str]) -> None:
         """`path` has the attributes that follow the name, as in `helpers.accuracy`."""
         while path:
-            if isinstance(value, type) and isinstance(self.module, value):
+            if self._is_own_class(value):
                 return self._add_attribute(path)  # `Net.step` is `self.step`
             members = vars(value) if isinstance(value, ModuleType) else value
             if not isinstance(members, Mapping) or path[0] not in members:
                 break
             value, path = members[path[0]], path[1:]
-        if not (
-            value is os.environ or (isinstance(value, type) and isinstance(self.module, value))
-        ):
+        if not (value is os.environ or self._is_own_class(value)):
             self._add(name, value)
+
+    def _is_own_class(self, value: Any) -> bool:
+        return any(value is kind for kind in type(self.module).__mro__)
 
     def _add(self, name: str, value: Any, key: str = "") -> None:
         """`key` is the place of `value` within what `name` stands for."""
