@@ -32,8 +32,8 @@ tokenizer: {min_frequency: 1}
 optimizer: {lr: 3e-4, weight_decay: 0.01}
 task: {label_smoothing: 0.0}
 trainer: {max_epochs: 3}
+max_source_length: 8
 data:
-  by_length: true
   batch_size: 64
 """
 BEFORE_WEIGHTS = "        self.embedding = nn.EmbeddingBag("
@@ -49,18 +49,13 @@ EDITS = [  # a note, a file, and a text with its replacement
     other_seed(137),
     other_seed(2024),
     ("weight decay 0.02", RECIPE, "weight_decay: 0.01", "weight_decay: 0.02"),
-    (
-        "freeze the embeddings",
-        MODEL,
-        "        width = e",
-        "        self.embedding.requires_grad_(False)\n        width = e",
-    ),
+    ("embeddings of 1", RECIPE, "embedding_size: 64", "embedding_size: 1"),
     ("rate 3e-3", RECIPE, "lr: 3e-4", "lr: 3e-3"),
     other_seed(7777),
     ("ReLU for tanh", MODEL, "nn.Tanh()", "nn.ReLU()"),
     ("init scale 0.011", RECIPE, "init_scale: 0.01", "init_scale: 0.011"),
     ("a typo that crashes", MODEL, "lengths.cumsum(0) - lengths", "lengths.cumsum(0) - length"),
-    ("batches of mixed lengths", RECIPE, "by_length: true", "by_length: false"),
+    ("read whole tweets", RECIPE, "max_source_length: 8", "max_source_length: null"),
     other_seed(31337),
     ("no hidden layers", RECIPE, "[64, 32]", "[]"),
     ("label smoothing 0.1", RECIPE, "label_smoothing: 0.0", "label_smoothing: 0.1"),

@@ -43,6 +43,7 @@ TOYS = {
     "toy_question_answering": Toy("f1", 0.85, no_dropout=STILL_ENCODER),
     "toy_regression": Toy("pearson", 0.85),
     "toy_retrieval": Toy("ndcg_at_10", 0.85, no_dropout=STILL_ENCODER),
+    "toy_reward": Toy("reward", 0.85, dropout="model.dropout=0.1 task.kl_weight=0.1"),
     "toy_seq2seq": Toy("exact_match", 0.95, dropout="model.dropout=0.2"),
     "toy_t5": Toy("loss", 1.5, training="trainer.max_epochs=1 data.eval_size=20"),
     "toy_tagging": Toy("entity_f1", 0.85),
@@ -50,7 +51,7 @@ TOYS = {
 }
 # BERT's masks and the other toys' dropout differ by rank. test_accumulation.py has their gradients.
 SAME_ON_TWO_PROCESSES = ["toy_chat", "toy_lora", "toy_multiple_choice", "toy_preference"]
-SAME_ON_TWO_PROCESSES += ["toy_question_answering", "toy_retrieval"]
+SAME_ON_TWO_PROCESSES += ["toy_question_answering", "toy_retrieval", "toy_reward"]
 SHORT = ["seed=0", "data.train_size=40", "data.eval_size=9", "data.batch_size=4"]
 SHORT += ["trainer.max_epochs=2", "trainer.enable_progress_bar=false", "search.max_length=12"]
 each_toy = pytest.mark.parametrize("toy", TOYS)

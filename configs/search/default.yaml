@@ -14,6 +14,7 @@ do_sample: false # true draws each token at random, under the next three in thei
 temperature: 1.0
 top_k: 50 # 0 keeps all tokens
 top_p: 1.0
+stop: null # strings, as in ["Question:"]; a text ends before the first of them
 eos_token_id: null # a list of end tokens; with init_from=, a null here or in the next two takes that model's
 forced_bos_token_id: null # the first token, as BART needs
 forced_eos_token_id: null # the last token of a text that reaches max_length

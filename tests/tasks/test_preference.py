@@ -105,7 +105,9 @@ def test_the_reference_is_the_starting_model_and_is_never_stored(cli, adapter):
 
 def test_under_lora_the_reference_has_no_copy_of_the_model(cli, monkeypatch):
     held = []
-    monkeypatch.setattr(Preference, "on_train_end", lambda task: held.append(task.reference))
+    monkeypatch.setattr(
+        Preference, "on_train_end", lambda task: held.append(task.reference.weights)
+    )
     cli.train(*recipe(cli, TEXTS), "adapter=lora", "trainer.max_epochs=1")
     assert held[0] and all(".lora_" in name and not torch.any(x) for name, x in held[0].items())
 

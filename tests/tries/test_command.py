@@ -120,9 +120,9 @@ def project(cli, monkeypatch, capsys):
 def test_a_campaign_from_its_first_incumbent_to_the_test(project):
     git(project.folder, "init", "--quiet")
     (project.folder / ".gitignore").write_text("logs\n")
+    project.plan(PLAN | {"common": [*PLAN["common"], "+model.api_key=opensesame7"]})
     commit_all(project.folder, "Start")
-    commit, secret = git(project.folder, "rev-parse", "HEAD"), "+model.api_key=opensesame7"
-    project.plan(PLAN | {"common": [*PLAN["common"], secret]})
+    commit = git(project.folder, "rev-parse", "HEAD")
     assert "no try in" in project.error("--finish")
     first = project()
     assert (first["verdict"], first["runs"], first["commit"]) == ("baseline", 10, commit)

@@ -59,6 +59,7 @@ class Field:
     listed: ClassVar[bool] = False
     separator: ClassVar[str | None] = None  # of that list, unless data.label_separator is set
     takes_flags: ClassVar[bool] = False  # that list may be a 0 or 1 for each class instead
+    whole_row: ClassVar[bool] = False  # it has no column: its cell is the JSON of all columns
     most_items: ClassVar[int] = 2**20  # in a value that is a list
 
     @property
@@ -153,6 +154,18 @@ class Numbers(Number):
         if len(value) != learned:
             raise ValueError(f"has {len(value)} numbers, and the first training row has {learned}")
         return value
+
+
+@dataclass(frozen=True)
+class WholeRow(Field):
+    """All of a row's columns as a dict, for a task's own `encode`. A table's cells are texts."""
+
+    may_lack: bool = with_options(default=True, kw_only=True)
+
+    nested = whole_row = True
+
+    def parse(self, cell: Any) -> Any:
+        return json.loads(cell or "{}")
 
 
 @dataclass(frozen=True)

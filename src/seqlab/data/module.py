@@ -1,5 +1,6 @@
 """The DataModule that every data set extends: splits in, batches out."""
 
+import json
 import logging
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -227,6 +228,8 @@ class TextDataModule(LightningDataModule):
             if column not in present and parts and present.issuperset(parts):
                 cells = zip(*(rows[part][:] for part in parts), strict=True)
                 rows = rows.add_column(column, [*map(as_one_list, cells)])
+            elif column not in present and field.whole_row:
+                rows = rows.add_column(column, [json.dumps(row, default=str) for row in rows])
             elif column not in present and field.may_lack:
                 rows = rows.add_column(column, [None] * len(rows))
         return rows

@@ -104,7 +104,7 @@ def file_column(
     """What a file reader needs to know of a field."""
     kind = field.categorical, field.nested, isinstance(field, Target), field.listed
     has_numbers = field.nested and not (field.categorical or isinstance(field, Text))
-    return Column(names, setting, *kind, field.may_lack, has_numbers, parts)
+    return Column(names, setting, *kind, field.may_lack, has_numbers, parts, field.whole_row)
 
 
 def parse_cell(field: Field, cell: Any, column: str, where: Callable[[], str], setting: str) -> Any:

@@ -11,7 +11,7 @@ UNSUPPORTED |= {"num_beam_groups": 1}
 UNSUPPORTED |= dict.fromkeys(
     [
         *("bad_words_ids", "force_words_ids", "suppress_tokens", "begin_suppress_tokens"),
-        *("sequence_bias", "constraints", "forced_decoder_ids", "stop_strings", "token_healing"),
+        *("sequence_bias", "constraints", "forced_decoder_ids", "token_healing"),
         *("min_p", "top_h", "epsilon_cutoff", "eta_cutoff", "penalty_alpha", "dola_layers"),
         *("encoder_no_repeat_ngram_size", "exponential_decay_length_penalty"),
         *("renormalize_logits", "watermarking_config"),
@@ -26,6 +26,8 @@ def read_search(
     options = {key: published[key] for key in SEARCH if published.get(key) is not None}
     if has_prompts:  # their lengths count a prompt's tokens, and ours do not
         options = {key: x for key, x in options.items() if key not in ("min_length", "max_length")}
+    if stop := published.get("stop_strings"):
+        options["stop"] = [stop] if isinstance(stop, str) else stop
     if least := published.get("min_new_tokens"):
         options["min_length"] = least + 1
     ends = options.pop("eos_token_id", end_id)
@@ -38,7 +40,7 @@ def read_search(
 
 def published_generation(files: Mapping[str, Any]) -> dict[str, Any]:
     """From a hub model's files. An older model has these settings in its config.json."""
-    names = {*SEARCH, *UNSUPPORTED, "min_new_tokens"}
+    names = {*SEARCH, *UNSUPPORTED, "min_new_tokens", "stop_strings"}
     config = files["config.json"].items()
     older = {key: x for key, x in config if key in names or key.endswith("_token_id")}
     return dict(files.get("generation_config.json", older))
@@ -52,4 +54,5 @@ def for_generate(search: dict[str, Any], has_prompts: bool) -> dict[str, Any]:
         new_tokens = search.get("max_new_tokens") or search.get("max_length", 128) - 1
         search, idle = search | {"max_new_tokens": new_tokens}, idle | {"min_length", "max_length"}
     search = search | {"top_k": 0} if search.get("top_k", 0) is None else search
-    return {key: search[key] for key in SEARCH if search.get(key) is not None and key not in idle}
+    kept = {key: search[key] for key in SEARCH if search.get(key) is not None and key not in idle}
+    return {"stop_strings" if key == "stop" else key: value for key, value in kept.items()}

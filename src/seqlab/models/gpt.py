@@ -1,10 +1,10 @@
 """A decoder-only Transformer in Llama's form (Touvron et al., 2023).
 
 Each block, from `nn/blocks.py`, normalises its input, and has rotary positions, a SwiGLU layer and
-no biases. B is the number of texts, K of beams, T of tokens, A of heads, and D is their size.
+no biases. B is the number of texts, and T of tokens.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,12 +12,8 @@ from torch import Tensor, nn
 from seqlab.nn.blocks import Block, head_size, rotations
 from seqlab.nn.fused_loss import linear_cross_entropy
 from seqlab.nn.host import real_rows
+from seqlab.nn.prompt_cache import PromptCache
 from seqlab.ranges import NonNegativeFloat, PositiveFloat, PositiveInt, Probability
-
-
-class State(NamedTuple):
-    layers: list[Tensor]  # each a `Past` for every beam, (B, K, 2, A, T, D)
-    real: Tensor  # (B, K, T), false on the padding before a short prompt
 
 
 class Gpt(nn.Module):
@@ -71,33 +67,20 @@ class Gpt(nn.Module):
     def encode(self, source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         return source, mask  # the prompts are read in the first step
 
-    def init_state(self, memory: tuple[Tensor, Tensor], num_beams: int, max_length: int) -> State:
-        beams = len(memory[0]), num_beams
-        empty = self.norm.weight.new_zeros(*beams, 2, self.num_heads, 0, self.head_size)
-        return State([empty] * len(self.blocks), memory[1].new_zeros(*beams, 0))
+    def init_state(self, memory: Any, num_beams: int, max_length: int) -> PromptCache:
+        return PromptCache(num_beams)
 
     def step(
-        self, tokens: Tensor, memory: tuple[Tensor, Tensor], state: State
-    ) -> tuple[Tensor, State]:
-        beams, real = tokens.shape[:2], torch.ones_like(tokens, dtype=torch.bool)
-        if not state.real.size(-1):
-            prompts, in_prompts = (x[:, None].expand(*beams, -1) for x in memory)
-            tokens, real = torch.cat([prompts, tokens], -1), torch.cat([in_prompts, real], -1)
-        new, real = tokens.size(-1), torch.cat([state.real, real], dim=-1)
+        self, tokens: Tensor, memory: tuple[Tensor, Tensor], state: PromptCache
+    ) -> tuple[Tensor, PromptCache]:
+        def next_logits(ids: Tensor, positions: Tensor) -> Tensor:
+            x = self.embedding(ids)
+            rotation = rotations(positions, self.head_size, self.rotary_base)
+            for block in self.blocks:
+                x, _ = block(x, rotation, past=state)
+            return self.head(self.norm(x[:, -1]))
 
-        flat = real.flatten(0, 1)  # (B * K, all T so far)
-        positions = (flat.cumsum(dim=1) - 1)[:, -new:]
-        rotation = rotations(positions, self.head_size, self.rotary_base)
-        keys = torch.arange(flat.size(1), device=flat.device)
-        queries = keys[-new:, None]
-        # Padding sees itself, or its softmax would be over nothing.
-        visible = (flat[:, None, None] & (keys <= queries)) | (keys == queries)
-
-        x, layers = self.embedding(tokens.flatten(0, 1)), []
-        for block, past in zip(self.blocks, state.layers, strict=True):
-            x, past = block(x, rotation, visible, past.flatten(0, 1))
-            layers.append(past.unflatten(0, beams))
-        return self.head(self.norm(x[:, -1])).unflatten(0, beams), State(layers, real)
+        return state.step(next_logits, tokens, *memory), state
 
     def shard_units(self) -> list[nn.Module]:
         return list(self.blocks)

@@ -13,6 +13,7 @@ from transformers.masking_utils import sdpa_mask
 from seqlab.models.hf import Adapter, Past, build, max_positions_of, token_states_of, untie
 from seqlab.nn.host import mask_where, on_host, real_rows
 from seqlab.nn.prefix_tree import PrefixTree, prefix_tree
+from seqlab.nn.prompt_cache import PromptCache
 
 # The model types that can be run on a prefix tree: their tokens interact only through attention,
 # and they take positions from `position_ids`. A test compares each with the padded batch.
@@ -22,11 +23,18 @@ TREE_ATTENTION = "seqlab_tree_sdpa"
 
 
 def tree_attention(
-    layer: nn.Module, *tensors: Any, tree: PrefixTree | None = None, **options: Any
+    layer: nn.Module, *tensors: Any, tree: PrefixTree | PromptCache | None = None, **options: Any
 ) -> tuple[Tensor, None]:
-    """transformers' sdpa attention. With a tree, it runs on the nodes as a padded batch."""
+    """transformers' sdpa attention. With a tree, it runs on the nodes as a padded batch.
+
+    In a search, the cache takes the tree's place.
+    """
     if tree is None:
         return sdpa_attention_forward(layer, *tensors, **options)
+    if isinstance(tree, PromptCache):
+        query, key, value = tensors[:3]
+        mixed = tree.attend(layer, query, key, value, options.get("scaling"))
+        return mixed.transpose(1, 2).contiguous(), None
     # From (1, heads, nodes, size) to (B, heads, length, size).
     query, key, value = (tree.pad(x[0].transpose(0, 1)).transpose(1, 2) for x in tensors[:3])
     grid, _ = sdpa_attention_forward(layer, query, key, value, None, **options)
@@ -91,9 +99,12 @@ class HfCausal(Adapter):
         found = [self._logits(ids[x, :n], wanted[x, :n]) for x, n in groups if wanted[x].any()]
         return _in_order(found, is_long.repeat_interleave(wanted.sum(dim=1)))
 
+    def _can_share_prefixes(self, length: int) -> bool:
+        window = getattr(self.inner.config, "sliding_window", None) or length
+        return self.inner.config._attn_implementation == TREE_ATTENTION and length <= window
+
     def _logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
-        window = getattr(self.inner.config, "sliding_window", None) or ids.size(1)
-        if self.inner.config._attn_implementation == TREE_ATTENTION and ids.size(1) <= window:
+        if self._can_share_prefixes(ids.size(1)):
             return self._from_tree(ids, prefix_tree(ids, wanted))
         # No logits are computed for the positions before the first that is wanted.
         kept = ids.size(1) - int(on_host(wanted).any(axis=0).argmax())
@@ -107,16 +118,20 @@ class HfCausal(Adapter):
 
     def _from_tree(self, ids: Tensor, tree: PrefixTree) -> Tensor:
         """The model reads all nodes as one text. Only its attention sees the separate texts."""
+        nodes = tree.pack(ids[:, : tree.nodes.size(1)])[None]
+        return self._with_our_attention(nodes, tree.positions[None], tree, tree.wanted)[0]
+
+    def _with_our_attention(self, ids: Tensor, positions: Tensor, tree: Any, kept: Any) -> Tensor:
         output = self.inner(
-            input_ids=tree.pack(ids[:, : tree.nodes.size(1)])[None],
-            position_ids=tree.positions[None],
+            input_ids=ids,
+            position_ids=positions,
             # Never read. Given a 4D mask, transformers does not build a causal mask of its own.
             attention_mask=ids.new_ones(1, 1, 1, 1),
             tree=tree,
             use_cache=False,
-            logits_to_keep=tree.wanted,
+            logits_to_keep=kept,
         )
-        return output.logits[0]
+        return output.logits
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return token_states_of(self.inner, ids, lengths)
@@ -124,10 +139,21 @@ class HfCausal(Adapter):
     def encode(self, source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         return source, mask.long()  # the prompts are read in the first step
 
-    def init_state(self, memory: Any, num_beams: int, max_length: int) -> CausalPast:
+    def init_state(self, memory: Any, num_beams: int, max_length: int) -> Any:
+        length = memory[0].size(1) + max_length
+        if self._can_share_prefixes(length) and length <= (self.rope_limit or length):
+            return PromptCache(num_beams)
         return CausalPast(num_beams)
 
-    def step(
+    def step(self, tokens: Tensor, memory: tuple[Tensor, Tensor], state: Any) -> tuple[Tensor, Any]:
+        def next_logits(ids: Tensor, positions: Tensor) -> Tensor:
+            return self._with_our_attention(ids, positions, state, 1)[:, -1]
+
+        if isinstance(state, PromptCache):
+            return state.step(next_logits, tokens, *memory), state
+        return self._step_with_their_cache(tokens, memory, state)
+
+    def _step_with_their_cache(
         self, tokens: Tensor, memory: tuple[Tensor, Tensor], state: CausalPast
     ) -> tuple[Tensor, CausalPast]:
         prompts, mask = (x.repeat_interleave(state.num_beams, dim=0) for x in memory)

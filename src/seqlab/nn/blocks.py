@@ -13,8 +13,10 @@ from torch.nn import functional as F
 from seqlab.errors import InputError
 from seqlab.nn.dropout import Dropout
 from seqlab.nn.mixed import fused_attention
+from seqlab.nn.prompt_cache import PromptCache
 
 Past = Tensor  # one layer's keys and values so far, (B, 2, A, T, D)
+Earlier = Past | PromptCache | None
 Rotation = tuple[Tensor, Tensor]
 # Which tokens a token sees. None: itself and the earlier ones. A mask (B, 1, T or 1, all T so far):
 # those where it is true. A list with the lengths of the texts in one row: all of its own text.
@@ -58,12 +60,14 @@ class SelfAttention(nn.Module):
         )
 
     def forward(
-        self, x: Tensor, rotation: Rotation, visible: Visible, past: Past | None
+        self, x: Tensor, rotation: Rotation, visible: Visible, past: Earlier
     ) -> tuple[Tensor, Past | None]:
         q, k, v = (f(x).unflatten(-1, (self.heads, -1)) for f in (self.query, self.key, self.value))
         if self.qk_norm:
             q, k = (F.rms_norm(y, y.shape[-1:], eps=1e-6).to(v.dtype) for y in (q, k))
         q, k, v = (y.transpose(1, 2) for y in (rotate(q, *rotation), rotate(k, *rotation), v))
+        if isinstance(past, PromptCache):
+            return self.out(past.attend(self, q, k, v).transpose(1, 2).flatten(2)), None
         if past is not None:
             past = torch.cat([past.to(k.dtype), torch.stack([k, v], dim=1)], dim=3)
             k, v = past.unbind(dim=1)
@@ -96,13 +100,13 @@ class Block(nn.Module):
         self.dropout = Dropout(dropout)
 
     def forward(
-        self, x: Tensor, rotation: Rotation, visible: Visible = None, past: Past | None = None
+        self, x: Tensor, rotation: Rotation, visible: Visible = None, past: Earlier = None
     ) -> tuple[Tensor, Past | None]:
         x, past = self.attend(x, rotation, visible, past)
         return self.feed_forward(x), past
 
     def attend(
-        self, x: Tensor, rotation: Rotation, visible: Visible, past: Past | None
+        self, x: Tensor, rotation: Rotation, visible: Visible, past: Earlier
     ) -> tuple[Tensor, Past | None]:
         mixed, past = self.attention(self.attention_norm(x), rotation, visible, past)
         return x + self.dropout(mixed), past

@@ -1,5 +1,8 @@
 """Dropout that is quick on a CPU, where PyTorch's own spends its time drawing random numbers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 
@@ -18,3 +21,14 @@ class Dropout(nn.Dropout):
         draws = words.view(torch.int16)[: x.numel()].view(x.shape)
         kept = draws.ge_(dropped - LEVELS // 2).to(x.dtype)
         return x * kept.mul_(LEVELS / (LEVELS - dropped))
+
+
+@contextmanager
+def without_dropout(model: nn.Module) -> Iterator[None]:
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, was_training in modes:
+            module.training = was_training

@@ -7,7 +7,7 @@ import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import NamedTuple, cast
 
 from tokenizers import Tokenizer
 from torch import Tensor, nn
@@ -21,8 +21,17 @@ from seqlab.predictors.base import Answer
 from seqlab.search.beam import Hypothesis, beam_search
 from seqlab.search.decoder import Decoder
 from seqlab.search.options import SearchOptions
+from seqlab.search.sampling import TRAINING_DRAWS
+from seqlab.search.stops import until_stop
 
 log = logging.getLogger(__name__)
+
+
+class Sample(NamedTuple):
+    tokens: list[int]  # all that were written, with the end token or those of a stop string
+    text: str  # without those
+    score: float
+    is_cut: bool  # by the limit on its length
 
 
 @dataclass
@@ -56,12 +65,23 @@ class Generator:
         return self.answers(*(x.to(device) for x in pad(sources)))
 
     def answers(self, source: Tensor, mask: Tensor) -> list[Answer]:
+        answers: list[Answer] = []
+        for samples in self.samples(source, mask, self.search):
+            limit = "max_length" if self.search.max_new_tokens is None else "max_new_tokens"
+            self.cuts.add("prediction", f"search.{limit}", samples[0].is_cut, 1)
+            best, *others = ({"prediction": x.text, "score": x.score} for x in samples)
+            several = self.search.num_return_sequences > 1
+            answers.append(best | {"alternatives": others} if several else best)
+        return answers
+
+    def samples(self, source: Tensor, mask: Tensor, search: SearchOptions) -> list[list[Sample]]:
+        """For each row of `source`, all that `search` returns."""
         rows = zip(on_host(source).tolist(), on_host(mask).sum(axis=1).tolist(), strict=True)
-        sources, answers = [ids[:length] for ids, length in rows], []
-        seeds = [*map(self._seed_of, sources)] if self.search.do_sample else None
+        sources = [ids[:length] for ids, length in rows]
+        seeds = [*map(self._seed_of, sources)] if search.do_sample else None
         with casting_weights_once():
-            found = beam_search(self.decoder, source, mask, self.search, seeds)
-        for ids, hypotheses in zip(sources, found, strict=True):
+            found = beam_search(self.decoder, source, mask, search, seeds, self._spelt)
+        for hypotheses in found:
             if not hypotheses:
                 raise InputError(
                     "The search's settings ban every token that could come next: lower "
@@ -72,32 +92,29 @@ class Generator:
                     f"{DIVERGED}, or the precision is too narrow for this model: its logits are "
                     "not finite. Use a wider precision, or train with a lower optimizer.lr."
                 )
-            self._count_cut(hypotheses[0].tokens)
-            best, *others = (self._answer(x, ids) for x in hypotheses)
-            several = self.search.num_return_sequences > 1
-            answers.append(best | {"alternatives": others} if several else best)
-        return answers
+        pairs = zip(sources, found, strict=True)
+        return [[self._sample(x, ids, search) for x in hypotheses] for ids, hypotheses in pairs]
 
     def text_of(self, tokens: list[int], source: list[int]) -> str:
-        return self.tokenizer.decode(tokens).strip()
+        return until_stop(self.tokenizer.decode(tokens), self.search.stop).strip()
 
-    def _count_cut(self, tokens: list[int]) -> None:
-        search = self.search
-        is_forced = search.forced_token(len(tokens)) is not None
-        has_ended = tokens[-1] in search.end_ids(self.decoder.end_id) and not is_forced
-        limit = "max_length" if search.max_new_tokens is None else "max_new_tokens"
-        self.cuts.add("prediction", f"search.{limit}", not has_ended, 1)
+    def _spelt(self, tokens: list[int]) -> str:
+        """With the special tokens, since a stop string may be one."""
+        return self.tokenizer.decode(tokens, skip_special_tokens=False)
 
     def _seed_of(self, source: list[int]) -> int:
         """It depends on the text, and on how often that has come before, but not on its batch."""
         seed = self._drawn_seed if self.seed is None else self.seed
-        key = hashlib.sha256(repr((seed, source)).encode()).digest()
+        place, seen = TRAINING_DRAWS.get() or ((), self._seen)
+        key = hashlib.sha256(repr((seed, source, *place)).encode()).digest()
         repeats = 0
-        if self._seen is not None:
-            repeats, self._seen[key] = self._seen[key], self._seen[key] + 1
+        if seen is not None:
+            repeats, seen[key] = seen[key], seen[key] + 1
         return (int.from_bytes(key[:8]) + repeats) % 2**63
 
-    def _answer(self, hypothesis: Hypothesis, source: list[int]) -> Answer:
-        ends = self.search.end_ids(self.decoder.end_id)
-        tokens = [token for token in hypothesis.tokens if token not in ends]
-        return {"prediction": self.text_of(tokens, source), "score": hypothesis.score}
+    def _sample(self, hypothesis: Hypothesis, source: list[int], search: SearchOptions) -> Sample:
+        tokens, ends = hypothesis.tokens, search.end_ids(self.decoder.end_id)
+        has_ended = tokens[-1] in ends and search.forced_token(len(tokens)) is None
+        has_ended = has_ended or any(x in self._spelt(tokens) for x in search.stop or ())
+        text = self.text_of([token for token in tokens if token not in ends], source)
+        return Sample(tokens, until_stop(text, search.stop), hypothesis.score, not has_ended)

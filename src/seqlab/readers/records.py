@@ -51,6 +51,7 @@ def read_columns(
         yield from _read_in_parts(path, columns, settings, answers)
         return
     if answers is not None:
+        columns = {name: column for name, column in columns.items() if not column.whole_row}
         if len(columns) != 2:
             raise InputError(
                 f"This task has no use for a second aligned file, as {answers} is: two such files "

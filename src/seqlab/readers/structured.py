@@ -104,7 +104,12 @@ def _json_record(record: Any, where: Place, columns: Columns) -> Record:
     if not isinstance(record, dict):
         raise InputError(f'{where} is not an object: write each row as {{"text": "..."}}.')
     flat = _with_nested(record)
-    return Record(where, _cells(flat, _found(list(flat), columns, where), columns, where))
+    cells = _cells(flat, _found(list(flat), columns, where), columns, where)
+    return Record(where, cells | _whole(record, columns))
+
+
+def _whole(record: dict[str, Any], columns: Columns) -> dict[str, str]:
+    return {x: json.dumps(record, default=_in_json) for x in columns if columns[x].whole_row}
 
 
 def _with_nested(record: dict[str, Any], depth: int = 8) -> dict[str, Any]:
@@ -129,12 +134,15 @@ def read_parquet(path: Path, columns: Columns) -> Iterator[Record]:
             found = _found(list(_with_nested(_outline(schema))), columns, str(path))
             classes = {f: _class_names(schema.metadata or {}, x) for f, x in found.items()}
             tops = {x if x in schema.names else x.partition(".")[0] for x in found.values()}
+            tops |= {*schema.names} if any(x.whole_row for x in columns.values()) else set()
             for batch in file.iter_batches(256, columns=list(tops)):
-                for record in map(_with_nested, batch.to_pylist()):
+                for whole in batch.to_pylist():
+                    record = _with_nested(whole)
                     where, number = Place.of(f"{path}, row {number + 1}", number), number + 1
                     for field, column in found.items():
                         record[column] = _named(record.get(column), classes[field])
-                    yield Record(where, _cells(record, found, columns, where))
+                    cells = _cells(record, found, columns, where)
+                    yield Record(where, cells | _whole(whole, columns))
     except (ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file ({brief(error)}).") from error
 

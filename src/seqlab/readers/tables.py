@@ -1,6 +1,7 @@
 """CSV and TSV, as spreadsheets and people save them. Every cell stays text."""
 
 import csv
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -50,10 +51,11 @@ def read_table(path: Path, columns: Columns, settings: Settings, tabs: bool) -> 
         layout = replace(layout, quoting=settings.quoting)
     elif layout.quoting is None and (tabs or layout.delimiter == "\t"):
         layout = _settle_quoting(path, layout, settings)
+    whole = [field for field, column in columns.items() if column.whole_row]
     for place, cells in _rows(path, layout, settings):
-        yield Record(
-            place, dict.fromkeys(columns) | {field: cells[i] for field, i in places.items()}
-        )
+        found = {field: cells[i] for field, i in places.items()}
+        found |= {x: json.dumps(dict(zip(layout.names, cells, strict=False))) for x in whole}
+        yield Record(place, dict.fromkeys(columns) | found)
 
 
 def _lines(path: Path, settings: Settings) -> Iterator[str]:

@@ -213,7 +213,8 @@ class _LossRemover(ast.NodeTransformer):
         return None if all(map(_is_a_loss, node.targets)) else node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AugAssign | None:
-        return None if _is_a_loss(node.target) else node
+        assigned, *_ = ast.iter_child_nodes(node)
+        return None if _is_a_loss(assigned) else node
 
 
 def _is_a_loss(node: ast.AST) -> bool:

@@ -28,6 +28,7 @@ FAMILIES = MODELS | {
     "chat": Family("toy_chat", MODELS["gpt"].copies, "[hf]"),
     "preference": Family("toy_preference", "models/gpt nn/blocks tasks/preference", "[hf]"),
     "multiple_choice": Family("toy_multiple_choice", "models/gpt nn/blocks tasks/multiple_choice"),
+    "reward": Family("toy_reward", "models/gpt nn/blocks tasks/reward"),
     "question_answering": Family(
         "toy_question_answering", "models/hf_spans tasks/question_answering", "[hf]"
     ),
@@ -45,6 +46,7 @@ COMES_WITH = {
     "tasks/question_answering": {"bert"},
     "tasks/regression": {"bow", "bert"},
     "tasks/retrieval": {"bert"},
+    "tasks/reward": {"gpt"},
     "tasks/seq2seq": {"lstm", "t5", "transformer"},
     "tasks/tagging": {"lstm", "bert"},
     "models/modern": {"bert"},

@@ -4,7 +4,7 @@ B is the number of texts still being searched, K of beams, T of tokens and V the
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from seqlab.search.bans import PADDING, ban_tokens, penalised
 from seqlab.search.decoder import Decoder, follow_beams, keep_texts
 from seqlab.search.options import SearchOptions
 from seqlab.search.sampling import Noise, narrowed
+from seqlab.search.stops import Stops
 
 # The score of an unused slot. It is finite, as in transformers, so that it outranks a banned token.
 UNUSED = -1e9
@@ -76,8 +77,9 @@ class Beams:
         mask: Tensor,
         options: SearchOptions,
         seeds: Sequence[int] = (),
+        stops: Stops | None = None,
     ) -> None:
-        self.model, self.options = model, options
+        self.model, self.options, self.stops = model, options, stops
         self.end_ids = options.end_ids(model.end_id)
         self.noise = Noise(seeds, source.device)
         self.texts = list(range(len(source)))  # each row's place in the caller's batch
@@ -105,8 +107,13 @@ class Beams:
             raise InputError(f"The model has {logits.size(-1)} tokens: fix search.eos_token_id.")
         return logits.float()  # (B, K, V)
 
-    def is_end(self, tokens: Tensor) -> Tensor:
-        return reduce(torch.logical_or, (tokens == end_id for end_id in self.end_ids))
+    def has_ended(self, texts: Tensor) -> Tensor:
+        """(B, K), for `texts` (B, K, T) that have just got their last token."""
+        ended = reduce(torch.logical_or, (texts[..., -1] == end_id for end_id in self.end_ids))
+        if self.stops is None:
+            return ended
+        stopped = [[*map(self.stops.is_in, own)] for own in texts[..., 1:].tolist()]
+        return ended | torch.tensor(stopped).to(ended.device)
 
     def adjusted(self, scores: Tensor) -> Tensor:
         """`scores` (B, K, V) under the options. The bans also change `scores` itself."""
@@ -122,7 +129,7 @@ class Beams:
         """Like `scores.topk(count)`, for (B, candidates), but drawn at random under `do_sample`."""
         if not self.options.do_sample:
             return scores.max(dim=-1, keepdim=True) if count == 1 else scores.topk(count)
-        drawn = self.noise.added_to(scores, self.texts).topk(count).indices
+        drawn = self.noise.draw(scores, self.texts, count)
         chosen, order = scores.gather(-1, drawn).sort(descending=True)
         return chosen, drawn.gather(-1, order)
 
@@ -183,11 +190,13 @@ def beam_search(
     mask: Tensor,
     options: SearchOptions,
     seeds: Sequence[int] | None = None,
+    decode: Callable[[list[int]], str] | None = None,
 ) -> list[list[Hypothesis]]:
     """The best `num_return_sequences` hypotheses, best first, for each row of `source` (B, S).
 
     There are fewer if the options allow fewer, where transformers adds repeats that score -1e9.
     With `do_sample`, each row has its own seed. With one beam, the samples are not sorted by score.
+    `decode` gives the text of some tokens, which `options.stop` needs.
     """
     if options.unsupported:
         raise InputError(
@@ -196,15 +205,18 @@ def beam_search(
         )
     if not len(source):
         return []
+    if options.stop and decode is None:
+        raise InputError("search.stop needs the tokens' text: pass decode= to beam_search.")
+    stops = Stops(options.stop, decode) if options.stop and decode else None
     if options.do_sample and seeds is None:
         seeds = torch.randint(2**62, (len(source),)).tolist()
     if options.num_beams > 1:
-        found = _search(Beams(model, source, mask, options, seeds or ()))
+        found = _search(Beams(model, source, mask, options, seeds or (), stops))
         return [found[text] for text in range(len(source))]
     count = options.num_return_sequences  # each sample is a row of its own
     rows, real = (x.repeat_interleave(count, dim=0) for x in (source, mask))
     seeds = [hash((seed, sample)) % 2**63 for seed in seeds or () for sample in range(count)]
-    found = _greedy(Beams(model, rows, real, options, seeds))
+    found = _greedy(Beams(model, rows, real, options, seeds, stops))
     return [
         [x for i in range(count) for x in found[text * count + i]] for text in range(len(source))
     ]
@@ -227,7 +239,7 @@ def _search(beams: Beams) -> dict[int, list[Hypothesis]]:
         parents, token = best // log_probs.size(-1), best % log_probs.size(-1)  # (B, wanted)
         candidates = torch.cat([follow_beams(beams.tokens, parents), token[..., None]], dim=-1)
         at_limit = length + 1 == options.length_limit
-        ended = beams.is_end(token) | at_limit
+        ended = beams.has_ended(candidates) | at_limit
 
         finished = ended.clone()
         finished[:, width:] = False
@@ -270,7 +282,7 @@ def _greedy(beams: Beams) -> dict[int, list[Hypothesis]]:
             scores += (logits[:, 0].gather(1, token) - normaliser)[:, 0]
         beams.tokens = torch.cat([beams.tokens, token[..., None]], dim=-1)
 
-        done = beams.is_end(token[:, 0]) | (length + 1 == options.length_limit)
+        done = beams.has_ended(beams.tokens)[:, 0] | (length + 1 == options.length_limit)
         if rows := beams.finish(done):
             tokens = F.pad(beams.tokens, (0, options.length_limit - length - 1))
             lengths, allowed = torch.full_like(token, length), scores[:, None] != -torch.inf

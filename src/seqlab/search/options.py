@@ -34,10 +34,16 @@ class SearchOptions:
     top_k: NonNegativeInt | None = 50  # 0 or None keeps all tokens
     top_p: Probability = 1.0
     eos_token_id: list[NonNegativeInt] | None = None  # all end tokens; by default the model's one
+    stop: list[str] | None = None  # a text ends before the first of these strings
     unsupported: list[str] | None = None  # what a hub model asks for, and this search cannot do
 
     def end_ids(self, models_own: int) -> list[int]:
         return self.eos_token_id or [models_own]
+
+    def of_the_model(self) -> "SearchOptions":
+        """Sampling from the model's own distribution. Only what ends a text is kept."""
+        kept = "max_length", "max_new_tokens", "eos_token_id", "stop", "use_cache"
+        return SearchOptions(**{x: getattr(self, x) for x in kept}, do_sample=True, top_k=None)
 
     @property
     def length_limit(self) -> int:
@@ -74,6 +80,8 @@ class SearchOptions:
                 f"num_return_sequences ({self.num_return_sequences}) is above num_beams "
                 f"({self.num_beams}): ask for fewer sequences or more beams."
             )
+        if "" in (self.stop or ()):
+            raise InputError("search.stop has an empty string, which would end every text at once.")
         if self.no_repeat_ngram_size < 0:
             raise InputError("no_repeat_ngram_size cannot be negative; 0 turns the ban off.")
         if not isinstance(self.early_stopping, bool) and self.early_stopping != "never":

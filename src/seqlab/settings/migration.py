@@ -42,7 +42,10 @@ ADDED: dict[int, dict[str, Settings]] = {
         | {"messages_column": None, "choices_column": None, "group_column": None},
         "search.num_beams": {"eos_token_id": None},
     },
-    4: {"monitor": {"chat_template_kwargs": None, "max_tokens_seen": None}},
+    4: {
+        "monitor": {"chat_template_kwargs": None, "max_tokens_seen": None},
+        "search.num_beams": {"stop": None},
+    },
 }
 
 # The modules and classes that format 3 has moved into their family's folder.

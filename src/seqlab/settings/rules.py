@@ -127,6 +127,7 @@ DATA_PATHS = ["path", *(split + suffix for split in SPLITS for suffix in ("", "_
 NAMED_PATHS = ["tests", "test_targets"]  # each holds a file for each named test set
 READING = ["encoding", "format", "unit", "delimiter", "quoting", "header", "extra_cells"]
 
+FUNCTIONS = ["task.reward"]  # a dotted name here is imported and called, as a _target_ is
 MAY_BE_ON_THE_HUB = ["init_from", "pretrained", "tokenizer.name"]
 NOT_INPUTS = [*WRITERS, "tags"]  # a file that a callback names is likely an output
 # A run does not watch these paths. It knows them by a digest, or its checkpoint has their content.

@@ -5,9 +5,11 @@ ordered by how often it is needed. docs/extending.md has a whole task, and docs/
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, ClassVar
 
+from lightning.fabric.utilities import move_data_to_device
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -27,8 +29,11 @@ from seqlab.data.schema import (
     split_learned,
 )
 from seqlab.errors import InputError
+from seqlab.nn.dropout import without_dropout
+from seqlab.nn.host import to_device
 from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer, Predictor, as_answers
+from seqlab.predictors.generator import Generator, Sample
 from seqlab.tasks.metrics import RowMeans, SummedMetric
 from seqlab.tasks.one_forward import OneForward
 from seqlab.training.means import TermMeans
@@ -101,7 +106,7 @@ class Task(TrainingModule):
     def units(self, batch: Any) -> Units:
         """How many the batch holds of each thing that a `Loss` is a mean over.
 
-        This runs before the step's first forward pass, so it cannot depend on the model.
+        This runs before the step's first forward pass. It can count what `add_samples` has added.
         """
         texts = {
             f"{name}_token": len(x.ids) for name, x in vars(batch).items() if isinstance(x, Tokens)
@@ -140,9 +145,12 @@ class Task(TrainingModule):
         self._one_forward.start_batch(is_first=not self.term_means.counts)
         with self._one_forward.keeping(self):
             predictions = self._predict_and_merge(batch)
+        with_samples = self.add_samples(batch)
+        if with_samples is not batch:
+            with_samples = move_data_to_device(with_samples, self.device)
         with self._one_forward.reusing(self):
-            terms = self.losses(batch)
-        self.term_means.update(terms, self.units(batch))
+            terms = self.losses(with_samples)
+        self.term_means.update(terms, self.units(with_samples))
         if predictions is None:
             return []
         records = self.scored(batch, as_answers(predictions))
@@ -184,6 +192,13 @@ class Task(TrainingModule):
 
     def start_from_data(self, batches: Iterable[Any], fresh: Collection[str]) -> None:
         """The same, but under `init_from=` too. `fresh` names the model's untrained weights."""
+
+    def add_samples(self, batch: Any) -> Any:
+        """The batch that `units` and `losses` get, with what `sample` has written for it.
+
+        In training, it gets all batches of an optimizer step, on the CPU, before any is counted.
+        """
+        return batch
 
     @classmethod
     def fields_for(cls, settings: Mapping[str, Any]) -> Fields:
@@ -232,7 +247,22 @@ class Task(TrainingModule):
         """Further files for seqlab-export, by name. `files` are those that it would write."""
         return {}
 
-    # 4. To call from an `evaluate` or a `collate` of your own
+    # 4. To call from an `evaluate`, a `collate` or a `losses` of your own
+
+    def sample(self, prompts: Tokens, count: int = 1) -> list[list[Sample]]:
+        """`count` texts for each prompt, with their tokens, from the model's own distribution.
+
+        Of the search's settings, only those that end a text apply. Dropout is off. In training,
+        each call draws anew, and a resumed run draws the same.
+        """
+        if not isinstance(generator := self.given_predictor, Generator):
+            raise InputError("sample() needs a Generator: add one as task.predictor.")
+        if any(hasattr(x, "full_tensor") for x in self.model.parameters()):
+            raise InputError("A sharded model cannot sample while it trains: use trainer=ddp.")
+        search = replace(generator.search.of_the_model(), num_return_sequences=count)
+        source, mask = (to_device(x, self.device) for x in prompts.padded())
+        with without_dropout(self.model):
+            return generator.samples(source, mask, search)
 
     def answers(self, batch: Any) -> list[Answer]:
         """For rows without references: a new input, or a test split that has none."""

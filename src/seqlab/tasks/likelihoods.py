@@ -35,11 +35,17 @@ def open_ended(texts: Sequence[str], context: Context) -> list[list[int]]:
 
 def log_likelihoods(model: Any, texts: Tokens, counts: Tensor) -> Tensor:
     """For each of B texts, the summed log-probability of its last `counts` (B,) tokens."""
+    logits, gold, wanted = scored_logits(model, texts, counts)
+    losses = cross_entropy(logits.float(), gold, reduction="none")
+    return -losses.new_zeros(wanted.shape).masked_scatter(wanted, losses).sum(dim=1)
+
+
+def scored_logits(model: Any, texts: Tokens, counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For the N last tokens: their logits (N, vocabulary), their ids (N,), and their places."""
     # The grids are made on the host, so that the model can read them there without waiting.
     flat, lengths, scored = (torch.tensor(on_host(x)) for x in (*texts, counts))
     grid, real = to_grid(flat, lengths)
     is_scored = real[:, 1:] & (torch.arange(1, grid.size(1)) >= (lengths - scored)[:, None])
     made = grid[:, :-1], is_scored, grid[:, 1:][is_scored]
     ids, wanted, gold = (to_device(x, counts.device) for x in made)
-    losses = cross_entropy(model(ids, wanted).float(), gold, reduction="none")
-    return -losses.new_zeros(wanted.shape).masked_scatter(wanted, losses).sum(dim=1)
+    return model(ids, wanted), gold, wanted

@@ -80,5 +80,5 @@ def usual_scale(figure: str) -> str | None:
     if re.fullmatch(r"(lead\d+_)?(bleu|chrf|rouge(1|2|L|Lsum))", name):
         return "percentage"
     fractions = r"acc(uracy|_norm)?|f1(_score)?|precision|recall|exact_match|auroc|mcc"
-    fractions += r"|pearson|spearman|(ndcg|recall|mrr)_at_\d+"
+    fractions += r"|pearson|spearman|majority|(ndcg|recall|mrr|pass)_at_\d+"
     return "fraction" if re.fullmatch(rf"(\w+_)?({fractions})", name) else None

@@ -4,6 +4,7 @@ A mean of the batches' means would count a token in a short batch for more than 
 """
 
 from collections.abc import Callable
+from operator import is_
 from typing import Any, NamedTuple
 
 import torch
@@ -33,6 +34,18 @@ class AccumulationStep:
         self.is_filler = False  # whether the present batch is a repeat with weight 0
         self.totals: Units = {}  # of the whole step, over all ranks
         self.weights: Units = {}  # for each unit, the factor on the present batch's mean
+        self._with_samples: list[Any] = []  # this step's batches that are still to come
+
+    def with_samples(self, turn: MicroBatch, add: Callable[[Any, int], Any]) -> MicroBatch:
+        """`add` gets all batches of a step, each with its number, before the first is counted."""
+        if turn.window is not None:
+            window = [add(batch, number) for number, batch in enumerate(turn.window)]
+            is_unchanged = all(map(is_, window, turn.window))
+            self._with_samples = [] if is_unchanged else [*window]
+            turn = turn._replace(window=window)
+        if turn.is_filler:
+            return turn._replace(batch=add(turn.batch, -1))
+        return turn._replace(batch=self._with_samples.pop(0)) if self._with_samples else turn
 
     def enter(self, turn: MicroBatch, count: Callable[[Any], Units], trainer: Trainer) -> None:
         """Set the weights for `turn`, the batch that comes next. `count` gives a batch's units."""

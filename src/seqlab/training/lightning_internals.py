@@ -343,3 +343,8 @@ def set_loop_counters(
 
 def _nothing() -> None:
     pass
+
+
+def batch_index(trainer: Trainer) -> int:
+    """Of the training batch that comes next, within its epoch."""
+    return trainer.fit_loop.epoch_loop.batch_idx + 1

@@ -5,6 +5,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, ClassVar
 
@@ -20,6 +21,7 @@ from torchmetrics import Metric
 from seqlab.contracts import Direction, Terms, Units
 from seqlab.errors import InputError
 from seqlab.nn.host import remember_batch
+from seqlab.search.sampling import drawing_for
 from seqlab.settings.instantiate import accepted_kwargs
 from seqlab.training import lightning_internals as internals
 from seqlab.training.accumulation import AccumulationStep, MicroBatch
@@ -69,6 +71,9 @@ class TrainingModule(LightningModule):
 
     def units(self, batch: Any) -> Units:
         raise NotImplementedError
+
+    def add_samples(self, batch: Any) -> Any:
+        return batch
 
     def evaluate(self, batch: Any, testing: bool) -> list[dict[str, Any]]:
         raise NotImplementedError
@@ -150,9 +155,21 @@ class TrainingModule(LightningModule):
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         """The units are counted here, on the CPU, so that a GPU need not wait for them."""
         if not isinstance(batch, MicroBatch):
+            if self.trainer.training:  # a loader from elsewhere
+                return self._with_samples(batch, internals.batch_index(self.trainer))
             return batch
+        batch = self.accumulation.with_samples(batch, self._with_samples)
         self.accumulation.enter(batch, self.units, self.trainer)
         return batch.batch
+
+    def _with_samples(self, batch: Any, number: int) -> Any:
+        with self.trainer.precision_plugin.forward_context(), self._drawing("add_samples", number):
+            return self.add_samples(batch)
+
+    def _drawing(self, hook: str, number: int) -> AbstractContextManager[None]:
+        """The step's batches are numbered over all ranks, so two ranks draw as one would."""
+        place = number * self.trainer.world_size + self.global_rank
+        return drawing_for(hook, self.global_step, place)
 
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int
@@ -168,7 +185,8 @@ class TrainingModule(LightningModule):
         return terms
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        terms = self.training_terms(batch)
+        with self._drawing("losses", batch_idx % self.trainer.accumulate_grad_batches):
+            terms = self.training_terms(batch)
         if not self.accumulation.is_filler:
             self.guard.terms.add(terms, self.accumulation.units or {})
         return weighted_sum(terms, self.accumulation.weights)

@@ -54,7 +54,7 @@ def weighted_sum(terms: Terms, by_unit: Units | None = None) -> Tensor:
 
 def batch_loss(task: Any, batch: Any) -> Tensor:
     """The weighted sum of the terms of this batch alone, as for a training loop of your own."""
-    return weighted_sum(reduced(task.losses(batch)))
+    return weighted_sum(reduced(task.losses(task.add_samples(batch))))
 
 
 def check_gradients_flow(terms: Terms) -> None:

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 from seqlab.errors import InputError
 from seqlab.settings.compare import FOLDER, Config, map_values, portable, walk, within
 from seqlab.settings.project import package_folder
-from seqlab.settings.rules import WRITERS
+from seqlab.settings.rules import FUNCTIONS, WRITERS
 from seqlab.weights.checkpoint import Blueprint, Checkpoint, in_project, read_checkpoint
 from seqlab.weights.own_files import OwnFiles
 
@@ -106,7 +106,8 @@ def check_trust(
     if not is_checked:
         return blueprint
     for where, key, value in walk(used):
-        if key != "_target_":
+        names_a_function = within(where, *FUNCTIONS) and not str(value).isidentifier()
+        if key != "_target_" and not names_a_function:
             danger = _danger(where, key, value)
         elif may_import(where, value):
             danger = None
@@ -149,7 +150,7 @@ def _leaves_the_runs_folder(where: str, key: str, path: Path) -> bool:
 
 def _is_trusted(where: str, name: str, job: Command, own: OwnFiles) -> bool:
     folders = [path for folder in job.config_folders[1:] for path in (folder, folder.parent)]
-    functions_too = within(where, "optimizer", "schedule")
+    functions_too = within(where, "optimizer", "schedule", *FUNCTIONS)
     return (
         _is_own_class(name)
         or _is_library_class(name)

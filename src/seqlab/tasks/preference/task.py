@@ -6,16 +6,13 @@ which is the model that the run started from.
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import torch
 from pyarrow import compute
-from torch import Tensor, nn
-from torch.func import functional_call
+from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from seqlab.contracts import Logged, Loss, Terms, Units
@@ -25,6 +22,7 @@ from seqlab.data.fields import Pair
 from seqlab.data.preprocess import Preprocessor
 from seqlab.data.schema import Fields
 from seqlab.errors import InputError
+from seqlab.nn.dropout import without_dropout
 from seqlab.nn.host import cat_on_host
 from seqlab.outputs.cuts import Cuts
 from seqlab.predictors.base import Answer
@@ -37,6 +35,7 @@ from seqlab.tasks.likelihoods import check_is_causal, log_likelihoods
 from seqlab.tasks.metrics import RowMeans
 from seqlab.tasks.preference.encoding import encode_row
 from seqlab.tasks.preference.fields import Prompt, Reply
+from seqlab.tasks.reference import Reference
 
 log = logging.getLogger(__name__)
 
@@ -71,9 +70,7 @@ class Preference(Task):
         self.chat, self.separator = chat or bool(self.learned.get("chosen")), separator
         self.start_id, self.end_id = predictor.decoder.start_id, predictor.decoder.end_id
         self.own_metrics = [RowMeans("reward_acc", "reward_margin", "loss")]
-        self.reference = (
-            None if base_weights is None else _starting_values(self.model, base_weights)
-        )
+        self.reference = None if base_weights is None else Reference(self.model, base_weights)
 
     @classmethod
     def fields_for(cls, settings: Mapping[str, Any]) -> Fields:
@@ -120,9 +117,13 @@ class Preference(Task):
             chosen, rejected = log_likelihoods(model, texts, counts).chunk(2)
             return chosen - rejected
 
-        with _without_dropout(self.model):  # which would be noise in the difference
-            with torch.no_grad():
-                before = gaps(partial(self._reference_logits, self._reference_weights()))
+        if self.reference is None:
+            raise InputError(
+                "Rewards compare a model with the one that it started from, and this one names "
+                "none: score a checkpoint of task=preference, or of a run with adapter=."
+            )
+        with without_dropout(self.model):  # which would be noise in the difference
+            before = gaps(self.reference)
             return (gaps(self.model) - before).masked_fill(batch.is_tie, 0)  # whatever the rounding
 
     def pair_losses(self, gaps: Tensor, batch: Batch) -> Tensor:
@@ -155,39 +156,3 @@ class Preference(Task):
                 references = [reasoning_and_answer(text)[1] for text in references]
             self.update_metrics([answer["prediction"] for answer in answers], references)
         return records
-
-    def _reference_logits(self, weights: dict[str, Tensor], *inputs: Tensor) -> Tensor:
-        return functional_call(self.model, weights, inputs)
-
-    def _reference_weights(self) -> dict[str, Tensor]:
-        if self.reference is None:
-            raise InputError(
-                "Rewards compare a model with the one that it started from, and this one names "
-                "none: score a checkpoint of task=preference, or of a run with adapter=."
-            )
-        if any(hasattr(x, "full_tensor") for x in self.model.parameters()):
-            raise InputError("The reference model cannot be sharded: use trainer=ddp.")
-        self.reference = {x: y.to(self.model.get_parameter(x)) for x, y in self.reference.items()}
-        return self.reference
-
-
-def _starting_values(model: nn.Module, base: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The reference is the model itself, with these in place of the weights that are trained.
-
-    A weight that the base lacks is 0, which switches an adapter off. With no base at all, the
-    reference so finds all tokens equally likely.
-    """
-    trained = ((name, x) for name, x in model.named_parameters() if x.requires_grad)
-    return {
-        name: base[name].clone() if name in base else torch.zeros_like(x) for name, x in trained
-    }
-
-
-@contextmanager
-def _without_dropout(model: nn.Module) -> Iterator[None]:
-    was_training = model.training
-    model.eval()
-    try:
-        yield
-    finally:
-        model.train(was_training)
