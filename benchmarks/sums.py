@@ -28,7 +28,7 @@ def write_sums() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=700)
+    parser.add_argument("--steps", type=int, default=1750)
     steps = parser.parse_args().steps
     write_sums()
     settings = ["model=gpt", "model.width=64", "model.feed_forward_size=192", "seed=0"]

@@ -96,8 +96,8 @@ def test_the_command_and_load_predict_what_the_test_did(cli, whole_run, toy):
         tested, rows = None, rows[:8]
     files = f"input={write_rows(cli.folder / 'in.jsonl', rows)}", "output=out.jsonl"
     settings = (f"+task.{key}={value}" for key, value in task.items())
-    cli("predict", f"ckpt_path={best(whole_run)}", *files, *settings)
-    model = seqlab.load(whole_run, **{"task": task} if task else {})
+    cli("predict", f"ckpt_path={best(whole_run)}", *files, *settings, "seed=0")
+    model = seqlab.load(whole_run, seed=0, **{"task": task} if task else {})
     found = records(cli.folder / "out.jsonl"), model.predict(rows)
     wanted = [x["prediction"] for x in tested or found[0]]
     wanted = pytest.approx(wanted, abs=1e-5) if isinstance(wanted[0], float) else wanted

@@ -86,6 +86,6 @@ def test_draws_from_a_large_vocabulary_follow_its_distribution():
     places, chances = [0, 255, 256, 3000, 5002], torch.tensor([0.1, 0.3, 0.05, 0.35, 0.2])
     scores = torch.full((2000, 5003), -torch.inf)
     scores[:, places] = chances.log()
-    drawn = Noise(range(2000), scores.device).draw(scores, range(2000), 1)
+    drawn = Noise(range(2000)).draw(scores, range(2000), 1)
     counts = drawn[:, 0].bincount()[places]
     assert counts.sum() == 2000 and chisquare(counts, 2000 * chances).pvalue > 0.01

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from seqlab.errors import InputError, brief
 from seqlab.nn.host import real_rows
+from seqlab.nn.linear import CpuLinear
 from seqlab.nn.mixed import fused_attention
 from seqlab.nn.sequences import segments_of, to_grid
 
@@ -219,6 +220,9 @@ def build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -
         raise InputError(f"transformers cannot build this {kind}: {brief(error)}.") from error
     if hasattr(body := model.base_model, "language_model"):  # DDP refuses what gets no gradient
         body.requires_grad_(False).language_model.requires_grad_(True)
+    for layer in model.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = CpuLinear
     # Set after building: nn.Embedding gives no gradient to the row of its padding_idx.
     if auto is not transformers.AutoModelForCausalLM:
         for own in model.config, model.config.get_text_config():

@@ -40,6 +40,21 @@ class Linear(nn.Linear):
         return onednn_linear(x, self.weight) if suits_onednn(x) else F.linear(x, self.weight)
 
 
+class CpuLinear(nn.Linear):
+    """Takes the place of a hub model's `nn.Linear`, with a faster kernel where a CPU has one."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not only_predicts_in_float32(x) or type(self.weight) is not nn.Parameter:
+            return super().forward(x)
+        if HAS_ONEDNN and HAS_AVX512:  # which MKL does not use on an AMD processor
+            return onednn_linear(x, self.weight, self.bias)
+        if not 1 < x[..., 0].numel() <= TYPICAL_ROWS:
+            return super().forward(x)
+        # With few rows, as in a search, MKL is up to twice as fast if the weights come first.
+        product = (self.weight @ x.reshape(-1, x.size(-1)).T).T.contiguous()
+        return (product if self.bias is None else product.add_(self.bias)).view(*x.shape[:-1], -1)
+
+
 class PackedLinear(nn.Module):
     """The same weights, laid out once as the kernel reads them and not anew at each call."""
 
@@ -106,11 +121,11 @@ def suits_onednn(x: Tensor) -> bool:
     return HAS_ONEDNN and only_predicts_in_float32(x)
 
 
-def onednn_linear(x: Tensor, weight: Tensor) -> Tensor:
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T`, with no gradient."""
     if not HAS_ONEDNN:
-        return F.linear(x, weight)
-    return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+        return F.linear(x, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
 def _round_rows(x: Tensor, largest: int) -> tuple[Tensor, Tensor]:

@@ -81,7 +81,7 @@ class Beams:
     ) -> None:
         self.model, self.options, self.stops = model, options, stops
         self.end_ids = options.end_ids(model.end_id)
-        self.noise = Noise(seeds, source.device)
+        self.noise = Noise(seeds)
         self.texts = list(range(len(source)))  # each row's place in the caller's batch
         self.tokens = source.new_full((len(source), options.num_beams, 1), model.start_id)
         self.prompts = source[:, :0]  # what comes before the start token

@@ -52,10 +52,11 @@ def narrowed(scores: Tensor, options: SearchOptions) -> Tensor:
 class Noise:
     """The k highest of scores plus Gumbel noise are k draws from their softmax, without
     replacement (Kool et al., 2019). Each text has its own generator, so its batch does not matter.
+    The generators are the CPU's, so the device does not matter either.
     """
 
-    def __init__(self, seeds: Sequence[int], device: torch.device) -> None:
-        self.generators = [torch.Generator(device).manual_seed(seed) for seed in seeds]
+    def __init__(self, seeds: Sequence[int]) -> None:
+        self.generators = [torch.Generator().manual_seed(seed) for seed in seeds]
 
     def draw(self, scores: Tensor, texts: Sequence[int], count: int) -> Tensor:
         """(rows, count) places in `scores` (rows, V), whose row i belongs to the text `texts[i]`.
@@ -73,7 +74,8 @@ class Noise:
         return block * BLOCK + self.added_to(within, texts).argmax(dim=1, keepdim=True)
 
     def added_to(self, scores: Tensor, texts: Sequence[int]) -> Tensor:
-        uniform = torch.empty_like(scores, dtype=torch.float64)  # float32 would cut off the tail
+        uniform = torch.empty(scores.shape, dtype=torch.float64)  # float32 would cut off the tail
         for row, text in zip(uniform, texts, strict=True):
             row.uniform_(generator=self.generators[text])
-        return scores - uniform.log_().neg_().log_().to(scores.dtype)
+        gumbel = uniform.log_().neg_().log_().to(scores.dtype)
+        return scores - gumbel.to(scores.device, non_blocking=scores.is_cuda)

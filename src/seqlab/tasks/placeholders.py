@@ -39,5 +39,6 @@ def filled(template: str, row: Mapping[str, Any]) -> str:
 
 def examples_with_placeholders(fields: Fields, rows: list[Row]) -> list[Example]:
     """Their texts also show the columns that `with_placeholders` has added."""
-    added = {name: Text() for name in rows[0] if name not in (*fields, *TYPES, "row")}
+    known = *fields, *(f"{name}_all" for name in fields), *TYPES, "row"
+    added = {name: Text() for name in rows[0] if name not in known}
     return examples_of(added | dict(fields), rows)
