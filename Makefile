@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install train test test-all test-oldest test-newest lint size schemas
+.PHONY: install train test test-all test-oldest test-newest gpu-check gpu-wheels lint size schemas
 
 install: .venv/.installed
 
@@ -36,6 +36,14 @@ test-oldest test-newest:
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(dir $(BIN))versions.txt \
 		--editable '.[$(EXTRA)]'
 	HF_HUB_OFFLINE=1 $(PYTEST) -m "not slow"
+
+# With WHEELS=FOLDER, $(PYTHON) runs it with its own torch, and nothing comes from a network.
+DEVICE ?= cuda
+gpu-check: $(if $(WHEELS),,install)
+	$(if $(WHEELS),$(PYTHON),$(BIN)/python) scripts/gpu_check.py --device $(DEVICE) $(if $(WHEELS),--wheels $(WHEELS))
+
+gpu-wheels: install
+	$(BIN)/python scripts/gpu_wheels.py $(or $(WHEELS),logs/wheels) $(if $(NODE_PYTHON),--python-version $(NODE_PYTHON))
 
 lint: install
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@ defaults:
   - _self_
   - task: from_checkpoint # which chooses data=from_checkpoint
   - search: from_checkpoint
-  - trainer: cpu
+  - trainer: default # takes a CUDA GPU if there is one
   - callbacks: progress_bar
   - logger: none
   - hydra: default

@@ -22,7 +22,7 @@ quoting: null
 header: null
 extra_cells: null
 seed: null # for sampling; drawn, and logged, when none is given
-device: cpu # or cuda, cuda:1, mps; auto takes a GPU if there is one
+device: auto # takes a GPU if there is one; or cpu, cuda, cuda:1, mps
 padded: null # true takes a model's path for GPUs, false that for CPUs; null goes by the device
 precision: 32-true # bf16-true changes some answers, and is faster on recent hardware
 

@@ -23,6 +23,7 @@ monitor_mode: null # min or max; needed only if the metric does not say which is
 test: true # score the best checkpoint on the test split
 test_before: false # also score the starting weights there, as before/...
 compile: false
+gradient_checkpointing: false # true keeps only each block's input: far less memory, for a second forward pass
 max_tokens_seen: null # train on this many tokens, for however many epochs; the schedule follows it
 save_every_n_steps: 1000 # last.ckpt; it is also saved after each validation and epoch
 ckpt_path: null # resume from here; the config then comes from the checkpoint

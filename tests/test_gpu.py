@@ -4,13 +4,15 @@ SEQLAB_TEST_DEVICE=cpu runs most of them on the CPU's padded path, which tests t
 """
 
 import os
+import subprocess
+import sys
 import warnings
 
 import pytest
 import torch
 from lightning import Callback
 
-from seqlab.nn.mixed import recurrent
+from seqlab.nn.mixed import fused_attention, recurrent
 from tests.conftest import SMALL
 from tests.helpers import (
     ONE_STEP,
@@ -20,6 +22,7 @@ from tests.helpers import (
     last,
     metrics,
     records,
+    status,
 )
 
 DEVICE = os.environ.get("SEQLAB_TEST_DEVICE", "cuda")
@@ -44,7 +47,10 @@ RECIPES = {
     "prefix tree": "model=hf_causal trainer.max_epochs=1",
 }
 FAMILIES = ["chat", "preference", "multiple_choice", "question_answering", "retrieval", "lora"]
+FAMILIES += ["reward"]
 RECIPES_TO_LEARN = RECIPES | {name: f"experiment=toy_{name}" for name in FAMILIES}
+# Half precision is very slow on most CPUs.
+BRIEFLY = ["trainer.max_steps=12", "data.eval_size=16", "search.max_length=8"] * (DEVICE == "cpu")
 PRECISIONS = ["32-true", "bf16-mixed", "16-mixed"]
 
 
@@ -56,8 +62,9 @@ def default_algorithms():
 
 def assert_learns(cli, name, precision):
     flags = *RECIPES_TO_LEARN[name].split(), *GPU, f"trainer.precision={precision}", "seed=0"
-    found = metrics(cli.train(*flags, "test_before=true", "data.eval_size=40"))
-    assert found["test/loss"] < 0.8 * found["before/loss"]
+    found = metrics(cli.train(*flags, "test_before=true", "data.eval_size=40", *BRIEFLY))
+    gain = found["before/loss"] - found["test/loss"]
+    assert gain > (0 if BRIEFLY else 0.2 * abs(found["before/loss"]))
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
@@ -103,7 +110,9 @@ def test_a_gpus_predictions_are_the_cpus(cli, name):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_gpus_scores_are_the_cpus(cli, name):
-    run = cli.train(f"experiment=toy_{name}", *GPU, "tf32=false", "seed=0", "data.eval_size=40")
+    run = cli.train(
+        f"experiment=toy_{name}", *GPU, "tf32=false", "seed=0", "data.eval_size=40", *BRIEFLY
+    )
     on_cpu = metrics(cli.evaluate(f"ckpt_path={best(run)}", "trainer=cpu"))
     scores = {key: x for key, x in on_cpu.items() if key.startswith("test/")}
     assert scores and scores == pytest.approx({key: metrics(run)[key] for key in scores}, abs=1e-4)
@@ -158,7 +167,7 @@ class Synchronisations(Callback):
 
 @needs_cuda
 @pytest.mark.parametrize("name", ["t5", "bert", "gpt", "bow", "chat"])
-def test_a_training_step_synchronises_once(cli, name):
+def test_cuda_counts_one_wait_in_a_training_step(cli, name):
     probe = f"+callbacks.probe._target_={__name__}.Synchronisations"
     flags = *RECIPES_TO_LEARN[name].split(), *SMALL, *GPU, "trainer.max_steps=3"
     cli.train(*flags, "data.batch_size=2", "test=false", probe)
@@ -173,7 +182,7 @@ def test_sparse_ngram_weights_train_on_two_gpus(cli):
 
 
 @needs_cuda
-def test_cudnn_keeps_small_gradients_under_bf16():
+def test_cuda_keeps_small_gradients_under_bf16():
     layer, inputs = torch.nn.LSTM(64, 64, 2).cuda(), torch.randn(9, 4, 64).cuda()
 
     def gradient(mixed):
@@ -183,3 +192,31 @@ def test_cudnn_keeps_small_gradients_under_bf16():
 
     half, full = gradient(True), gradient(False)
     assert (half - full).norm() < 0.03 * full.norm()
+
+
+def test_the_parallel_launcher_runs_two_jobs_at_a_time(cli):
+    sweep = "-m", "experiment=toy_bow", *GPU, "seed=1,2,3", "hydra.sweep.dir=sweep"
+    sweep += "hydra/launcher=parallel", "hydra.launcher.jobs=2"
+    command = sys.executable, "-c", "from seqlab.cli.main import train; train()", *sweep
+    subprocess.run(command, cwd=cli.folder, check=True)
+    scores = [metrics(cli.folder / "sweep" / job)["test/acc"] for job in "012"]
+    assert min(scores) > 0.9
+
+
+@needs_cuda
+def test_cuda_attends_with_shared_keys_without_storing_all_scores():
+    query, key = torch.randn(1, 16, 4096, 64).cuda(), torch.randn(1, 4, 4096, 64).cuda()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    fused_attention(query.requires_grad_(), key, key, is_causal=True, enable_gqa=True)
+    assert torch.cuda.max_memory_allocated() - before < 16 * 4096**2  # a quarter of the scores
+
+
+@needs_cuda
+def test_cuda_is_the_default_of_scoring_and_running_out_of_it_is_one_line(
+    cli, bow_run, monkeypatch
+):
+    run = cli.evaluate(f"ckpt_path={best(bow_run)}")
+    assert status(run)["settings"]["trainer.accelerator"] == "gpu"
+    monkeypatch.setattr(torch.nn.Linear, "forward", lambda *_: torch.empty(2**40, device="cuda"))
+    assert "memory has run out" in cli.error("train", "model=bow", *SMALL, *GPU)

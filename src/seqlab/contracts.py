@@ -122,6 +122,16 @@ class Shardable(Protocol):
         """For FSDP2: the submodules to gather one at a time, in the order of their use."""
 
 
+class RecomputesBlocks(Protocol):
+    def recompute_blocks(self) -> None:
+        """For `gradient_checkpointing`, if its blocks are not the members of its ModuleLists."""
+
+
+class HoldsBfloat16(Protocol):
+    def hold_in_bfloat16(self, weights: Mapping[str, Tensor]) -> None:
+        """Before these weights are loaded, which will stay frozen, under bfloat16."""
+
+
 class CountsFeatures(Protocol):
     def count(self, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
         """A new classifier reads the training data's (ids, lengths, labels) before it trains."""

@@ -38,7 +38,7 @@ def test_a_layer_whose_weight_is_read_directly_has_its_adapter(is_training):
     trained = [x for x in adapted.parameters() if x.requires_grad]
     for parameter in trained:
         torch.nn.init.normal_(parameter, std=0.3)
-    for name, change in Lora().changes(adapted).items():
+    for name, change in Lora().changes(adapted):
         plain.get_parameter(name).data += change
     with torch.set_grad_enabled(is_training):
         outputs = adapted.train(is_training)(inputs)

@@ -20,6 +20,9 @@ from seqlab.settings.rules import ALSO_READ
 
 log = logging.getLogger(__name__)
 
+# By its text, since the CPU raises a plain RuntimeError, and another rank's error is a traceback.
+OUT_OF_MEMORY = re.compile(r"(CUDA|CUDA error:|backend) out of memory|can't allocate memory")
+
 
 def explain(error: Exception) -> str | None:
     """None for an error that is likely a bug, whose traceback is worth reading."""
@@ -42,6 +45,13 @@ def explain(error: Exception) -> str | None:
         return _unknown_key(error) or f"{first_line}. --help lists the settings."
     if isinstance(error, YAMLError):
         return f"A config file is not valid YAML: {' '.join(str(error).split())}."
+    if isinstance(error, MemoryError) or OUT_OF_MEMORY.search(str(error)):
+        return (
+            "The memory has run out. Any last.ckpt is as it was, and the run can go on from it "
+            "with gradient_checkpointing=true. Also try a lower data.batch_size or data.max_tokens "
+            "with a higher trainer.accumulate_grad_batches, a lower max_source_length, "
+            "trainer.precision=bf16-mixed, or adapter=lora. To predict, lower batch_size."
+        )
     if isinstance(error, OSError):
         return f"{first_line}. Check the path, its permissions and the free space."
     if spawned := re.search(r"^seqlab\.errors\.InputError: (.*)", str(error), re.MULTILINE):

@@ -15,13 +15,13 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.utils.checkpoint import checkpoint
 
 from seqlab.contracts import is_padded
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.dropout import Dropout
 from seqlab.nn.mixed import fused_attention
 from seqlab.nn.packing import Packing
+from seqlab.nn.recompute import recompute
 from seqlab.nn.sequences import rounded_up, segments_of, to_grid
 from seqlab.ranges import NonNegativeFloat, PositiveInt, Probability
 
@@ -139,7 +139,6 @@ class Bert(nn.Module):
             )
         self.width, self.norm_eps, self.max_positions = width, norm_eps, max_positions
         self.max_distance = max_distance if positions == "relative" else None
-        self.checkpoint_activations = checkpoint_activations
 
         def block() -> Block:
             attention = SelfAttention(width, heads, self.max_distance, attention_dropout)
@@ -151,6 +150,8 @@ class Bert(nn.Module):
         self.embedding_norm = nn.LayerNorm(width, norm_eps)
         self.dropout = Dropout(dropout)
         self.blocks = nn.ModuleList(block() for _ in range(layers))
+        if checkpoint_activations:
+            recompute(self.blocks)
         self.apply(_initialise)
         if self.positions is not None and local_init:
             _start_local(self.positions, self.blocks)
@@ -178,11 +179,7 @@ class Bert(nn.Module):
         whole = Layout(tokens, tokens, visible, self._offsets(columns[None], columns))
         last = Layout(asked, tokens, visible, self._offsets(positions, columns), picked)
         for block in self.blocks:
-            layout = last if block is self.blocks[-1] else whole
-            if self.checkpoint_activations and torch.is_grad_enabled():
-                x = checkpoint(block, x, layout, use_reentrant=False)
-            else:
-                x = block(x, layout)
+            x = block(x, last if block is self.blocks[-1] else whole)
         return asked.pad(x) * wanted[..., None] if padded else asked.pad(x)
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

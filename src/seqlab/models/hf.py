@@ -4,9 +4,12 @@ A model is built from its config alone, so that a checkpoint needs no network; `
 weights. B is the number of texts, K of beams, S the source length and H the width.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
+from inspect import signature
 from typing import Any, Self, cast
 
 import torch
@@ -16,8 +19,9 @@ from torch.overrides import TorchFunctionMode
 
 from seqlab.errors import InputError, brief
 from seqlab.nn.host import real_rows
-from seqlab.nn.linear import CpuLinear
-from seqlab.nn.mixed import fused_attention
+from seqlab.nn.linear import HubLinear
+from seqlab.nn.mixed import for_changing_shapes, fused_attention, lacks_grouped_attention
+from seqlab.nn.recompute import blocks_of, recompute
 from seqlab.nn.sequences import segments_of, to_grid
 
 
@@ -36,11 +40,38 @@ class Adapter(nn.Module):
         return tuple(f"{name}." for name, x in self.named_modules() if x in others)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # Recomputing happens outside this call, and has to do the same as the first pass.
-        if torch.is_autocast_enabled("cpu") and not self.inner.is_gradient_checkpointing:
-            with _OurAttention():
-                return super().__call__(*args, **kwargs)
-        return super().__call__(*args, **kwargs)
+        with attention_kernels(self.inner):
+            return super().__call__(*args, **kwargs)
+
+    def shard_units(self) -> list[nn.Module]:
+        unread = tuple(self.unread_parts)
+        read = {x for name, x in self.named_modules() if not name.startswith(unread)}
+        return [block for block in blocks_of(self.inner) if block in read]
+
+    def recompute_blocks(self) -> None:
+        """Not transformers' own checkpointing, which a loss without dropout would switch off."""
+        for config in self.inner.config, self.inner.config.get_text_config():
+            config.use_cache = False  # or the second run would add to the cache again
+        recompute(self.shard_units(), partial(attention_kernels, self.inner))
+
+    def hold_in_bfloat16(self, weights: Mapping[str, Tensor]) -> None:
+        """Take those of these `weights` that autocast would round anyway, without a copy.
+
+        An embedding is taken only if it is stored in bfloat16. Its output is float32 as before.
+        """
+        kept = self.inner._keep_in_fp32_modules_strict or ()
+        tables = {x.weight: x for x in self.modules() if isinstance(x, nn.Embedding)}
+        for name, layer in self.named_modules():
+            stored = weights.get(f"{name}.weight")
+            if stored is None or any(f".{part}." in f".{name}." for part in kept):
+                continue
+            is_table = isinstance(layer, nn.Embedding | HubLinear) and layer.weight in tables
+            if is_table and stored.dtype != torch.bfloat16:
+                continue
+            if (is_table or isinstance(layer, HubLinear)) and stored.shape == layer.weight.shape:
+                layer.weight.data = stored.to(torch.bfloat16)
+                if isinstance(layer, nn.Embedding):
+                    layer.register_forward_hook(_in_float32_under_autocast)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Called by `to` and `half`. Layers that would overflow in float16 stay in float32.
@@ -60,6 +91,25 @@ class Adapter(nn.Module):
             return tensor.to(new.device) if stays or is_rotary else new
 
         return super()._apply(convert, recurse)
+
+
+def _in_float32_under_autocast(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+    return output.float() if torch.is_autocast_enabled(output.device.type) else output
+
+
+@contextmanager
+def attention_kernels(model: Any) -> Iterator[None]:
+    """Around each call of a transformers model."""
+    weight, config = next(model.parameters()), model.config.get_text_config()
+    heads = getattr(config, "num_key_value_heads", None)
+    is_grouped = heads not in (None, getattr(config, "num_attention_heads", None))
+    needs_ours = torch.is_autocast_enabled("cpu") or (
+        is_grouped and lacks_grouped_attention(weight)
+    )
+    # transformers' own checkpointing would run a block again without ours.
+    is_on = needs_ours and not model.is_gradient_checkpointing
+    with for_changing_shapes(weight), _OurAttention() if is_on else nullcontext():
+        yield
 
 
 class _OurAttention(TorchFunctionMode):
@@ -129,7 +179,8 @@ class HfEncoder(Adapter):
     def encode(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The last layer's states (B, S, H), and a mask (B, S) that is 0 on padding."""
         inputs = encoder_inputs(self.inner, ids, lengths, self.separator_id)
-        return self.inner(**inputs).last_hidden_state, inputs["attention_mask"]
+        with attention_kernels(self.inner):
+            return self.inner(**inputs).last_hidden_state, inputs["attention_mask"]
 
     token_states = encode
 
@@ -182,7 +233,8 @@ class HfSeq2Seq(Adapter):
 
     def encode(self, source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         inputs = _inputs(self.inner, source, mask)
-        return self.inner.get_encoder()(**inputs)[0], inputs["attention_mask"]  # (B, S, H), (B, S)
+        with attention_kernels(self.inner):
+            return self.inner.get_encoder()(**inputs)[0], inputs["attention_mask"]  # (B, S, H)
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return token_states_of(self.inner, ids, lengths)
@@ -198,15 +250,22 @@ class HfSeq2Seq(Adapter):
         self, tokens: Tensor, memory: tuple[Tensor, Tensor], state: Past
     ) -> tuple[Tensor, Past]:
         states, mask = (x.repeat_interleave(state.num_beams, dim=0) for x in memory)
-        output = self.inner(
+        logits, cache = with_cache(
+            self.inner,
+            state.cache,
             encoder_outputs=transformers.modeling_outputs.BaseModelOutput(states),
             attention_mask=mask,
             decoder_input_ids=tokens.flatten(0, 1),
-            cache=state.cache,
-            use_cache=True,
         )
-        logits = output.logits[:, -1].unflatten(0, tokens.shape[:2])
-        return logits, Past(state.num_beams, output.cache)
+        return logits.unflatten(0, tokens.shape[:2]), Past(state.num_beams, cache)
+
+
+def with_cache(model: Any, cache: Any, **inputs: Any) -> tuple[Tensor, Any]:
+    """The logits after the last token, and the cache with the new tokens."""
+    name = "cache" if "cache" in signature(model.forward).parameters else "past_key_values"
+    with attention_kernels(model):
+        output = model(**inputs, **{name: cache}, use_cache=True)
+    return output.logits[:, -1], getattr(output, name)
 
 
 def build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -> Any:
@@ -222,7 +281,7 @@ def build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -
         body.requires_grad_(False).language_model.requires_grad_(True)
     for layer in model.modules():
         if type(layer) is nn.Linear:
-            layer.__class__ = CpuLinear
+            layer.__class__ = HubLinear
     # Set after building: nn.Embedding gives no gradient to the row of its padding_idx.
     if auto is not transformers.AutoModelForCausalLM:
         for own in model.config, model.config.get_text_config():
@@ -251,7 +310,8 @@ def token_states_of(
 ) -> tuple[Tensor, Tensor]:
     body = model.base_model.get_encoder() if model.config.is_encoder_decoder else model.base_model
     inputs = encoder_inputs(model, ids, lengths, separator_id)
-    return body(**inputs)[0], inputs["attention_mask"]
+    with attention_kernels(model):
+        return body(**inputs)[0], inputs["attention_mask"]
 
 
 def encoder_inputs(

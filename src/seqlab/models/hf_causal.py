@@ -10,7 +10,15 @@ from torch import Tensor, nn
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from seqlab.models.hf import Adapter, Past, build, max_positions_of, token_states_of, untie
+from seqlab.models.hf import (
+    Adapter,
+    Past,
+    build,
+    max_positions_of,
+    token_states_of,
+    untie,
+    with_cache,
+)
 from seqlab.nn.host import mask_where, on_host, real_rows
 from seqlab.nn.prefix_tree import PrefixTree, prefix_tree
 from seqlab.nn.prompt_cache import PromptCache
@@ -177,15 +185,14 @@ class HfCausal(Adapter):
         return logits.unflatten(0, tokens.shape[:2]), past
 
     def _next(self, ids: Tensor, mask: Tensor, cache: Any) -> tuple[Tensor, Any]:
-        output = self.inner(
+        return with_cache(
+            self.inner,
+            cache,
             input_ids=ids,
             attention_mask=mask,
             position_ids=(mask.cumsum(dim=1) - 1).clamp(min=0)[:, -ids.size(1) :],
-            cache=cache,
-            use_cache=True,
             logits_to_keep=1,
         )
-        return output.logits[:, -1], output.cache
 
 
 def _in_order(parts: list[Tensor], is_first: Tensor) -> Tensor:

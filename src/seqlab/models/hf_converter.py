@@ -17,7 +17,7 @@ from seqlab.interop.defaults import (
     has_head,
     is_causal,
 )
-from seqlab.interop.storage import read_tensors, refuse_missing
+from seqlab.interop.storage import read_tensors, refuse_missing, weight_files
 from seqlab.models.hf import HfClassifier, HfEncoder, HfSeq2Seq
 from seqlab.models.hf_causal import HfCausal
 from seqlab.models.hf_spans import HfSpans
@@ -100,12 +100,13 @@ def to_transformers(
     inner = adapter.inner
     config = _plain(inner.config) | {"architectures": [type(inner).__name__]}
     tied = set(inner.all_tied_weights_keys) - set(_untied(inner))
-    return config, {x: weights[f"inner.{x}"].clone() for x in inner.state_dict() if x not in tied}
+    kept = {name: x.dtype for name, x in inner.state_dict().items() if name not in tied}
+    return config, {x: weights[f"inner.{x}"].to(dtype, copy=True) for x, dtype in kept.items()}
 
 
 def _load(auto: Any, folder: Path) -> tuple[Any, list[str], dict[str, Tensor]]:
     """The model, the names of the weights that the folder lacks, and the folder's other weights."""
-    options = {"dtype": torch.float32, "weights_only": True, "trust_remote_code": False}
+    options = {"dtype": _stored_dtype(folder), "weights_only": True, "trust_remote_code": False}
     try:
         model, found = auto.from_pretrained(folder, output_loading_info=True, **options)
     except Exception as error:  # transformers' failures share no base class
@@ -113,6 +114,14 @@ def _load(auto: Any, folder: Path) -> tuple[Any, list[str], dict[str, Tensor]]:
     tensors = read_tensors(folder) if found["unexpected_keys"] else {}
     spare = {name: x for name, x in tensors.items() if name in found["unexpected_keys"]}
     return model, sorted(found["missing_keys"]), spare
+
+
+def _stored_dtype(folder: Path) -> torch.dtype:
+    """In that type, the weights need no copy. config.json may name another than the file has."""
+    if any(name.endswith(".bin") for name in weight_files(folder)):  # which cannot be mapped
+        return torch.float32
+    found = {x.dtype for x in read_tensors(folder).values() if x.is_floating_point()}
+    return torch.bfloat16 if found == {torch.bfloat16} else torch.float32
 
 
 def _untied(model: Any) -> list[str]:
@@ -123,7 +132,8 @@ def _untied(model: Any) -> list[str]:
 
 def _plain(config: Any) -> dict[str, Any]:
     def sift(node: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in node.items() if key not in LEFT_OUT}
+        kept = {key: value for key, value in node.items() if key not in LEFT_OUT}
+        return kept | {"dtype": "float32"} if kept.get("dtype") else kept  # as we build it
 
     return dict(json.loads(config.to_json_string(use_diff=False), object_hook=sift))
 

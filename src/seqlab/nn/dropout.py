@@ -1,7 +1,7 @@
 """Dropout that is quick on a CPU, where PyTorch's own spends its time drawing random numbers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -23,12 +23,18 @@ class Dropout(nn.Dropout):
         return x * kept.mul_(LEVELS / (LEVELS - dropped))
 
 
+def without_dropout(model: nn.Module) -> AbstractContextManager[None]:
+    return in_modes([(module, False) for module in model.modules()])
+
+
 @contextmanager
-def without_dropout(model: nn.Module) -> Iterator[None]:
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
+def in_modes(modes: Sequence[tuple[nn.Module, bool]]) -> Iterator[None]:
+    """Each module with its value of `training`, and afterwards with the one that it had."""
+    earlier = [(module, module.training) for module, _ in modes]
     try:
+        for module, is_training in modes:
+            module.training = is_training
         yield
     finally:
-        for module, was_training in modes:
+        for module, was_training in earlier:
             module.training = was_training

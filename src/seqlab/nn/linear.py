@@ -40,10 +40,13 @@ class Linear(nn.Linear):
         return onednn_linear(x, self.weight) if suits_onednn(x) else F.linear(x, self.weight)
 
 
-class CpuLinear(nn.Linear):
+class HubLinear(nn.Linear):
     """Takes the place of a hub model's `nn.Linear`, with a faster kernel where a CPU has one."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.dtype != self.weight.dtype and not torch.is_autocast_enabled(x.device.type):
+            bias = None if self.bias is None else self.bias.to(x.dtype)
+            return F.linear(x, self.weight.to(x.dtype), bias)  # a frozen weight, in bfloat16
         if not only_predicts_in_float32(x) or type(self.weight) is not nn.Parameter:
             return super().forward(x)
         if HAS_ONEDNN and HAS_AVX512:  # which MKL does not use on an AMD processor

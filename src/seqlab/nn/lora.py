@@ -1,6 +1,6 @@
 """LoRA (Hu et al., 2022), through peft: a frozen matrix W acts as W + (alpha / r) B A."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -42,12 +42,14 @@ class Lora:
 
         The frozen weights leave the `state_dict`, unless `fresh` is None, for a model with no base.
         """
-        head, names = tuple(getattr(model, "label_head", ())), dict(model.named_parameters())
-        whole = {x for name, x in names.items() if name in (fresh or ()) or name.startswith(head)}
+        whole = {*map(model.get_parameter, self.trained_whole(model, fresh))}
         inject_adapter_in_model(self._config(model, self._targets(model, whole)), model)
         for layer in model.modules():
             if type(layer) is Linear:
                 layer.__class__ = AdaptedLinear
+        for name, parameter in model.named_parameters():
+            if ".lora_" in name and parameter.dtype == torch.bfloat16:  # peft follows the base
+                parameter.data = parameter.data.float()
         for parameter in whole:
             parameter.requires_grad_(True)
         if fresh is not None:
@@ -56,16 +58,21 @@ class Lora:
             model.register_state_dict_post_hook(partial(_leave_out, [*frozen]))
             model.register_load_state_dict_pre_hook(partial(_fill_in, [*frozen]))
 
+    def trained_whole(self, model: nn.Module, fresh: Collection[str] | None) -> set[str]:
+        head, names = tuple(getattr(model, "label_head", ())), dict(model.named_parameters())
+        return {name for name in names if name in (fresh or ()) or name.startswith(head)}
+
     def split(self, weights: Weights) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """The model's weights, under the names that they have without the adapter, and its own."""
         own = {name: x for name, x in weights.items() if ".lora_" in name}
         return {x.replace(".base_layer.", "."): weights[x] for x in weights if x not in own}, own
 
     @torch.no_grad()
-    def changes(self, model: nn.Module) -> dict[str, Tensor]:
-        """What the adapter adds to each matrix."""
+    def changes(self, model: nn.Module) -> Iterator[tuple[str, Tensor]]:
+        """What the adapter adds to each matrix. Together they are as large as the model."""
         layers: Any = ((name, x) for name, x in model.named_modules() if isinstance(x, LoraLayer))
-        return {f"{name}.weight": x.get_delta_weight("default") for name, x in layers}
+        for name, layer in layers:
+            yield f"{name}.weight", layer.get_delta_weight("default")
 
     def exported(
         self, model: nn.Module, weights: Weights, convert: Callable[[Weights], Weights]
@@ -79,7 +86,7 @@ class Lora:
         marks, theirs = convert(zeros | {x: zeros[x] + 1 for x in trained}), convert(weights)
         tensors = {name: theirs[name] for name, mark in marks.items() if mark.any()}
         whole = sorted({name.rpartition(".")[0] for name in tensors})
-        changes = convert(zeros | self.changes(model))
+        changes = convert(zeros | dict(self.changes(model)))
         targets = [name.removesuffix(".weight") for name, x in changes.items() if x.any()]
         config = self._config(model, targets, modules_to_save=whole or None, inference_mode=True)
         for name in targets:

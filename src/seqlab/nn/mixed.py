@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 @contextmanager
@@ -47,6 +48,17 @@ def recurrent(layer: nn.LSTM, inputs: Any, state: Sequence[Tensor] | None = None
         return torch.func.functional_call(layer, weights, arguments)
 
 
+def lacks_grouped_attention(x: Tensor) -> bool:
+    """In float32, a GPU's only kernel for shared keys is one that stores all scores."""
+    return not x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cuda")
+
+
+def for_changing_shapes(x: Tensor) -> AbstractContextManager[Any]:
+    """Without cuDNN's attention, which an H100 prefers, and which plans anew for each shape."""
+    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return nullcontext() if x.is_cpu else sdpa_kernel(others)
+
+
 def fused_attention(
     query: Tensor,
     key: Tensor,
@@ -56,6 +68,9 @@ def fused_attention(
     **options: Any,
 ) -> Tensor:
     """`F.scaled_dot_product_attention`. A CPU trains it in float32, where backward is faster."""
+    if options.get("enable_gqa") and lacks_grouped_attention(value):
+        key, value = (x.repeat_interleave(query.size(1) // x.size(1), dim=1) for x in (key, value))
+        options["enable_gqa"] = False
     is_half = query.dtype in (torch.bfloat16, torch.float16)
     if not (query.is_cpu and is_half and torch.is_grad_enabled()):
         return F.scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, **options)

@@ -5,8 +5,6 @@ such as a question with each of its choices, have equal states there. A node is 
 B is the number of texts, T their padded length, and N the number of nodes.
 """
 
-from itertools import takewhile
-from operator import eq
 from typing import NamedTuple
 
 import torch
@@ -37,19 +35,23 @@ class PrefixTree(NamedTuple):
 @uncompiled
 def prefix_tree(ids: Tensor, wanted: Tensor) -> PrefixTree:
     """The trie of the tokens in `ids` (B, T) that the `wanted` positions (B, T) depend on."""
-    is_wanted = torch.tensor(on_host(wanted))
-    ends = ((is_wanted * torch.arange(ids.size(1))).amax(dim=1) + 1).tolist()
-    texts = [row[:end].tolist() for row, end in zip(on_host(ids), ends, strict=True)]
-    nodes, places = torch.zeros(len(texts), max(ends), dtype=torch.long), list[int]()
+    tokens, is_wanted = on_host(ids), on_host(wanted)
+    ends = ((ids.size(1) - is_wanted[:, ::-1].argmax(axis=1)) * is_wanted.any(axis=1)).clip(1)
+    texts = [row[:end] for row, end in zip(tokens, ends, strict=True)]
+    nodes, places = torch.zeros(len(texts), int(ends.max()), dtype=torch.long), list[Tensor]()
 
     # In sorted order, no earlier text shares a longer prefix with a text than the previous one.
-    previous, path = list[int](), list[int]()
-    for row in sorted(range(len(texts)), key=texts.__getitem__):
-        text, first = texts[row], row * nodes.size(1)
-        shared = sum(takewhile(bool, map(eq, text, previous)))
-        path[shared:] = range(len(places), len(places) + len(text) - shared)
-        places += range(first + shared, first + len(text))
-        nodes[row, : len(text)], previous = torch.tensor(path), text
+    # Big-endian bytes sort as the numbers do.
+    previous, count = 0, 0
+    for row in sorted(range(len(texts)), key=lambda row: texts[row].astype(">u4").tobytes()):
+        length, both = len(texts[row]), min(len(texts[row]), len(texts[previous])) if count else 0
+        differing = (texts[row][:both] != texts[previous][:both]).nonzero()[0]
+        shared = int(differing[0]) if len(differing) else both
+        nodes[row, :shared] = nodes[previous, :shared]
+        nodes[row, shared:length] = torch.arange(count, count + length - shared)
+        places.append(torch.arange(shared, length) + row * nodes.size(1))
+        previous, count = row, count + length - shared
 
-    parts = nodes, torch.tensor(places), nodes[is_wanted[:, : nodes.size(1)]]
+    at_wanted = torch.from_numpy(nodes.numpy()[is_wanted[:, : nodes.size(1)]])
+    parts = nodes, torch.cat(places), at_wanted
     return PrefixTree(*(to_device(x, ids.device) for x in parts))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from seqlab.contracts import Encodes, LimitsLength, implements
 from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
+from seqlab.nn.host import to_device
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,17 @@ class Embedder:
                 f"This model embeds a text with a {embedding.unknown_modules[0]} module, which "
                 "seqlab lacks: use sentence-transformers for it."
             )
-        states, mask = self.model.token_states(ids.to(device), lengths.to(device))
+        states, mask = self.model.token_states(*(_on(x, device) for x in (ids, lengths)))
         mask = mask.bool() & (torch.arange(mask.size(1), device=device) >= self.skipped)
         vectors = torch.cat([pooled(states.float(), mask, x) for x in embedding.poolings], dim=1)
         if embedding.normalise:
             vectors = nn.functional.normalize(vectors, dim=1)
         return vectors[:, : embedding.width]
+
+
+def _on(x: Tensor, device: torch.device) -> Tensor:
+    """A tensor from the host stays known there, so that the model need not wait to read it."""
+    return x if x.device == device else to_device(x, device)
 
 
 def pooled(states: Tensor, mask: Tensor, pooling: str) -> Tensor:

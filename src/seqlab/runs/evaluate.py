@@ -5,6 +5,7 @@ from pathlib import Path
 
 from seqlab.errors import InputError
 from seqlab.runs.builder import Builder
+from seqlab.runs.devices import with_accelerator
 from seqlab.runs.folder import open_run_folder
 from seqlab.runs.inputs import named_checkpoint
 from seqlab.runs.job import Job
@@ -34,7 +35,7 @@ def checkpoint_to_score(given: Config, job: Job) -> Checkpoint | None:
 def run(given: Config, builder: Builder) -> None:
     """`given` has the command's settings, with ??? for those that the checkpoint supplies."""
     job = builder.job
-    config, trained = builder.settle_evaluation(with_moved_targets(given))
+    config, trained = builder.settle_evaluation(with_accelerator(with_moved_targets(given), job))
     settings = flatten(portable(config)) | _how_trained(trained)
     model = {key: value for key, value in settings.items() if within(key, *SCORED_MODEL)}
     wanted = Status(settings, builder.rows, seed=config["seed"], drawn_from=builder.drawn_from)

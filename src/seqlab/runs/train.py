@@ -10,6 +10,7 @@ from lightning import Trainer, seed_everything
 
 from seqlab.runs import resuming
 from seqlab.runs.builder import Builder
+from seqlab.runs.devices import tell_of_an_idle_gpu
 from seqlab.runs.folder import RunFolder, contains_checkpoint, last_checkpoint, open_run_folder
 from seqlab.runs.inputs import check_revision
 from seqlab.runs.results import record_start, recording, report, show_finished, start_wandb
@@ -135,6 +136,7 @@ def _begin(
     job, config = builder.job, blueprint.config
     folder = Path(config["output_dir"])
     log.info("seed=%d", config["seed"])
+    tell_of_an_idle_gpu(config, job)
     check_supported(trainer, resuming=start is not None)
     code = builder.code(__name__, config)  # init_from= may have brought another model's class
     if start:

@@ -43,7 +43,8 @@ ADDED: dict[int, dict[str, Settings]] = {
         "search.num_beams": {"eos_token_id": None},
     },
     4: {
-        "monitor": {"chat_template_kwargs": None, "max_tokens_seen": None},
+        "monitor": {"chat_template_kwargs": None, "max_tokens_seen": None}
+        | {"gradient_checkpointing": False},
         "search.num_beams": {"stop": None},
     },
 }

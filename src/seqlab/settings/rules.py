@@ -41,6 +41,7 @@ TRAIN = {
     "test": Setting("free", bool),
     "test_before": Setting("fixed", bool, needs_task=True),
     "compile": Setting("free", bool, needs_task=True),
+    "gradient_checkpointing": Setting("free", bool, needs_task=True),
     "save_every_n_steps": Setting("free", PositiveInt | None),
     "max_tokens_seen": Setting("free", PositiveFloat | None, needs_task=True),
     "output_dir": Setting("free"),
@@ -93,6 +94,7 @@ NEED_A_TASK = [name for name, rule in TRAIN.items() if rule.needs_task]
 TASK_SECTIONS = ["task", "tokenizer", "optimizer", "schedule", "search", "adapter"]
 # These are off unless someone asks for them.
 TASK_FEATURES = ["init_from", "freeze", "compile", "test_before", "max_tokens_seen"]
+TASK_FEATURES += ["gradient_checkpointing"]
 
 # At a resume
 

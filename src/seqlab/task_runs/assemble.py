@@ -13,7 +13,9 @@ from torch.overrides import TorchFunctionMode
 
 from seqlab.contracts import (
     HasPaddedPath,
+    HoldsBfloat16,
     LimitsLength,
+    RecomputesBlocks,
     TagsWords,
     WritesTokens,
     implements,
@@ -22,8 +24,9 @@ from seqlab.data.examples import row_encoder
 from seqlab.data.fields import Target, Text
 from seqlab.data.preprocess import MOST_TOKENS, Preprocessor, set_separator, tokenizer_sizes
 from seqlab.data.schema import join_learned, with_role
-from seqlab.errors import InputError
+from seqlab.errors import InputError, no_effect
 from seqlab.interop.published import embedding_of, marks_the_targets_language
+from seqlab.nn.recompute import blocks_of, recompute
 from seqlab.predictors.base import Predictor
 from seqlab.predictors.embedder import Embedding
 from seqlab.predictors.pipeline import Pipeline
@@ -189,6 +192,7 @@ def build_model(
     blueprint: Blueprint,
     weights: Mapping[str, Tensor] | None = None,
     model: nn.Module | None = None,
+    trains: bool = False,
 ) -> tuple[nn.Module, Preprocessor]:
     """Also returns its preprocessor, whose length limits depend on the model.
 
@@ -200,6 +204,9 @@ def build_model(
     adapter = instantiate(blueprint.config.get("adapter"), "adapter")
     plain, adapters = adapter.split(weights or {}) if adapter else (weights or {}, {})
     if weights is not None:
+        if computes_in_bfloat16(blueprint.config) and (adapter or not trains):
+            trained = adapter.trained_whole(model, blueprint.base.get("fresh")) if adapter else ()
+            _hold_in_bfloat16(model, {name: plain[name] for name in plain if name not in trained})
         _load(model, plain)
     if adapter:
         adapter.insert(model, blueprint.base.get("fresh"))
@@ -207,9 +214,31 @@ def build_model(
     if (padded := blueprint.config.get("padded")) is not None:
         check_types({"padded": padded}, {"padded": bool})
         _choose_path(model, padded)
+    if trains and blueprint.config.get("gradient_checkpointing"):
+        _recompute_blocks(model)
     preprocessor = build_preprocessor(blueprint, model)
     set_separator(model, preprocessor, blueprint.config["data"])
     return model, preprocessor
+
+
+def computes_in_bfloat16(config: Config) -> bool:
+    """`precision` is that of seqlab-predict, whose config has the training run's `trainer` too."""
+    precision = config.get("precision") or (config.get("trainer") or {}).get("precision")
+    return str(precision).startswith("bf16")
+
+
+def _hold_in_bfloat16(model: object, frozen: Mapping[str, Tensor]) -> None:
+    if implements(model, HoldsBfloat16):
+        model.hold_in_bfloat16(frozen)
+
+
+def _recompute_blocks(model: nn.Module) -> None:
+    if implements(model, RecomputesBlocks):
+        return model.recompute_blocks()
+    if not (blocks := list(blocks_of(model))):
+        cause = f"{type(model).__name__} has no nn.ModuleList of blocks"
+        raise no_effect(cause, "gradient_checkpointing", "remove it")
+    recompute(blocks)
 
 
 def _choose_path(model: object, padded: bool) -> None:
@@ -285,7 +314,7 @@ def build_task(
             "This model's tokenizer marks the language of a target, and Target would tokenise it "
             "as a source: give the task a subclass of Target whose tokenise() adds that mark."
         )
-    model, preprocessor = build_model(blueprint, weights, model)
+    model, preprocessor = build_model(blueprint, weights, model, trains="optimizer" in options)
     task = _task(blueprint, model, preprocessor, task_weights, **options)
     data.learned = blueprint.learned
     seed = blueprint.config["seed"]

@@ -81,6 +81,8 @@ class TaskBuilder(Builder):
     def left_to_checkpoint(self, config: Config, stored: Config) -> Config:
         """The first command, given again, does not name what init_from= brought along."""
         source = config["init_from"]
+        if source and source == stored["init_from"] and config["max_source_length"] is None:
+            config = left_open(config, "max_source_length")  # which its first launch has chosen
         if source and config["tokenizer"] and source == stored["init_from"]:
             return left_open(with_forced_tokens(config, stored), "model", "tokenizer")
         return config

@@ -32,11 +32,13 @@ from seqlab.task_runs.assemble import (
     build_headless,
     build_model,
     build_pipeline,
+    computes_in_bfloat16,
     names_a_task,
     restore,
     task_class,
 )
 from seqlab.task_runs.init_from import transfer
+from seqlab.task_runs.window import TO_SCORE, TO_TRAIN, with_window
 from seqlab.weights.checkpoint import Checkpoint, in_project
 from seqlab.weights.matching import match_weights, module_names
 from seqlab.weights.trust import read_trusted
@@ -71,7 +73,7 @@ def pretrained_model(given: Config, job: Job, needs_head: bool = True) -> Checkp
         raise InputError(_cannot_answer(model, given))
     if model.spare:
         log.info("These weights of the folder are not used: %.1000s.", module_names(model.spare))
-    return model
+    return with_window(model, TO_SCORE, is_named=given.get("max_source_length", UNSET) != UNSET)
 
 
 def _cannot_answer(model: Checkpoint, given: Config) -> str:
@@ -84,7 +86,10 @@ def _cannot_answer(model: Checkpoint, given: Config) -> str:
 def ready_pipeline(checkpoint: Checkpoint, given: Config, job: Job) -> Pipeline:
     """On the device and at the precision that are `given`."""
     check_types({key: value for key, value in given.items() if value != UNSET}, PREDICT_TYPES)
-    device = _device(given["device"], given["precision"])
+    name = given["device"]
+    if name == "auto" and job.command and "device" not in job.typed:  # the command's default
+        name = "auto" if torch.cuda.is_available() else "cpu"  # Apple's GPU has to be asked for
+    device = _device(name, given["precision"])
     checkpoint = merged(checkpoint, given, job)
     blueprint = restore(checkpoint, given)
     if checkpoint.missing_head:
@@ -113,6 +118,7 @@ def starting_point(
     name, revision = config["init_from"], config.get("revision")
     source = _read_source(name, revision, config["model"], config, job)
     start = transfer(source, config, labels, learned, [*job.earlier_keys, *job.overrides])
+    start = with_window(start, TO_TRAIN)
     base: dict[str, Any] = {}
     if _has_a_base(config):
         base = _name_and_digest(name, revision) | {"fresh": list(start.fresh)}
@@ -152,10 +158,12 @@ def merged(checkpoint: Checkpoint, given: Config, job: Job) -> Checkpoint:
     if not (adapter := instantiate(blueprint.config.get("adapter"), "adapter")):
         return checkpoint
     whole, model = with_base(checkpoint, given, job)
-    adapted, _ = build_model(blueprint, whole.weights, model)
-    changes = adapter.changes(adapted)
+    asked = blueprint.config | {"precision": given.get("precision") or "32-true"}
+    adapted, _ = build_model(replace(blueprint, config=asked), whole.weights, model)
+    dtype = torch.bfloat16 if computes_in_bfloat16(asked) else torch.float32
     weights, _ = adapter.split(whole.weights)
-    weights |= {name: weights[name] + change for name, change in changes.items()}
+    for name, change in adapter.changes(adapted):
+        weights[name] = (weights[name] + change).to(dtype)
     plain = replace(blueprint, config=blueprint.config | {"adapter": None}, base={})
     return replace(checkpoint, blueprint=plain, weights=weights)
 

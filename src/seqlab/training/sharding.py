@@ -36,10 +36,11 @@ class Sharded(ModelParallelStrategy):
     def shard(self, model: Any) -> None:
         if isinstance(model, FSDPModule):
             return
-        for tensor in model.to(self.root_device).state_dict().values():
-            torch.distributed.broadcast(tensor, src=0)  # each rank may have drawn its own seed
         units = [*model.shard_units(), model]
-        for number, unit in enumerate(units):
+        for number, unit in enumerate(units):  # one at a time: the whole may not fit on a device
+            for tensor in unit.to(self.root_device).state_dict().values():
+                if not isinstance(tensor, DTensor):  # each rank may have drawn its own seed
+                    torch.distributed.broadcast(tensor, src=0)
             fully_shard(unit, mesh=self.device_mesh["data_parallel"])
             # By default this follows all forward calls, and in scoring those differ by rank.
             unit.set_modules_to_backward_prefetch([units[max(number - 1, 0)]])

@@ -82,8 +82,9 @@ class QuestionAnswering(Task):
 
     def losses(self, batch: Batch) -> Terms:
         logits = self.last_logits.take(batch, self.logits)
-        span = torch.stack([batch.first, batch.last], dim=1)
-        return {"cross_entropy": Loss(cross_entropy(logits, span))}
+        # As rows of a matrix: with a third dimension, CUDA has no deterministic kernel.
+        span = torch.stack([batch.first, batch.last], dim=1).flatten()
+        return {"cross_entropy": Loss(cross_entropy(logits.mT.flatten(0, 1), span))}
 
     def predict(self, batch: Batch) -> list[Answer]:
         """Each window's best span. Its score is the sum of the logits of its start and its end."""

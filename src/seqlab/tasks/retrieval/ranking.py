@@ -14,7 +14,9 @@ from seqlab.tasks.metrics import ratio
 
 DEPTH = 100  # passages that are scored for each query
 DISTANCES = {"euclidean": 2, "manhattan": 1}
-AT_ONCE = 32  # passages that are embedded at a time
+AT_ONCE = 1024  # passages that are tokenised at a time
+# Tokens in a batch. A CPU is fastest while its cache holds them, and a GPU with few large batches.
+TOKENS_ON_CPU, TOKENS_ELSEWHERE = 2**11, 2**16
 
 
 class Index:
@@ -28,13 +30,16 @@ class Index:
         if self.made_from != (corpus, sums):
             self.ids = sorted(corpus, key=lambda x: -len(corpus[x]))  # which saves padding
             self.places = {x: place for place, x in enumerate(self.ids)}
-            parts = []
+            on_cpu, parts = next(self.embedder.model.parameters()).is_cpu, []
+            most_tokens = TOKENS_ON_CPU if on_cpu else TOKENS_ELSEWHERE
             with counting(len(corpus), "passage") as advance:
                 for first in range(0, len(corpus), AT_ONCE):
                     texts = [corpus[x] for x in self.ids[first : first + AT_ONCE]]
                     ids, _ = self.embedder.preprocessor.sources(texts)
-                    parts.append(self.embedder(*concatenate(ids)))
-                    advance(len(ids))
+                    size = max(most_tokens // max(1, *map(len, ids)), 1)
+                    for start in range(0, len(ids), size):
+                        parts.append(self.embedder(*concatenate(ids[start : start + size])))
+                        advance(len(parts[-1]))
             self.vectors = torch.cat(parts)
             self.made_from = corpus, sums
         return self.vectors
