@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "logs" / "gpu-check"
+SITE = FOLDER / "site-packages"  # dill and seqlab know a library by this name in its path
 FOR_THE_CHECKS = ["transformers", "peft", "pytest", "hypothesis"]
 TESTS_END, ALL_END = 320, 520  # seconds from the start, so that the whole takes under 9 minutes
 SLOWER_ON_CPU = 4  # the factor on each limit in a rehearsal
@@ -120,8 +121,8 @@ def main() -> None:
     args = parser.parse_args()
     start, paths = time.monotonic(), [ROOT / "src"]
     if args.wheels:
-        install(args.wheels.resolve(), FOLDER / "site")
-        paths.append(FOLDER / "site")
+        install(args.wheels.resolve(), SITE)
+        paths.append(SITE)
     os.environ["PYTHONPATH"] = os.pathsep.join(map(str, paths))
     os.environ |= {
         "HF_HUB_OFFLINE": "1",
