@@ -1,4 +1,4 @@
-# FSDP2, for a model with shard_units(). Without GPUs, add trainer.accelerator=cpu trainer.devices=2.
+# FSDP2, for a hub model or any with shard_units(). Without GPUs, add trainer.accelerator=cpu trainer.devices=2.
 defaults:
   - gpu
   - _self_
@@ -16,4 +16,4 @@ strategy:
 # Autocast's copy of the weights: 2 bytes                       0.7   0.7        0.7         0.7
 # Activations: 34 bytes for each token, unit and layer          3.4   3.4        3.4         3.4
 # Sum, without CUDA's own context                               9.5  10.8        5.3         4.7
-# With model.checkpoint_activations=true                        6.0   7.3        1.8         1.2
+# With gradient_checkpointing=true                              6.0   7.3        1.8         1.2
