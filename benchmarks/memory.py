@@ -48,8 +48,8 @@ def write_llama(folder: Path, size: str) -> Path:
 
 
 def rows_of(args: argparse.Namespace) -> list[dict[str, str]]:
-    rng = random.Random(0)
-    return [{"text": " ".join(rng.choices(WORDS, k=args.tokens))} for _ in range(args.steps)]
+    rng, size = random.Random(0), args.tokens - 2  # with its start and its end, one window
+    return [{"text": " ".join(rng.choices(WORDS, k=size))} for _ in range(args.steps)]
 
 
 def ours(args: argparse.Namespace) -> None:

@@ -27,7 +27,9 @@ TESTS_END, ALL_END = 320, 520  # seconds from the start, so that the whole takes
 SLOWER_ON_CPU = 4  # the factor on each limit in a rehearsal
 # By name, the words that select tests in tests/test_gpu.py. The slowest come first.
 TESTS = {
-    "compile": "compiled",
+    "compile, T5": "compiled and t5",
+    "compile, BERT": "compiled and bert",
+    "compile, GPT": "compiled and gpt",
     "learning in bf16": "learns_on and bf16",
     "learning in fp16": "float16",
     "exact resume": "resumes_exactly",
@@ -75,7 +77,7 @@ def run(name: str, arguments: list[str], limit: float) -> Result:
                 os.killpg(process.pid, signal.SIGKILL)
         log.seek(0)
         result = Result(name, outcome, time.monotonic() - start, log.read())
-    print(f"{name}: {outcome}", flush=True)
+    print(f"{name}: ended after {result.seconds:.0f} seconds", flush=True)
     return result
 
 
@@ -137,7 +139,9 @@ def main() -> None:
     def test(name: str) -> Result:
         options = ["-v", "--tb=short", "--show-capture=no", "--disable-warnings"]
         arguments = ["-m", "pytest", "tests/test_gpu.py", "-k", TESTS[name], *options]
-        return run(name, [*arguments, "-p", "no:cacheprovider"], within(TEST_LIMIT, TESTS_END))
+        result = run(name, [*arguments, "-p", "no:cacheprovider"], within(TEST_LIMIT, TESTS_END))
+        has_only_skipped = result.outcome == "passed" and "PASSED" not in result.output
+        return result._replace(outcome="skipped") if has_only_skipped else result
 
     versions = run("versions", ["-c", VERSIONS], 120)
     if args.device == "cuda" and "GPUs: 0" in versions.output:
@@ -151,8 +155,9 @@ def main() -> None:
 
     args.report.parent.mkdir(parents=True, exist_ok=True)
     args.report.write_text(report(versions, results, time.monotonic() - start), encoding="utf-8")
+    print("\n".join(f"{result.name}: {result.outcome}" for result in results))
     print(f"The report is in {args.report}")
-    sys.exit(any(result.outcome != "passed" for result in results))
+    sys.exit(any(result.outcome not in ("passed", "skipped") for result in results))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from torch.nn import functional as F
 from seqlab.contracts import is_padded
 from seqlab.errors import InputError, require_positive
 from seqlab.nn.dropout import Dropout
+from seqlab.nn.linear import TunedLinear
 from seqlab.nn.mixed import fused_attention
 from seqlab.nn.packing import Packing
 from seqlab.nn.recompute import recompute
@@ -48,7 +49,7 @@ class SelfAttention(nn.Module):
     def __init__(self, width: int, heads: int, max_distance: int | None, dropout: float) -> None:
         super().__init__()
         self.heads = heads
-        self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
+        self.query, self.key, self.value, self.out = (TunedLinear(width, width) for _ in range(4))
         self.relative = nn.Embedding(2 * max_distance + 1, width // heads) if max_distance else None
         self.dropout = Dropout(dropout)
 
@@ -90,7 +91,7 @@ class Block(nn.Module):
     ) -> None:
         super().__init__()
         self.attention, self.attention_norm = attention, nn.LayerNorm(width, eps)
-        self.up, self.down = nn.Linear(width, inner), nn.Linear(inner, width)
+        self.up, self.down = TunedLinear(width, inner), TunedLinear(inner, width)
         self.output_norm = nn.LayerNorm(width, eps)
         self.dropout = Dropout(dropout)
 

@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 
 from seqlab.errors import InputError, brief
 from seqlab.nn.host import real_rows
-from seqlab.nn.linear import HubLinear
+from seqlab.nn.linear import TunedLinear
 from seqlab.nn.mixed import for_changing_shapes, fused_attention, lacks_grouped_attention
 from seqlab.nn.recompute import blocks_of, recompute
 from seqlab.nn.sequences import segments_of, to_grid
@@ -65,10 +65,10 @@ class Adapter(nn.Module):
             stored = weights.get(f"{name}.weight")
             if stored is None or any(f".{part}." in f".{name}." for part in kept):
                 continue
-            is_table = isinstance(layer, nn.Embedding | HubLinear) and layer.weight in tables
+            is_table = isinstance(layer, nn.Embedding | TunedLinear) and layer.weight in tables
             if is_table and stored.dtype != torch.bfloat16:
                 continue
-            if (is_table or isinstance(layer, HubLinear)) and stored.shape == layer.weight.shape:
+            if (is_table or isinstance(layer, TunedLinear)) and stored.shape == layer.weight.shape:
                 layer.weight.data = stored.to(torch.bfloat16)
                 if isinstance(layer, nn.Embedding):
                     layer.register_forward_hook(_in_float32_under_autocast)
@@ -281,7 +281,7 @@ def build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -
         body.requires_grad_(False).language_model.requires_grad_(True)
     for layer in model.modules():
         if type(layer) is nn.Linear:
-            layer.__class__ = HubLinear
+            layer.__class__ = TunedLinear
     # Set after building: nn.Embedding gives no gradient to the row of its padding_idx.
     if auto is not transformers.AutoModelForCausalLM:
         for own in model.config, model.config.get_text_config():

@@ -40,8 +40,8 @@ class Linear(nn.Linear):
         return onednn_linear(x, self.weight) if suits_onednn(x) else F.linear(x, self.weight)
 
 
-class HubLinear(nn.Linear):
-    """Takes the place of a hub model's `nn.Linear`, with a faster kernel where a CPU has one."""
+class TunedLinear(nn.Linear):
+    """An `nn.Linear` that predicts with a faster kernel, where a CPU has one."""
 
     def forward(self, x: Tensor) -> Tensor:
         if x.dtype != self.weight.dtype and not torch.is_autocast_enabled(x.device.type):

@@ -23,6 +23,16 @@ class AdaptedLinear(Linear):
     weights in evaluation. The adapter's dropout acts only when the layer is called.
     """
 
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        """The product with B is scaled and added in one step, which spares two passes."""
+        if self.disable_adapters or self.merged:
+            return super().forward(x, *args, **kwargs)
+        b: Any = self.lora_B["default"].weight
+        rows = x.reshape(-1, x.size(-1))
+        narrow = self.lora_A["default"](self.lora_dropout["default"](rows))
+        both = torch.addmm(self.base_layer(rows), narrow, b.T, alpha=self.scaling["default"])
+        return both.view(*x.shape[:-1], both.size(-1))
+
     @property
     def weight(self) -> Tensor:
         a, b = (x["default"].get_parameter("weight") for x in (self.lora_A, self.lora_B))

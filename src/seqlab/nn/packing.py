@@ -10,6 +10,8 @@ class Packing:
         self.shape = mask.shape
         # A meta tensor has no values to tell padding by, so all of its rows count.
         self.rows = None if keep_padding or mask.is_meta else true_places(mask)
+        if self.rows is not None and len(self.rows) == mask.numel():  # then nothing has to move
+            self.rows = None
 
     def pack(self, grid: Tensor) -> Tensor:
         flat = grid.flatten(0, 1)

@@ -12,6 +12,9 @@ from seqlab.data.preprocess import Preprocessor
 from seqlab.errors import InputError
 from seqlab.nn.host import to_device
 
+# In a batch. A CPU is fastest while its cache holds them, and a GPU with few large batches.
+TOKENS_ON_CPU, TOKENS_ELSEWHERE = 2**11, 2**16
+
 
 @dataclass(frozen=True)
 class Embedding:
@@ -48,6 +51,10 @@ class Embedder:
         if preprocessor.prefix and not embedding.pools_prefix:
             (with_prefix,), (_, closing) = preprocessor.sources([""])[0], preprocessor.special_ids
             self.skipped = len(with_prefix) - len(closing)
+
+    @property
+    def tokens_at_once(self) -> int:
+        return TOKENS_ON_CPU if next(self.model.parameters()).is_cpu else TOKENS_ELSEWHERE
 
     def __call__(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """(texts, width), from the texts' ids, which are concatenated."""

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -86,11 +86,12 @@ class Pipeline:
 
         def answer(rows: list[Row]) -> list[Answer]:
             vectors = embedder(*concatenate([row["source_ids"] for row in rows]))
-            return [{"prediction": vector} for vector in vectors.cpu()]
+            return [{"prediction": vector} for vector in vectors]  # a GPU is not waited for
 
-        answers = self._in_order(texts, {"text": Text(), "pair": Pair()}, preprocessor, answer)
+        batched = replace(self, max_tokens=self.max_tokens or embedder.tokens_at_once)
+        answers = batched._in_order(texts, {"text": Text(), "pair": Pair()}, preprocessor, answer)
         vectors = [x["prediction"] for x in answers]
-        return torch.stack(vectors) if vectors else torch.empty(0, 0)
+        return torch.stack(vectors).cpu() if vectors else torch.empty(0, 0)
 
     def _in_order(
         self,

@@ -240,7 +240,9 @@ def log_cheaply(task: LightningModule, name: str, value: Tensor) -> None:
     For the engine's few figures they would take as long as the whole step of a small model.
     """
     results, key = task.trainer._results, f"{task._current_fx_name}.{name}"
-    if results is not None and key in results:
+    # An epoch's first `task.log` in a hook resets that hook's figures, also those logged here.
+    is_first = task.trainer._logger_connector.should_reset_tensors(str(task._current_fx_name))
+    if results is not None and key in results and not is_first:
         results.update_metrics(key, value, batch_size=1)
     else:
         task.log(name, value)

@@ -15,8 +15,6 @@ from seqlab.tasks.metrics import ratio
 DEPTH = 100  # passages that are scored for each query
 DISTANCES = {"euclidean": 2, "manhattan": 1}
 AT_ONCE = 1024  # passages that are tokenised at a time
-# Tokens in a batch. A CPU is fastest while its cache holds them, and a GPU with few large batches.
-TOKENS_ON_CPU, TOKENS_ELSEWHERE = 2**11, 2**16
 
 
 class Index:
@@ -30,8 +28,7 @@ class Index:
         if self.made_from != (corpus, sums):
             self.ids = sorted(corpus, key=lambda x: -len(corpus[x]))  # which saves padding
             self.places = {x: place for place, x in enumerate(self.ids)}
-            on_cpu, parts = next(self.embedder.model.parameters()).is_cpu, []
-            most_tokens = TOKENS_ON_CPU if on_cpu else TOKENS_ELSEWHERE
+            parts, most_tokens = [], self.embedder.tokens_at_once
             with counting(len(corpus), "passage") as advance:
                 for first in range(0, len(corpus), AT_ONCE):
                     texts = [corpus[x] for x in self.ids[first : first + AT_ONCE]]
