@@ -82,3 +82,15 @@ def test_a_tree_serves_recomputed_activations_and_a_batch_with_nothing_wanted():
     ours.inner.gradient_checkpointing_enable()
     assert_same_logits_and_gradients(ours.train(), plain)
     assert ours(IDS, torch.zeros_like(WANTED)).shape == (0, 12)
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(x, marks=[pytest.mark.slow] * (x != "llama")) for x in TREE_TYPES]
+)
+@pytest.mark.parametrize("has_frozen_head", [False, True])
+def test_the_fused_loss_is_the_cross_entropy_of_the_logits(kind, has_frozen_head):
+    model, gold = with_tree_and_without(kind)[0], torch.randint(12, (int(WANTED.sum()),))
+    model.inner.get_output_embeddings().requires_grad_(not has_frozen_head)
+    trained = [x for x in model.parameters() if x.requires_grad]
+    losses = model(IDS, WANTED, gold), torch.nn.functional.cross_entropy(model(IDS, WANTED), gold)
+    assert_close(*((x, torch.autograd.grad(x, trained)) for x in losses), rtol=1e-4, atol=1e-4)

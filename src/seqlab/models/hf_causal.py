@@ -19,7 +19,9 @@ from seqlab.models.hf import (
     untie,
     with_cache,
 )
+from seqlab.nn.fused_loss import linear_cross_entropy
 from seqlab.nn.host import mask_where, on_host, real_rows
+from seqlab.nn.linear import TunedLinear
 from seqlab.nn.prefix_tree import PrefixTree, prefix_tree
 from seqlab.nn.prompt_cache import PromptCache
 
@@ -27,6 +29,8 @@ from seqlab.nn.prompt_cache import PromptCache
 # and they take positions from `position_ids`. A test compares each with the padded batch.
 TREE_TYPES = ["gemma", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral", "olmo2"]
 TREE_TYPES += ["phi", "phi3", "qwen2", "qwen3", "smollm3"]
+# Those whose logits are the plain product of their last states and their output layer.
+PLAIN_HEADS = ["gemma", "gpt2", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3"]
 TREE_ATTENTION = "seqlab_tree_sdpa"
 
 
@@ -98,8 +102,18 @@ class HfCausal(Adapter):
         is_longrope = rope.get("rope_type") == "longrope"
         self.rope_limit = rope["original_max_position_embeddings"] if is_longrope else None
 
-    def forward(self, ids: Tensor, wanted: Tensor) -> Tensor:
-        """Logits (N, vocabulary) after the N `wanted` positions. Padding is on the right."""
+    @property
+    def takes_gold(self) -> bool:
+        """A subclass with a `forward` of its own has to be asked for its logits."""
+        return type(self).forward is HfCausal.forward
+
+    def forward(self, ids: Tensor, wanted: Tensor, gold: Tensor | None = None) -> Tensor:
+        """Logits (N, vocabulary) after the N `wanted` positions. Padding is on the right.
+
+        Given those tokens as `gold` (N,), this returns the mean cross-entropy instead.
+        """
+        if gold is not None:
+            return self._loss(ids, wanted, gold)
         if self.rope_limit is None or ids.size(1) <= self.rope_limit:
             return self._logits(ids, wanted)
         is_long = wanted[:, self.rope_limit :].any(dim=1)
@@ -107,13 +121,24 @@ class HfCausal(Adapter):
         found = [self._logits(ids[x, :n], wanted[x, :n]) for x, n in groups if wanted[x].any()]
         return _in_order(found, is_long.repeat_interleave(wanted.sum(dim=1)))
 
+    def _loss(self, ids: Tensor, wanted: Tensor, gold: Tensor) -> Tensor:
+        """Where possible without all logits at once, which outweigh checkpointed activations."""
+        head, length = self.inner.get_output_embeddings(), ids.size(1)
+        is_plain = self.inner.config.model_type in PLAIN_HEADS and type(head) is TunedLinear
+        if not (is_plain and self._can_share_prefixes(length) and self.rope_limit is None):
+            return nn.functional.cross_entropy(self.forward(ids, wanted), gold)
+        tree = prefix_tree(ids, wanted)
+        states = self.inner.base_model(**_tree_inputs(ids, tree))[0][0]
+        return linear_cross_entropy(states.index_select(0, tree.wanted), head.weight, gold)
+
     def _can_share_prefixes(self, length: int) -> bool:
         window = getattr(self.inner.config, "sliding_window", None) or length
         return self.inner.config._attn_implementation == TREE_ATTENTION and length <= window
 
     def _logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
         if self._can_share_prefixes(ids.size(1)):
-            return self._from_tree(ids, prefix_tree(ids, wanted))
+            tree = prefix_tree(ids, wanted)
+            return self.inner(**_tree_inputs(ids, tree), logits_to_keep=tree.wanted).logits[0]
         # No logits are computed for the positions before the first that is wanted.
         kept = ids.size(1) - int(on_host(wanted).any(axis=0).argmax())
         output = self.inner(
@@ -123,23 +148,6 @@ class HfCausal(Adapter):
             logits_to_keep=kept,
         )
         return real_rows(output.logits[:, -kept:], mask_where(wanted, lambda x: x[:, -kept:]))
-
-    def _from_tree(self, ids: Tensor, tree: PrefixTree) -> Tensor:
-        """The model reads all nodes as one text. Only its attention sees the separate texts."""
-        nodes = tree.pack(ids[:, : tree.nodes.size(1)])[None]
-        return self._with_our_attention(nodes, tree.positions[None], tree, tree.wanted)[0]
-
-    def _with_our_attention(self, ids: Tensor, positions: Tensor, tree: Any, kept: Any) -> Tensor:
-        output = self.inner(
-            input_ids=ids,
-            position_ids=positions,
-            # Never read. Given a 4D mask, transformers does not build a causal mask of its own.
-            attention_mask=ids.new_ones(1, 1, 1, 1),
-            tree=tree,
-            use_cache=False,
-            logits_to_keep=kept,
-        )
-        return output.logits
 
     def token_states(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return token_states_of(self.inner, ids, lengths)
@@ -155,7 +163,7 @@ class HfCausal(Adapter):
 
     def step(self, tokens: Tensor, memory: tuple[Tensor, Tensor], state: Any) -> tuple[Tensor, Any]:
         def next_logits(ids: Tensor, positions: Tensor) -> Tensor:
-            return self._with_our_attention(ids, positions, state, 1)[:, -1]
+            return self.inner(**_inputs(ids, positions, state), logits_to_keep=1).logits[:, -1]
 
         if isinstance(state, PromptCache):
             return state.step(next_logits, tokens, *memory), state
@@ -193,6 +201,21 @@ class HfCausal(Adapter):
             position_ids=(mask.cumsum(dim=1) - 1).clamp(min=0)[:, -ids.size(1) :],
             logits_to_keep=1,
         )
+
+
+def _tree_inputs(ids: Tensor, tree: PrefixTree) -> dict[str, Any]:
+    """The model reads all nodes as one text. Only its attention sees the separate texts."""
+    return _inputs(tree.pack(ids[:, : tree.nodes.size(1)])[None], tree.positions[None], tree)
+
+
+def _inputs(ids: Tensor, positions: Tensor, tree: PrefixTree | PromptCache) -> dict[str, Any]:
+    # The mask is never read. Given a 4D one, transformers does not build a causal mask of its own.
+    inputs = {
+        "input_ids": ids,
+        "position_ids": positions,
+        "attention_mask": ids.new_ones(1, 1, 1, 1),
+    }
+    return inputs | {"tree": tree, "use_cache": False}
 
 
 def _in_order(parts: list[Tensor], is_first: Tensor) -> Tensor:

@@ -28,8 +28,8 @@ class _LinearCrossEntropy(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, gold: Tensor) -> Tensor:
         rows = max((LOGITS_ON_CPU if x.is_cpu else LOGITS_ELSEWHERE) // len(weight), FEWEST_ROWS)
         wide = torch.promote_types(x.dtype, torch.float32)
-        total = x.new_zeros((), dtype=wide)
-        of_x, of_weight = [], torch.zeros_like(weight, dtype=wide)
+        total, is_trained = x.new_zeros((), dtype=wide), ctx.needs_input_grad[1]
+        of_x, of_weight = [], torch.zeros_like(weight if is_trained else weight[:0], dtype=wide)
         for part, right in zip(x.split(rows), gold[:, None].split(rows), strict=True):
             logits = (part @ weight.T).to(wide)
             top, of_gold = logits.amax(dim=1, keepdim=True), logits.gather(1, right)
@@ -39,6 +39,8 @@ class _LinearCrossEntropy(torch.autograd.Function):
             # The gradient of the logits: the probabilities, less one at the right token.
             of_logits = probabilities.scatter_add_(1, right, -torch.ones_like(top)).to(x.dtype)
             of_x.append(of_logits @ weight)
+            if not is_trained:
+                continue
             if of_weight.dtype == part.dtype and not torch.is_autocast_enabled(x.device.type):
                 of_weight.addmm_(of_logits.T, part)
             else:
@@ -47,7 +49,7 @@ class _LinearCrossEntropy(torch.autograd.Function):
         return total / max(len(x), 1)
 
     @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor | None, None]:
         of_x, of_weight = ctx.saved_tensors
         factor = outer / max(len(of_x), 1)
-        return of_x * factor, of_weight * factor, None
+        return of_x * factor, of_weight * factor if len(of_weight) else None, None

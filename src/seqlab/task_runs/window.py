@@ -1,4 +1,4 @@
-"""The default `max_source_length` of a hub's language model, whose own limit may be 131,072."""
+"""The default `max_source_length` of a hub's causal model, whose own limit may be 131,072."""
 
 import logging
 from dataclasses import replace

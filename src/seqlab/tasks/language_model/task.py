@@ -148,8 +148,8 @@ class LanguageModel(Task):
         return self.model(ids, wanted)
 
     def losses(self, batch: Batch) -> Terms:
-        is_fused = implements(self.model, FusesLoss) and type(self).logits is LanguageModel.logits
-        if is_fused:
+        is_fused = implements(self.model, FusesLoss) and self.model.takes_gold
+        if is_fused and type(self).logits is LanguageModel.logits:
             mean = self.model(batch.ids, batch.wanted, batch.gold)
         else:
             mean = F.cross_entropy(self.logits(batch.ids, batch.wanted), batch.gold)
