@@ -118,6 +118,15 @@ def test_checkpointing_gives_the_same_gradients_and_keeps_less(cli, llama, recip
     assert sum(Probe.kept) < 0.8 * kept and any(x.any() for x in plain.values())
 
 
+@pytest.mark.slow
+def test_dpo_keeps_the_checkpointing_that_a_models_config_asks_for(cli, llama):
+    flags = *llama, "task=preference", *ONE_STEP, PROBE, "test=false"
+    plain, kept = gradients(cli.train(*flags)), sum(Probe.kept)
+    run = cli.train(*flags, "+model.config_overrides.gradient_checkpointing=true")
+    assert_close(gradients(run), plain, rtol=0, atol=1e-6)
+    assert sum(Probe.kept) < 0.8 * kept
+
+
 def test_checkpointing_is_refused_where_it_would_do_nothing(cli):
     assert "no effect" in cli.error("train", "model=bow", *SMALL, "gradient_checkpointing=true")
 

@@ -14,6 +14,8 @@ from torch.testing import assert_close
 import seqlab
 from seqlab.contracts import Loss
 from seqlab.data.fields import Text
+from seqlab.readers.base import Column, Settings
+from seqlab.readers.records import read_columns
 from seqlab.tasks.base import Task
 from seqlab.tasks.reward import Reward
 from seqlab.tasks.reward.functions import exact, last_number, number_at_the_end
@@ -214,6 +216,14 @@ def test_a_reward_gets_all_columns_of_its_row(cli, seen, kind):
     ]
     assert metrics(run)["test/reward"] == pytest.approx(sum(sum(x["rewards"]) for x in found) / 18)
     assert "test/pass_at_1" not in metrics(run) and metrics(run)["test/cut_off"] > 0.5
+
+
+def test_a_tables_whole_row_has_no_padded_or_unnamed_column(tmp_path):
+    (tmp_path / "a.csv").write_text("text,limit ,\nhello,3,\n")
+    whole = Column(["columns"], "", optional=True, whole_row=True)
+    columns = {"text": Column(["text"], ""), "columns": whole}
+    ((_, cells),) = read_columns(tmp_path / "a.csv", columns, Settings())
+    assert json.loads(cells["columns"]) == {"text": "hello", "limit": "3"}
 
 
 @pytest.mark.slow

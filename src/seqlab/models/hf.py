@@ -49,10 +49,7 @@ class Adapter(nn.Module):
         return [block for block in blocks_of(self.inner) if block in read]
 
     def recompute_blocks(self) -> None:
-        """Not transformers' own checkpointing, which a loss without dropout would switch off."""
-        for config in self.inner.config, self.inner.config.get_text_config():
-            config.use_cache = False  # or the second run would add to the cache again
-        recompute(self.shard_units(), partial(attention_kernels, self.inner))
+        _recompute_blocks(self.inner)
 
     def hold_in_bfloat16(self, weights: Mapping[str, Tensor]) -> None:
         """Take those of these `weights` that autocast would round anyway, without a copy.
@@ -91,6 +88,13 @@ class Adapter(nn.Module):
             return tensor.to(new.device) if stays or is_rotary else new
 
         return super()._apply(convert, recurse)
+
+
+def _recompute_blocks(model: Any) -> None:
+    """Not transformers' own checkpointing, which a loss without dropout would switch off."""
+    for config in model.config, model.config.get_text_config():
+        config.use_cache = False  # or the second run would add to the cache again
+    recompute(blocks_of(model), partial(attention_kernels, model))
 
 
 def _in_float32_under_autocast(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
@@ -279,6 +283,9 @@ def build(auto: Any, config: dict[str, Any], overrides: dict[str, Any] | None) -
         raise InputError(f"transformers cannot build this {kind}: {brief(error)}.") from error
     if hasattr(body := model.base_model, "language_model"):  # DDP refuses what gets no gradient
         body.requires_grad_(False).language_model.requires_grad_(True)
+    if model.is_gradient_checkpointing:  # as its config has asked
+        model.gradient_checkpointing_disable()
+        _recompute_blocks(model)
     for layer in model.modules():
         if type(layer) is nn.Linear:
             layer.__class__ = TunedLinear

@@ -54,7 +54,9 @@ def read_table(path: Path, columns: Columns, settings: Settings, tabs: bool) -> 
     whole = [field for field, column in columns.items() if column.whole_row]
     for place, cells in _rows(path, layout, settings):
         found = {field: cells[i] for field, i in places.items()}
-        found |= {x: json.dumps(dict(zip(layout.names, cells, strict=False))) for x in whole}
+        for field in whole:
+            pairs = zip(map(str.strip, layout.names), cells, strict=False)
+            found[field] = json.dumps({name: cell for name, cell in pairs if name})
         yield Record(place, dict.fromkeys(columns) | found)
 
 
