@@ -92,7 +92,8 @@ def test_the_commands_on_a_page_of_the_manual_run(cli, hub_model, monkeypatch, p
     save_files(cli.folder, page)
     monkeypatch.chdir(cli.folder)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    for module in train, evaluate:
+    # seqlab-try would notice that the runs' rows are not those that its settings give.
+    for module in () if page.stem == "tries" else (train, evaluate):
         monkeypatch.setattr(module, "run", shortened(module.run, cli.folder))
     for line in commands(page):
         for name in re.findall(r"(?:pretrained|init_from)=(?!logs)(\S+)", line):
