@@ -75,7 +75,7 @@ def small_data(folder, data):
         return ["data.train_size=40", "data.eval_size=4"]
     rows = {data["text_column"]: [f"Text number {i}. It is short." for i in range(20)]}
     rows |= {data["label_column"]: [0, 1] * 10} if data["label_column"] else {}
-    rows |= {data["target_column"]: ["A target."] * 20} if data["target_column"] else {}
+    rows |= {data["target_column"]: ["Target 1."] * 20} if data["target_column"] else {}
     path = write_splits(folder / "data", train=rows, test=rows)
     return [f"data.path={path}", *(["data.train_rows=10"] if data.get("train_rows") else [])]
 
@@ -97,7 +97,10 @@ def test_each_model_and_experiment_trains_scores_and_predicts(cli, hub_model, pi
     if "search" in config:
         brief += [f"search.{x}" for x in ("min_length=0", "max_length=4", "max_new_tokens=3")]
     run = cli.train(option, *small_data(cli.folder, config["data"]), *brief)
-    assert metrics(run)["test/loss"] > 0 and config["monitor"] in metrics(run)
+    if config["trainer"]["max_epochs"] == 0:  # it only scores the test split
+        assert 0 <= metrics(run)["test/reward"] <= 1
+    else:
+        assert metrics(run)["test/loss"] > 0 and config["monitor"] in metrics(run)
 
     tested = records(run / "predictions.jsonl")[0]
     inputs = stored(run)["seqlab"]["task_inputs"]

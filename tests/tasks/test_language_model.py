@@ -169,7 +169,8 @@ def test_the_distribution_of_distilgpt2_under_the_hf_causal_adapter(hub_model, m
     name, options = hub_model("distilbert/distilgpt2"), {"top_k": 0, "max_new_tokens": 1} | option
     drawn_from = []
     monkeypatch.setattr(
-        "seqlab.search.sampling.Noise.added_to", lambda _, x, texts: drawn_from.append(x) or x
+        "seqlab.search.sampling.Noise.draw",
+        lambda _, x, texts, count: drawn_from.append(x) or x.topk(count).indices,
     )
     seqlab.load(name, do_sample=True, **options).predict(PROMPTS[1:2])
     inputs = transformers.AutoTokenizer.from_pretrained(name)(PROMPTS[1], return_tensors="pt")

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from benchmarks.study_conditions import real_scores
@@ -59,4 +58,5 @@ def test_campaigns_keep_few_idle_edits_and_find_most_gains(source, real_data):
     real = real_scores(real_data("files/bert_seeds") / file) if source == "BERT" else None
     false, _, runs = campaigns(refereed, real, 0, 40)
     assert false <= 0.4 and runs <= 2.6 and campaigns(greedy, real, 0, 40)[0] > 3
-    assert np.all(campaigns(refereed, real, 10, 20)[:2] * [-1, 1] >= [-0.5, 6.5])
+    false, found, _ = campaigns(refereed, real, 10, 100)
+    assert false <= 0.5 and found >= 6.5
