@@ -279,3 +279,12 @@ def test_each_toys_scoring_code_is_the_same_under_other_training_settings(projec
         found.append(json.loads(Path(str(number), "scoring.json").read_text())["scoring"])
     assert found[0] == found[1] and {"evaluate", "scores"} <= found[0].keys()
     assert not {"predict", "self.model", "StepGuard", "Linear"} & found[0].keys()
+
+
+def test_a_reward_may_not_change_but_the_search_may(project):
+    common = ["experiment=toy_reward", "data.train_size=16", "data.eval_size=8"]
+    common += ["trainer.max_epochs=1"]
+    project.plan({"output": "logs/out", "common": common, "metric": "reward"})
+    project()
+    assert "(self.reward" in project.error("task.reward=exact")
+    assert project("search.max_new_tokens=3")["runs"]

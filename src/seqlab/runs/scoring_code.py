@@ -155,7 +155,16 @@ def _is_a_metric_or_criterion(value: Any) -> bool:
         map(_is_a_metric, value.children())
     ):
         return True
-    return _is_a_metric(value) or (isinstance(value, nn.Module) and not [*value.parameters()])
+    if isinstance(value, nn.Module):
+        return _is_a_metric(value) or not [*value.parameters()]
+    return _is_a_metric(value) or _acts_as_a_function(value)
+
+
+def _acts_as_a_function(value: Any) -> bool:
+    """An object with `__call__`, unless it holds a model, as a predictor does."""
+    if not callable(value) or inspect.isroutine(value) or not hasattr(value, "__dict__"):
+        return False
+    return not any(isinstance(x, nn.Module) for x in vars(value).values())
 
 
 def _is_a_metric(value: Any) -> bool:
