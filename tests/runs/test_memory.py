@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import seqlab
 from seqlab.models.hf import Adapter
-from seqlab.nn.mixed import for_changing_shapes, fused_attention
+from seqlab.nn.mixed import fused_attention, without_cudnn_attention
 from seqlab.runs.devices import with_accelerator
 from seqlab.runs.job import Job
 from tests.conftest import SMALL
@@ -186,7 +186,7 @@ def test_off_the_cpu_float32_attention_repeats_shared_keys_and_avoids_cudnn(monk
     for dtype in torch.float32, torch.bfloat16:
         fused_attention(query.to(dtype), key.to(dtype), key.to(dtype), enable_gqa=True)
     assert calls == [(4, False), (2, True)]
-    with for_changing_shapes(query):
+    with without_cudnn_attention(query):
         assert torch.backends.cuda.flash_sdp_enabled()
         assert not torch.backends.cuda.cudnn_sdp_enabled()
 

@@ -20,7 +20,7 @@ from torch.overrides import TorchFunctionMode
 from seqlab.errors import InputError, brief
 from seqlab.nn.host import real_rows
 from seqlab.nn.linear import TunedLinear
-from seqlab.nn.mixed import for_changing_shapes, fused_attention, lacks_grouped_attention
+from seqlab.nn.mixed import fused_attention, lacks_grouped_attention, without_cudnn_attention
 from seqlab.nn.recompute import blocks_of, recompute
 from seqlab.nn.sequences import segments_of, to_grid
 
@@ -54,7 +54,7 @@ class Adapter(nn.Module):
     def hold_in_bfloat16(self, weights: Mapping[str, Tensor]) -> None:
         """Take those of these `weights` that autocast would round anyway, without a copy.
 
-        An embedding is taken only if it is stored in bfloat16. Its output is float32 as before.
+        An embedding is taken only if it is stored in bfloat16. Its output is cast to float32.
         """
         kept = self.inner._keep_in_fp32_modules_strict or ()
         tables = {x.weight: x for x in self.modules() if isinstance(x, nn.Embedding)}
@@ -112,7 +112,7 @@ def attention_kernels(model: Any) -> Iterator[None]:
     )
     # transformers' own checkpointing would run a block again without ours.
     is_on = needs_ours and not model.is_gradient_checkpointing
-    with for_changing_shapes(weight), _OurAttention() if is_on else nullcontext():
+    with without_cudnn_attention(weight), _OurAttention() if is_on else nullcontext():
         yield
 
 

@@ -53,8 +53,8 @@ def lacks_grouped_attention(x: Tensor) -> bool:
     return not x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cuda")
 
 
-def for_changing_shapes(x: Tensor) -> AbstractContextManager[Any]:
-    """Without cuDNN's attention, which an H100 prefers, and which plans anew for each shape."""
+def without_cudnn_attention(x: Tensor) -> AbstractContextManager[Any]:
+    """An H100 prefers cuDNN's attention, which plans anew for each shape of its inputs."""
     others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
     return nullcontext() if x.is_cpu else sdpa_kernel(others)
 

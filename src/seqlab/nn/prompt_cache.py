@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from seqlab.nn.host import on_host, to_device
-from seqlab.nn.mixed import for_changing_shapes
+from seqlab.nn.mixed import without_cudnn_attention
 
 GROWTH = 32  # positions that are added at a time, so that most steps write in place
 FEWEST_SHARED = 16  # tokens; a shorter start is not worth a pass of its own
@@ -73,7 +73,7 @@ class PromptCache:
         # Padding sees itself, or its softmax would be over nothing.
         visible = (self.real[:, None, None] & (keys <= queries)) | (keys == queries)
         self._visible = F.pad(visible, (self.shared_length, 0), value=True)  # (R, 1, N, all keys)
-        with for_changing_shapes(ids):
+        with without_cudnn_attention(ids):
             return model(ids, positions + self.shared_length)
 
     def attend(

@@ -80,7 +80,9 @@ class Generator:
         sources = [ids[:length] for ids, length in rows]
         seeds = [*map(self._seed_of, sources)] if search.do_sample else None
         with casting_weights_once():
-            found = beam_search(self.decoder, source, mask, search, seeds, self._spelt)
+            found = beam_search(
+                self.decoder, source, mask, search, seeds, self._text_with_special_tokens
+            )
         for hypotheses in found:
             if not hypotheses:
                 raise InputError(
@@ -98,8 +100,8 @@ class Generator:
     def text_of(self, tokens: list[int], source: list[int]) -> str:
         return until_stop(self.tokenizer.decode(tokens), self.search.stop).strip()
 
-    def _spelt(self, tokens: list[int]) -> str:
-        """With the special tokens, since a stop string may be one."""
+    def _text_with_special_tokens(self, tokens: list[int]) -> str:
+        """A stop string may be a special token."""
         return self.tokenizer.decode(tokens, skip_special_tokens=False)
 
     def _seed_of(self, source: list[int]) -> int:
@@ -115,6 +117,8 @@ class Generator:
     def _sample(self, hypothesis: Hypothesis, source: list[int], search: SearchOptions) -> Sample:
         tokens, ends = hypothesis.tokens, search.end_ids(self.decoder.end_id)
         has_ended = tokens[-1] in ends and search.forced_token(len(tokens)) is None
-        has_ended = has_ended or any(x in self._spelt(tokens) for x in search.stop or ())
+        has_ended = has_ended or any(
+            x in self._text_with_special_tokens(tokens) for x in search.stop or ()
+        )
         text = self.text_of([token for token in tokens if token not in ends], source)
         return Sample(tokens, until_stop(text, search.stop), hypothesis.score, not has_ended)

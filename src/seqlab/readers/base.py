@@ -35,9 +35,7 @@ class Column(NamedTuple):
     optional: bool = False  # where it is missing, its cell is None, and no error
     has_numbers: bool = False  # in a nested list, 1.50 is a number, and not the word "1.50"
     parts: Sequence[str] = ()  # in place of `names`: columns whose cells make up one list
-    whole_row: bool = (
-        False  # in place of `names`: the JSON of all columns, if the format names them
-    )
+    whole_row: bool = False  # its cell is the JSON of all columns, if the format names them
 
 
 Columns = Mapping[str, Column]  # by the task's field; plain text goes to the first

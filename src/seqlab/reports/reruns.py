@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from seqlab.outputs.files import read_json
 from seqlab.outputs.predictions import ALL_FILES
@@ -67,7 +66,7 @@ def _code(old: Run, new: Run) -> Iterator[str]:
     was, now = read_code(old.folder), read_code(new.folder)
     if edited := [name for name in changed(was, now) if "file" in now[name]]:
         yield f"The code of {listed(edited)}."
-        if commit := (_provenance(old).get("git") or {}).get("commit"):
+        if commit := (old.provenance.get("git") or {}).get("commit"):
             has_diff = (diff := old.folder / "git.diff").exists()
             patch = f", and then git apply {diff}" if has_diff else ""
             yield f"To get the original's code: git checkout {commit}{patch}"
@@ -80,7 +79,7 @@ def _environment(old: Run, new: Run) -> Iterator[str]:
     for name in versions:
         yield f"The package {name}: {was[name]['digest']}, and now {now[name]['digest']}."
     facts = [
-        {"Python": _provenance(run).get("python"), "The device": run.cost.get("device")}
+        {"Python": run.provenance.get("python"), "The device": run.cost.get("device")}
         for run in (old, new)
     ]
     for name, (one, other) in differences(*facts).items():
@@ -100,7 +99,3 @@ def _other_causes(old: Run) -> Iterator[str]:
         yield "The run follows trainer.max_time, so no two of its runs take the same steps."
     if settings.get("trainer.accelerator") != "cpu" and not settings.get("trainer.deterministic"):
         yield "On a GPU, a run repeats exactly only under trainer.deterministic=true."
-
-
-def _provenance(run: Run) -> dict[str, Any]:
-    return read_json(run.folder / "provenance.json")

@@ -19,6 +19,7 @@ from seqlab.errors import InputError
 from seqlab.reports.checks import check_code, check_repeats, repeats_a_seed
 from seqlab.reports.runs import Run, find_runs
 from seqlab.runs.files_read import disagreements
+from seqlab.runs.provenance import short_commit
 from seqlab.runs.status import Status, read_code
 from seqlab.settings.compare import without_nulls
 from seqlab.settings.migration import records_sources
@@ -231,7 +232,7 @@ def _name_of_code(run: Run, runs: list[Run]) -> str:
 
 def _commit_and_day(run: Run) -> str:
     git, day = run.provenance.get("git") or {}, run.provenance.get("started", "")[:10]
-    commit = git.get("commit", "")[:7] + ("+edits" if git.get("dirty") else "")
+    commit = short_commit(git.get("commit"), git.get("dirty", False))
     return "@".join(filter(None, [commit, day]))
 
 

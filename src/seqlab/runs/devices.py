@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 def with_accelerator(config: Config, job: Job) -> Config:
     """The default of seqlab-eval becomes the device that it stands for, so the run records that."""
     trainer: dict[str, Any] = config["trainer"]
-    if trainer["accelerator"] != "auto" or {"trainer", "trainer.accelerator"} & {*job.typed}:
+    if trainer["accelerator"] != "auto" or _names_a_device(job):
         return config
     if has_gpu := torch.cuda.is_available():
         log.info("Scoring on the GPU. For the CPU, add trainer=cpu.")
@@ -22,6 +22,10 @@ def with_accelerator(config: Config, job: Job) -> Config:
 
 
 def tell_of_an_idle_gpu(config: Config, job: Job) -> None:
-    is_default = not {"trainer", "trainer.accelerator"} & {*job.typed}
+    is_default = not _names_a_device(job)
     if is_default and config["trainer"]["accelerator"] == "cpu" and torch.cuda.is_available():
         log.warning("Training on the CPU, though there is a GPU. To use it, add trainer=gpu.")
+
+
+def _names_a_device(job: Job) -> bool:
+    return "trainer" in job.typed or "trainer.accelerator" in job.typed

@@ -46,7 +46,7 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
     """Each further launch in the same folder gets files of its own, numbered from 2."""
     suffixes = (f".{number}" if number > 1 else "" for number in count(1))
     suffix = next(end for end in suffixes if not (folder / f"provenance{end}.json").exists())
-    repository, diff = _git_state_of_launch(job.project, tuple(job.config_folders[1:]), job.launch)
+    repository, diff = state_of_project(job)
     if diff:
         with replacing(folder / f"git{suffix}.diff") as draft:
             draft.write_bytes(diff)
@@ -65,9 +65,14 @@ def record_provenance(folder: Path, job: Job, **facts: Any) -> None:
     write_json(folder / f"provenance{suffix}.json", record)
 
 
-def state_of_project(job: Job) -> dict[str, Any] | None:
-    """As "git" in provenance.json."""
-    return _git_state_of_launch(job.project, tuple(job.config_folders[1:]), job.launch)[0]
+def state_of_project(job: Job) -> tuple[dict[str, Any] | None, bytes]:
+    """The record "git" of provenance.json, and the uncommitted changes as a patch."""
+    return _git_state_of_launch(job.project, tuple(job.config_folders[1:]), job.launch)
+
+
+def short_commit(commit: str | None, has_edits: bool) -> str:
+    """As in 3f2a1bc+edits."""
+    return (commit or "")[:7] + ("+edits" if has_edits else "")
 
 
 @lru_cache(maxsize=1)

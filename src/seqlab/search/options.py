@@ -40,7 +40,7 @@ class SearchOptions:
     def end_ids(self, models_own: int) -> list[int]:
         return self.eos_token_id or [models_own]
 
-    def of_the_model(self) -> "SearchOptions":
+    def plain_sampling(self) -> "SearchOptions":
         """Sampling from the model's own distribution. Only what ends a text is kept."""
         kept = "max_length", "max_new_tokens", "eos_token_id", "stop", "use_cache"
         return SearchOptions(**{x: getattr(self, x) for x in kept}, do_sample=True, top_k=None)

@@ -20,7 +20,7 @@ MOST_SHARED_IF_PLAIN = 0.5
 
 def changed_during_the_study(what: str) -> InputError:
     return InputError(
-        f"{what} changed while the jobs ran, so their runs cannot be compared. Give the command "
+        f"{what} changed while the jobs ran, so they cannot be compared. Give the command "
         "again: it repeats the runs that had the earlier version."
     )
 

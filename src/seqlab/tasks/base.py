@@ -259,7 +259,7 @@ class Task(TrainingModule):
             raise InputError("sample() needs a Generator: add one as task.predictor.")
         if any(hasattr(x, "full_tensor") for x in self.model.parameters()):
             raise InputError("A sharded model cannot sample while it trains: use trainer=ddp.")
-        search = replace(generator.search.of_the_model(), num_return_sequences=count)
+        search = replace(generator.search.plain_sampling(), num_return_sequences=count)
         source, mask = (to_device(x, self.device) for x in prompts.padded())
         with without_dropout(self.model):
             return generator.samples(source, mask, search)

@@ -10,6 +10,7 @@ from seqlab.data.fields import Text
 from seqlab.data.schema import Fields, examples_of
 from seqlab.errors import InputError
 
+TEMPLATE = "Question: {text}\nAnswer:"  # lm-evaluation-harness's
 # {{NAME}} is the text {NAME}. Braces around anything but a name, as in JSON, are text as they are.
 _PLACEHOLDER = re.compile(r"\{(\{\w[\w .-]*\})\}|\{(\w[\w .-]*)\}")
 
@@ -24,6 +25,11 @@ def with_placeholders(fields: Fields, template: str) -> Fields:
             raise InputError(f"task.template cannot show {{{name}}}, which is no input text.")
     kept = {name: field for name, field in fields.items() if name != "text" or name in names}
     return kept | {name: Text() for name in names if name not in fields}
+
+
+def rows_for_shots(settings: Mapping[str, Any]) -> int:
+    """One more than `shots`: a row that is itself among them gets the others as its shots."""
+    return settings["shots"] + 1 if settings.get("shots") else 0
 
 
 def filled(template: str, row: Mapping[str, Any]) -> str:

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from rich.table import Table
 
 from seqlab.outputs.terminal import printable
+from seqlab.runs.provenance import short_commit
 from seqlab.study.methods import duration
 from seqlab.tries.ledger import Ledger, Try
 
@@ -48,7 +49,7 @@ def table(ledger: Ledger) -> Table:
     for name in "try", "time (UTC)", "commit", "note", "runs", "seconds", "gain", "verdict":
         shown.add_column(name, overflow="fold")
     for entry in ledger.tries:
-        commit = (entry.commit or "")[:7] + ("+edits" if entry.has_edits else "")
+        commit = short_commit(entry.commit, entry.has_edits)
         has_failed = entry.gain is None and not entry.incumbent_scores
         cells = [
             *(str(entry.number), entry.time[:16].replace("T", " "), commit),

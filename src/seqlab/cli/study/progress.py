@@ -58,10 +58,8 @@ class Progress:
                     yield file.parent, status
 
     def _line(self) -> str:
-        line, ran = (
-            f"{self.name}: {len(self.done)} of {self.total} jobs done",
-            self.done - self.skipped,
-        )
+        line = f"{self.name}: {len(self.done)} of {self.total} jobs done"
+        ran = self.done - self.skipped
         if not ran or len(self.done) == self.total:
             return line
         left = (time.monotonic() - self.start) / len(ran) * (self.total - len(self.done))

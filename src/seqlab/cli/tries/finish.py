@@ -69,11 +69,9 @@ def _final_runs(campaign: Campaign, folder: Path, entry: Try, sweep: Path, job: 
     print(f"Training try {entry.number} again under {len(SEEDS)} seeds, in {sweep}", flush=True)
     _train(campaign, read_json(own.parent / VERSION), sweep, folder / LOG, job)
 
-    metric, runs = (
-        campaign.condition.test_metric,
-        [Run(*x) for x in runs_beside(sweep / "0").items()],
-    )
-    faults = {run.folder: _fault(run, Run(own, status), metric) for run in runs}
+    metric, original = campaign.condition.test_metric, Run(own, status)
+    runs = [Run(*x) for x in runs_beside(sweep / "0").items()]
+    faults = {run.folder: _fault(run, original, metric) for run in runs}
     good = {run.status.seed: run for run in runs if not faults[run.folder]}
     if not good.keys() >= set(SEEDS):
         fault = next(filter(None, reversed(faults.values())), f"see {folder / LOG}")

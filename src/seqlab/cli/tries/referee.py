@@ -48,7 +48,7 @@ class Referee:
             return (entry, True) if entry.verdict else (self._discard(entry, failure), False)
         entry = self._entry(self._key(), note)
         if entry.verdict:
-            return self._as_it_stands(entry), True
+            return self._with_present_verdict(entry), True
 
         version = self._version()
         self._start(entry, version)
@@ -58,9 +58,8 @@ class Referee:
         except Failure as failure:
             return self._discard(entry, failure), False
         except validation.Refusal as refusal:
-            entry.reason = str(
-                refusal
-            )  # without a verdict: the same code may come with other files
+            # It gets no verdict, since the same code may be tried again with the right files.
+            entry.reason = str(refusal)
             self.ledger.write(self.folder)
             raise
         if entry.incumbent_scores:
@@ -105,7 +104,7 @@ class Referee:
                 return entry
         if not self.ledger.incumbents:  # the first call has failed, or was killed
             self.ledger.tries.clear()
-        git = state_of_project(self.runner.job) or {}
+        git = state_of_project(self.runner.job)[0] or {}
         return Try(
             number=len(self.ledger.tries),
             key=key,
@@ -116,7 +115,8 @@ class Referee:
             settings=[redact_text(x) for x in self.campaign.settings if not is_for_hydra(x)],
         )
 
-    def _as_it_stands(self, entry: Try) -> Try:
+    def _with_present_verdict(self, entry: Try) -> Try:
+        """A stored "keep" no longer holds once a later try has replaced it."""
         if entry not in self.ledger.incumbents[:-1]:
             return entry
         reason = f"It was the incumbent, and try {self.ledger.incumbents[-1].number} is now."

@@ -24,9 +24,13 @@ from seqlab.tasks.base import Task
 from seqlab.tasks.last_logits import LastLogits
 from seqlab.tasks.likelihoods import check_is_causal, log_likelihoods, open_ended
 from seqlab.tasks.multiple_choice.fields import Choices, LabelFormat, RightChoice
-from seqlab.tasks.placeholders import examples_with_placeholders, filled, with_placeholders
-
-TEMPLATE = "Question: {text}\nAnswer:"
+from seqlab.tasks.placeholders import (
+    TEMPLATE,
+    examples_with_placeholders,
+    filled,
+    rows_for_shots,
+    with_placeholders,
+)
 
 
 class MultipleChoice(Task):
@@ -71,8 +75,7 @@ class MultipleChoice(Task):
 
     @classmethod
     def training_rows(cls, settings: Mapping[str, Any]) -> int:
-        """One more than `shots`: a row that is itself among them gets the others as its shots."""
-        return settings["shots"] + 1 if settings.get("shots") else 0
+        return rows_for_shots(settings)
 
     @classmethod
     def encode(cls, row: dict[str, Any], context: Context) -> list[dict[str, Any]]:

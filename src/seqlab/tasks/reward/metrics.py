@@ -21,14 +21,14 @@ class SampleScores(SummedMetric):
         found = {"rows": 1, "reward": fmean(rewards), "cut_off": record["cut_off"]}
         found["no_answer"] = answers.count(None) / len(answers)
         if not set(rewards) <= {0, 1}:
-            return found | {"graded": 1}
+            return found | {"not_binary": 1}
         # The chance that k of the samples hold a right one (Chen et al., 2021).
         count, wrong = len(rewards), rewards.count(0)
         found |= {f"pass_at_{k}": 1 - comb(wrong, k) / comb(count, k) for k in self.sizes}
         return found | {"majority": majority(answers, rewards)}
 
     def figures(self, sums: Mapping[Any, float]) -> dict[str, float]:
-        binary = [] if sums["graded"] else [*(f"pass_at_{k}" for k in self.sizes), "majority"]
+        binary = [] if sums["not_binary"] else [*(f"pass_at_{k}" for k in self.sizes), "majority"]
         names = "reward", *binary, "cut_off", "no_answer"
         means = {name: ratio(sums[name], sums["rows"]) for name in names}
         return means | {"loss": -means["reward"]}

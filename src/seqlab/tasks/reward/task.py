@@ -33,13 +33,16 @@ from seqlab.tasks.chat_replies import Replies
 from seqlab.tasks.chat_template import template_in
 from seqlab.tasks.conversations import TextOrMessages
 from seqlab.tasks.likelihoods import check_is_causal, scored_logits
-from seqlab.tasks.placeholders import examples_with_placeholders, with_placeholders
+from seqlab.tasks.placeholders import (
+    TEMPLATE,
+    examples_with_placeholders,
+    rows_for_shots,
+    with_placeholders,
+)
 from seqlab.tasks.reference import Reference
 from seqlab.tasks.reward.functions import BUILT_IN, reward_function, whole_answer
 from seqlab.tasks.reward.metrics import SampleScores
 from seqlab.tasks.reward.prompts import Solution, prompt_ids
-
-TEMPLATE = "Question: {text}\nAnswer:"
 
 
 class Reward(Task):
@@ -109,8 +112,7 @@ class Reward(Task):
 
     @classmethod
     def training_rows(cls, settings: Mapping[str, Any]) -> int:
-        """One more than `shots`: a row that is itself among them gets the others as its shots."""
-        return settings["shots"] + 1 if settings.get("shots") else 0
+        return rows_for_shots(settings)
 
     @classmethod
     def encode(cls, row: dict[str, Any], context: Context) -> list[dict[str, Any]]:
@@ -145,11 +147,11 @@ class Reward(Task):
         return float(reward)
 
     def predict(self, batch: Batch) -> list[Answer]:
-        """One sample follows the search's settings. Several do so only if those sample."""
-        self._end_with_the_turn(batch)
+        """Without search.do_sample, several samples come from the model's own distribution."""
+        self._stop_at_end_of_reply(batch)
         search = replace(self.generator.search, num_return_sequences=1)
         if self.samples > 1:
-            search = replace(search, num_beams=1) if search.do_sample else search.of_the_model()
+            search = replace(search, num_beams=1) if search.do_sample else search.plain_sampling()
         search = replace(search, num_return_sequences=self.samples)
         answer_of, answers = getattr(self.reward, "answer_of", whole_answer), []
         source, mask = batch.prompt.padded()
@@ -170,7 +172,7 @@ class Reward(Task):
         self.update_metrics(texts, references, records=records)
         return records
 
-    def _end_with_the_turn(self, batch: Batch) -> None:
+    def _stop_at_end_of_reply(self, batch: Batch) -> None:
         if on_host(batch.is_chat).any():
             self.generator.stop_at(Replies(self.preprocessor).end_id)
 
@@ -180,7 +182,7 @@ class Reward(Task):
         """`rollouts` has each prompt with each of its samples, whose tokens `lengths` counts."""
         if self.samples < 2:
             raise InputError("Training compares a row's samples, so set task.samples=8 or so.")
-        self._end_with_the_turn(batch)
+        self._stop_at_end_of_reply(batch)
         groups = self.sample(batch.prompt, self.samples)
         prompts = batch.prompt.ids.split(batch.prompt.lengths.tolist())
         whole = [x.tolist() + y.tokens for x, own in zip(prompts, groups, strict=True) for y in own]
@@ -206,8 +208,10 @@ class Reward(Task):
 
     def losses(self, batch: Batch) -> Terms:
         with without_dropout(self.model):  # as when the samples were drawn
-            log_probs, entropy = self._log_probs(self.model, batch)
+            log_probs, distributions = self._log_probs(self.model, batch)
             kl = self._kl(log_probs, batch) if self.kl_weight else None
+        parts = distributions.detach().split(64)  # which bounds the memory
+        entropy = torch.cat([-(x.exp() * x).sum(dim=-1) for x in parts])
         advantages = self.advantages(batch.rewards).flatten()
         by_token = advantages.repeat_interleave(batch.lengths, output_size=len(log_probs))
         terms: dict[str, Loss | Logged] = {
@@ -220,11 +224,10 @@ class Reward(Task):
         return terms if kl is None else terms | {"kl": Loss(kl, "sample_token", self.kl_weight)}
 
     def _log_probs(self, model: Any, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Of the samples' tokens, and the entropy at each. Both are (N,)."""
+        """Of the samples' tokens (N,), and of the whole vocabulary at each (N, vocabulary)."""
         logits, tokens, _ = scored_logits(model, batch.rollouts, batch.lengths)
         every = logits.float().log_softmax(dim=-1)
-        entropy = torch.cat([-(x.exp() * x).sum(dim=-1) for x in every.detach().split(64)])
-        return every.gather(1, tokens[:, None])[:, 0], entropy
+        return every.gather(1, tokens[:, None])[:, 0], every
 
     def _kl(self, log_probs: Tensor, batch: Batch) -> Tensor:
         """Schulman's k3 estimate for each token, as in GRPO."""
